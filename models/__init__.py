@@ -1,0 +1,1 @@
+"""One file per estimator: its options, objective and fit."""

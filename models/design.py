@@ -1,0 +1,193 @@
+"""The design matrix of a linear model. Each of its columns is a term of the fitted form."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from linfit.models.errors import DataError, Note, listed
+from linfit.models.frame import Frame
+from linfit.models.problem import Feature, Problem
+from linfit.models.solvers.arrays import BoolArray, FloatArray, IntArray
+from linfit.models.solvers.matrix import Matrix
+from linfit.models.solvers.rows import Block, Rows
+from linfit.models.solvers.solution import Penalty
+from linfit.models.terms import Condition, Output, Term
+from linfit.models.wording import term_text
+
+# Solvers factor a width × width matrix at every step.
+MAX_WIDTH = 10_000
+# Up to this many indicators for one column, BLAS on dense columns beats sparse products.
+_MAX_DENSE_LEVELS = 24
+
+
+@dataclass(frozen=True)
+class _Indicators:
+    """The 0/1 columns of one feature: its levels, and "is missing"."""
+
+    feature: Feature
+    labels: tuple[str, ...] = ()  # those with a column of their own
+    catch_all: bool = False  # the reference level has a column too, shared with every unlisted label
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        name = self.feature.name
+        tests: list[tuple[Condition, ...]] = [(Condition(name, "==", label),) for label in self.labels]
+        if self.catch_all:
+            others = tuple(Condition(name, "!=", label) for label in self.labels)
+            tests.append(others or (Condition(name, "is not missing"),) * self.feature.has_gaps)
+        if self.feature.has_gaps:
+            tests.append((Condition(name, "is missing"),))
+        return [Term(0.0, conditions) for conditions in tests]
+
+    def positions(self, frame: Frame) -> IntArray:
+        """For each row, which of these columns is 1; -1 for none."""
+        column = frame[self.feature.name]
+        if column.kind != "label":
+            return column.gaps().astype(np.int32) - 1
+        other = len(self.labels) if self.catch_all else -1
+        return column.positions_in(self.labels, other, gap=len(self.terms) - 1)
+
+
+class Layout:
+    """Which terms the features become, in the matrix's order, and how a frame becomes that matrix."""
+
+    def __init__(self, problem: Problem, intercept: bool) -> None:
+        self.intercept = intercept
+        self._problem = problem
+        self._numeric = [feature for feature in problem.features if feature.kind != "label"]
+        groups = [_Indicators(feature) for feature in self._numeric if feature.has_gaps]
+        labelled = [feature for feature in problem.features if feature.kind == "label"]
+        for index, feature in enumerate(labelled):
+            # The reference level is the one that unseen labels fall into: the pool, or the most frequent.
+            labels = feature.labels if feature.pooled else feature.labels[1:]
+            groups.append(_Indicators(feature, labels, catch_all=not intercept and index == 0))
+        self._dense = [group for group in groups if len(group.terms) <= _MAX_DENSE_LEVELS]
+        self._sparse = [group for group in groups if len(group.terms) > _MAX_DENSE_LEVELS]
+        self.terms = (
+            *[Term(0.0)] * intercept,
+            *(Term(0.0, column=feature.name) for feature in self._numeric),
+            *(term for group in self._dense + self._sparse for term in group.terms),
+        )
+        if len(self.terms) > MAX_WIDTH:
+            widest = sorted(self._sparse, key=lambda group: -len(group.terms))
+            raise DataError(
+                f"The features become {len(self.terms):,} columns, and the limit is {MAX_WIDTH:,}. "
+                f"Leave some out with data.exclude. {listed(group.feature.name for group in widest)}".rstrip()
+            )
+
+    @property
+    def dense_width(self) -> int:
+        return len(self._numeric) + sum(len(group.terms) for group in self._dense)
+
+    def matrix(self, frame: Frame) -> Matrix:
+        if frame.matrix is not None and frame.matrix.shape[1] == len(self._numeric) == self.dense_width:
+            dense = frame.matrix
+        else:
+            dense = np.empty((frame.rows, self.dense_width), order="F")
+            for j, feature in enumerate(self._numeric):
+                dense[:, j] = self._problem.numbers(frame, feature)
+            start = len(self._numeric)
+            for group in self._dense:
+                width = len(group.terms)
+                np.equal(group.positions(frame), np.arange(width)[:, None], out=dense.T[start : start + width])
+                start += width
+        return Matrix(dense, self.intercept, self._sparse_part(frame) if self._sparse else None)
+
+    def _sparse_part(self, frame: Frame) -> Any:
+        from scipy.sparse import csr_array
+
+        starts = np.cumsum([0, *(len(group.terms) for group in self._sparse)], dtype=np.int32)
+        positions = np.column_stack([group.positions(frame) for group in self._sparse])
+        present = positions >= 0
+        columns = (positions + starts[:-1])[present]
+        row_starts = np.concatenate([[0], np.cumsum(present.sum(axis=1))]).astype(np.int32)
+        return csr_array((np.ones(len(columns)), columns, row_starts), shape=(frame.rows, starts[-1]))
+
+    def block(self, frame: Frame) -> Block:
+        problem = self._problem
+        return Block(
+            self.matrix(frame),
+            problem.targets(frame),
+            problem.weights(frame),
+            sensitive_values(problem, frame),
+        )
+
+
+def sensitive_values(problem: Problem, frame: Frame) -> FloatArray | None:
+    """Rows × sensitive columns: numbers as they are, labels as positions in `Feature.labels`, gaps as NaN."""
+
+    def values(feature: Feature) -> FloatArray:
+        if feature.kind != "label":
+            return frame[feature.name].values
+        positions = frame[feature.name].positions_in(feature.labels)
+        return np.where(positions < 0, np.nan, positions)
+
+    return np.column_stack([values(feature) for feature in problem.sensitive]) if problem.sensitive else None
+
+
+class Design:
+    """A problem's rows as a solver sees them, and the way back from coefficients to terms."""
+
+    def __init__(self, problem: Problem, intercept: bool) -> None:
+        self._problem = problem
+        layout = Layout(problem, intercept)
+        self.terms = layout.terms
+        if not self.terms:
+            raise DataError("There is nothing to fit: no feature varies, and fit_intercept is false.")
+        source = problem.source
+        if isinstance(source, Frame):
+            self.rows = Rows.in_memory(layout.block(source))
+            return
+
+        def over_blocks(function: Callable[[Block], Any]) -> Iterable[Any]:
+            for results in source.map(lambda frame: [function(part) for part in layout.block(frame).split()]):
+                yield from results
+
+        self.rows = Rows(source.rows, len(self.terms), intercept, over_blocks)
+
+    @property
+    def numeric(self) -> BoolArray:
+        """Which columns hold a number or a date."""
+        return np.array([term.column is not None for term in self.terms])
+
+    @cached_property
+    def scale(self) -> FloatArray:
+        """What each coefficient is multiplied by in a penalty: 0 for the intercept, which is never penalised."""
+        scale = self._deviations() if self._problem.standardize else np.ones(len(self.terms))
+        scale[: self.rows.intercept] = 0.0
+        return scale
+
+    def _deviations(self) -> FloatArray:
+        """Each column's weighted standard deviation, or 1 where it is constant."""
+        origin = self.rows.sample(1).X.dense[0]
+
+        def moments(block: Block) -> tuple[Any, ...]:
+            weights = np.ones(len(block)) if block.weights is None else block.weights
+            # Measuring from a row of the data avoids cancellation. Sparse columns are 0/1, their own squares.
+            shifted = replace(block.X, dense=block.X.dense - origin)
+            squared = replace(shifted, dense=shifted.dense**2)
+            return weights.sum(), shifted.transposed_times(weights), squared.transposed_times(weights)
+
+        total, first, second = self.rows.sum(moments)
+        deviations = np.sqrt(np.maximum(second / total - (first / total) ** 2, 0.0))
+        return np.where(deviations > 0, deviations, 1.0)
+
+    def penalty(self, l1: float, l2: float, positive: bool = False) -> Penalty:
+        """l1·‖w‖₁ + ½·l2·‖w‖₂², honouring `standardize`. `positive` binds numeric columns only."""
+        scale = self.scale if l1 or l2 else np.zeros(len(self.terms))
+        return Penalty(l1 * scale, l2 * scale**2, self.numeric & positive)
+
+    def output(self, name: str, coef: FloatArray) -> Output:
+        # Adding 0.0 turns -0.0 into 0.0.
+        pairs = zip(self.terms, (coef + 0.0).tolist(), strict=True)
+        return Output(name, tuple(Term(value, term.conditions, term.column) for term, value in pairs))
+
+    def redundancy_notes(self, columns: Iterable[int]) -> tuple[Note, ...]:
+        kinds = {feature.name: feature.kind for feature in self._problem.features}
+        names = [term_text(self.terms[j], kinds) for j in sorted(set(columns))]
+        if not names:
+            return ()
+        return (Note(f"Constant, or a combination of other columns, so adding nothing: {listed(names)}."),)

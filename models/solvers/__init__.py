@@ -1,0 +1,1 @@
+"""Solvers. They take arrays, and return evidence with the answer."""

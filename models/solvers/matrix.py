@@ -1,0 +1,78 @@
+"""A design matrix that is never copied to add an intercept, and keeps wide indicator columns sparse."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from linfit.models.solvers.arrays import FloatArray
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """The columns [1 if intercept | dense | sparse]. `dense` may be the user's own array: never write to it."""
+
+    dense: FloatArray
+    intercept: bool = False
+    sparse: Any = None  # a scipy.sparse.csr_array of 0/1 columns
+
+    def __len__(self) -> int:
+        return len(self.dense)
+
+    @property
+    def dense_columns(self) -> slice:
+        return slice(int(self.intercept), self.intercept + self.dense.shape[1])
+
+    @property
+    def width(self) -> int:
+        return self.dense_columns.stop + (0 if self.sparse is None else self.sparse.shape[1])
+
+    def times(self, coef: FloatArray) -> FloatArray:
+        """X·coef, for a vector or a matrix of coefficients."""
+        product = self.dense @ coef[self.dense_columns]
+        if self.intercept:
+            product += coef[0]
+        if self.sparse is not None:
+            product += self.sparse @ coef[self.dense_columns.stop :]
+        return product
+
+    def transposed_times(self, values: FloatArray) -> FloatArray:
+        """Xᵀ·values, for a vector or a matrix with one row per row of X."""
+        parts = [values.sum(axis=0, keepdims=True)] if self.intercept else []
+        parts.append(self.dense.T @ values)
+        if self.sparse is not None:
+            parts.append(self.sparse.T @ values)
+        return np.concatenate(parts)
+
+    def gram(self, weights: FloatArray | None = None) -> FloatArray:
+        """Xᵀ·diag(weights)·X, for weights ≥ 0."""
+        root = np.ones(len(self)) if weights is None else np.sqrt(weights)
+        scaled = self.dense if weights is None else self.dense * root[:, None]
+        gram = np.empty((self.width, self.width))
+        dense, sparse = self.dense_columns, slice(self.dense_columns.stop, None)
+        gram[dense, dense] = scaled.T @ scaled
+        if self.sparse is not None:
+            scaled_sparse = self.sparse.multiply(root[:, None]).tocsr()
+            gram[sparse, sparse] = (scaled_sparse.T @ scaled_sparse).toarray()
+            gram[sparse, dense] = scaled_sparse.T @ scaled
+            gram[dense, sparse] = gram[sparse, dense].T
+        if self.intercept:
+            gram[0] = gram[:, 0] = self.transposed_times(root if weights is None else weights)
+        return gram
+
+    def take(self, rows: Any) -> "Matrix":
+        return Matrix(self.dense[rows], self.intercept, None if self.sparse is None else self.sparse[rows])
+
+    def to_array(self) -> FloatArray:
+        parts = [np.ones((len(self), int(self.intercept))), self.dense]
+        return np.hstack(parts if self.sparse is None else [*parts, self.sparse.toarray()])
+
+
+def stack_matrices(matrices: Sequence[Matrix]) -> Matrix:
+    sparse = None
+    if matrices[0].sparse is not None:
+        from scipy.sparse import vstack
+
+        sparse = vstack([matrix.sparse for matrix in matrices], format="csr")
+    return Matrix(np.concatenate([matrix.dense for matrix in matrices]), matrices[0].intercept, sparse)

@@ -1,0 +1,88 @@
+"""Threads for one fit.
+
+BLAS splits its sums differently for each thread count, so results would change with it. A fit therefore
+keeps BLAS on one thread and runs fixed pieces of work on threads of its own, combining them in order.
+"""
+
+import functools
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Pool threads start with an empty context, so work that they are given does not fan out again.
+_threads: ContextVar[int | None] = ContextVar("threads", default=None)
+
+
+class _BlasLimit:
+    """The limit is process-wide, so overlapping fits share it and the last one out lifts it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._limiter: Any = None
+        self._allowed = 1
+
+    @contextmanager
+    def held(self) -> Iterator[int]:
+        """Yields the number of threads that BLAS was allowed before."""
+        with self._lock:
+            if not self._holders:
+                blas = _blas_libraries("scipy.linalg" in sys.modules)
+                counts = [library.num_threads for library in blas.lib_controllers]
+                self._allowed = min(counts, default=os.cpu_count() or 1)
+                self._limiter = blas.limit(limits=1)
+            self._holders += 1
+        try:
+            yield self._allowed
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if not self._holders:
+                    self._limiter.restore_original_limits()
+
+
+_blas_limit = _BlasLimit()
+
+
+@functools.cache
+def _blas_libraries(scipy_is_loaded: bool) -> Any:
+    """The scan takes milliseconds, so it is repeated only once SciPy has brought its own BLAS."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def own_threads(count: int | None = None) -> Iterator[None]:
+    """Let `thread_map` use `count` threads: by default the enclosing count, or as many as BLAS was allowed."""
+    with _blas_limit.held() as allowed:
+        token = _threads.set(count or _threads.get() or allowed)
+        try:
+            yield
+        finally:
+            _threads.reset(token)
+
+
+def thread_count() -> int:
+    return _threads.get() or 1
+
+
+@functools.cache
+def _pool(count: int, process: int) -> ThreadPoolExecutor:
+    """Keyed by process too, because a pool's threads do not survive a fork."""
+    return ThreadPoolExecutor(count, thread_name_prefix="linfit")
+
+
+def thread_map(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """`function` of each item, in order."""
+    if thread_count() == 1 or len(items) < 2:
+        return map(function, items)
+    return _pool(thread_count(), os.getpid()).map(function, items)

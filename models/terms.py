@@ -1,0 +1,81 @@
+"""The one fitted form: lists of terms, and a link from their sums to predictions."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from linfit.models.errors import Note
+
+Op = Literal["<=", ">", "==", "!=", "is missing", "is not missing"]
+
+# identity: the one output is the prediction.
+# sorted:   one output per quantile, in rising order; each row's values are sorted so that they never cross.
+# logistic: one output, the log-odds of classes[1].
+# ovr:      one output per class; their logistic values are scaled to add up to 1.
+# ovo:      one output per pair (i, j), i < j, in itertools.combinations order: the log-odds of j against i.
+#           A class's probability is the sum of its pairwise probabilities over the number of pairs.
+Link = Literal["identity", "sorted", "logistic", "ovr", "ovo"]
+
+# What a gap in each listed column stands for, except in the two missing tests.
+Fill = Mapping[str, float | str]
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A test on one column. A gap with no fill value fails the four comparisons."""
+
+    column: str
+    op: Op
+    value: float | str | None = None  # a number or date (in days) for <= and >, a label for == and !=
+
+
+@dataclass(frozen=True)
+class Term:
+    """coefficient × (the numeric `column`, or 1) on rows where every condition holds, and 0 elsewhere.
+
+    The intercept has neither column nor conditions. A term whose column can have gaps with no fill value
+    needs the condition that it is not missing.
+    """
+
+    coefficient: float
+    conditions: tuple[Condition, ...] = ()
+    column: str | None = None
+    # Measured on the training rows after the fit:
+    support: float = 1.0  # share of rows where the conditions hold
+    mean: float = 0.0  # of the contribution
+    importance: float = 0.0  # standard deviation of the contribution
+    # Set by inference:
+    std_error: float | None = None
+    interval: tuple[float, float] | None = None
+
+    @property
+    def is_intercept(self) -> bool:
+        return not self.conditions and self.column is None
+
+
+@dataclass(frozen=True)
+class Output:
+    """One sum of terms. The intercept, if there is one, comes first."""
+
+    name: str  # "prediction", "q0.9", a class's label, or "b vs a"
+    terms: tuple[Term, ...]
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What fitting one estimator to one set of rows gives."""
+
+    outputs: tuple[Output, ...]
+    link: Link
+    objective: float | None  # summed over outputs; None for a method that minimises nothing
+    gap: float | None  # the worst certified relative distance from the optimum; None for "best found"
+    notes: tuple[Note, ...] = ()
+    iterations: int = 1
+    chosen: Mapping[str, Any] = field(default_factory=dict)  # options that the fit settled itself, as plain data
+    path: tuple[Mapping[str, Any], ...] = ()  # the candidates it chose among, as rows of a table to print
+    # In place of terms, for a model that keeps its training rows: plain values and NumPy arrays, by name.
+    smoother: Mapping[str, Any] | None = None
+
+
+def quantile_name(quantile: float) -> str:
+    return f"q{quantile:.12g}"
