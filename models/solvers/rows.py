@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from linfit.models.solvers.arrays import FloatArray
+from linfit.models.solvers.arrays import FloatArray, IntArray
 from linfit.models.solvers.matrix import Matrix, stack_matrices
 from linfit.models.solvers.threads import thread_map
 
@@ -55,6 +55,11 @@ def stack_blocks(blocks: Sequence[Block]) -> Block:
     )
 
 
+def evenly(positions: IntArray, most: int) -> IntArray:
+    """At most `most` of the positions, evenly spread."""
+    return positions if len(positions) <= most else positions[np.arange(most) * len(positions) // most]
+
+
 @dataclass(frozen=True)
 class Rows:
     count: int
@@ -82,7 +87,9 @@ class Rows:
 
     def sample(self, size: int, seed: int = 0) -> Block:
         """About `size` rows, one at random from each equal stretch, so sorted data is covered evenly."""
-        step = max(1.0, self.count / size)
+        if size >= self.count:
+            return self.gather(lambda block: slice(None))
+        step = self.count / size
 
         def pick(block: Block) -> Any:
             stretches = max(1, int(len(block) / step)) if len(block) else 0

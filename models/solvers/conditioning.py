@@ -1,0 +1,191 @@
+"""A change of variables that frees solvers from the columns' offsets, and finds the columns that add nothing.
+
+A column far from zero is measured from one of its own values, and a column that nearly repeats others is replaced
+by what it adds to them. Both happen block by block as rows are read, and only to data that needs it. Only the
+coefficients of unpenalised, unconstrained columns change, so a penalty means the same before and after.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from linfit.models.solvers.arrays import BoolArray, FloatArray, IntArray
+from linfit.models.solvers.matrix import Matrix
+from linfit.models.solvers.rows import Block, Rows, evenly, stack_blocks
+from linfit.models.solvers.solution import Penalty
+
+# An offset of this many standard deviations costs a Gram matrix three digits.
+_FAR = 30.0
+# A combination of columns counts as zero below these shares of its terms' sizes: as shifted, and as given.
+_NEGLIGIBLE = 1e-11
+_ROUNDING = 1e-14
+
+
+@dataclass(frozen=True)
+class Change:
+    """New columns from old: subtract `origin`, then replace the columns `mixed` by the products with `mixes`."""
+
+    origin: FloatArray | None  # one per dense column
+    mixed: IntArray
+    mixes: FloatArray  # width × len(mixed); its rows at `mixed` are unit triangular
+
+    def matrix(self, X: Matrix) -> Matrix:
+        if self.origin is None and not len(self.mixed):
+            return X
+        X = replace(X, dense=X.dense - (0.0 if self.origin is None else self.origin))
+        if len(self.mixed):
+            X.dense[:, self.mixed - X.intercept] = X.times(self.mixes)
+        return X
+
+    def block(self, block: Block) -> Block:
+        return replace(block, X=self.matrix(block.X))
+
+    def restore(self, coef: FloatArray) -> FloatArray:
+        """Coefficients of the old columns, from those of the new."""
+        old = coef.copy()
+        old[self.mixed] = 0.0
+        old += self.mixes @ coef[self.mixed]
+        if self.origin is not None:
+            old[0] -= self.origin @ old[1 : 1 + len(self.origin)]
+        return old
+
+    def enter(self, coef: FloatArray) -> FloatArray:
+        """Coefficients of the new columns, from those of the old."""
+        new = coef.copy()
+        if self.origin is not None:
+            new[0] += self.origin @ coef[1 : 1 + len(self.origin)]
+        if len(self.mixed):
+            own = np.linalg.solve(self.mixes[self.mixed], coef[self.mixed])
+            new -= self.mixes @ own
+            new[self.mixed] = own
+        return new
+
+
+@dataclass(frozen=True)
+class Conditioned:
+    """A problem in the new columns. They keep their units, so divide by `scale` before judging sizes."""
+
+    rows: Rows
+    change: Change
+    sample: Block  # an even sample of `rows`, followed by the rare rows that it needs to span them all
+    drawn: int  # how many rows of `sample` are the even sample
+    gram: FloatArray  # of `sample`, unweighted
+    redundant: tuple[int, ...]  # constant, or a combination of earlier columns
+    needed: BoolArray  # False for the redundant columns that can be held at zero whatever the penalty
+
+    @property
+    def scale(self) -> FloatArray:
+        """Each column's root mean square in the sample, or 1 for a column of zeros."""
+        return _norms(self.gram) / np.sqrt(len(self.sample))
+
+    def unused(self, coef: FloatArray) -> tuple[int, ...]:
+        """For `Solution.redundant`: a penalty or a bound can give a redundant column a use."""
+        return tuple(column for column in self.redundant if coef[column] == 0)
+
+
+def condition(rows: Rows, penalty: Penalty, sample_size: int = 0) -> Conditioned:
+    """Costs one sample of at least `sample_size` rows, and a pass or two if that sample's columns are dependent."""
+    size = max(sample_size, 500 + 4 * rows.width)
+    sample = rows.sample(size)
+    drawn = len(sample)
+    while True:
+        shift = Change(_origin(sample.X), np.empty(0, np.intp), np.empty((rows.width, 0)))
+        X = shift.matrix(sample.X)
+        gram = X.gram()
+        noise = _NEGLIGIBLE * np.sqrt(np.diag(gram))
+        if shift.origin is not None:
+            noise[X.dense_columns] += _ROUNDING * np.abs(shift.origin) * np.sqrt(len(X))
+        suspects, remainders, vanishes = _dependences(X, gram, noise)
+        if not vanishes.any() or drawn == rows.count:
+            break
+        rare = _rows_outside_span(rows, shift, remainders[:, vanishes] / _norms(gram)[suspects[vanishes]], noise, size)
+        if not len(rare) or len(sample) > drawn + 8 * size:
+            break
+        sample = stack_blocks([sample, rare])
+
+    restricted = (penalty.l1 > 0) | (penalty.l2 > 0) | penalty.nonnegative
+    others = np.where(np.arange(rows.width)[:, None] == suspects, 0.0, remainders)
+    is_term = np.abs(others) * _norms(gram)[:, None] > 1e-9 * _norms(gram)[suspects]
+    is_free = ~is_term[restricted].any(axis=0)
+    needed = np.ones(rows.width, dtype=bool)
+    needed[suspects[vanishes & is_free]] = False
+    mix = is_free & ~vanishes & (suspects < X.dense_columns.stop)
+    mixes = np.where(restricted[:, None] & (others != 0), 0.0, remainders)[:, mix]
+    change = Change(shift.origin, suspects[mix], mixes)
+    sample = change.block(sample)
+    gram = sample.X.gram() if mix.any() else gram
+    changed = rows if change.origin is None and not mix.any() else rows.transformed(change.block)
+    return Conditioned(changed, change, sample, drawn, gram, tuple(suspects[vanishes].tolist()), needed)
+
+
+def _norms(gram: FloatArray) -> FloatArray:
+    squares = np.diag(gram)
+    return np.sqrt(np.where(squares > 0, squares, 1.0))
+
+
+def _origin(X: Matrix) -> FloatArray | None:
+    """A value of each column that lies far from zero, and 0 for the others. None if there is nothing to shift."""
+    if not X.intercept:
+        return None
+    origin = X.dense[len(X) // 2]
+    offsets = X.dense - origin
+    spread = np.sqrt(np.einsum("ij,ij->j", offsets, offsets) / len(X))
+    is_far = (np.abs(origin) > _FAR * spread) & (spread > 0)
+    return np.where(is_far, origin, 0.0) if is_far.any() else None
+
+
+def _dependences(X: Matrix, gram: FloatArray, noise: FloatArray) -> tuple[IntArray, FloatArray, BoolArray]:
+    """The columns that others nearly explain; for each, the combination that is left over; and whether that is zero.
+
+    A Gram matrix has only half the digits needed to tell "nearly" from "exactly", so the rows decide.
+    """
+    norms = _norms(gram)
+    unit = gram / norms / norms[:, None]
+    # The pivot of a dependent column is made of the ridge alone, and so grows with it.
+    light, heavy = (np.diag(np.linalg.cholesky(unit + ridge * np.eye(len(unit)))) for ridge in (1e-11, 1e-8))
+    is_suspect = heavy > 1.4 * light
+    suspects, sound = np.flatnonzero(is_suspect), np.flatnonzero(~is_suspect)
+    remainders = np.zeros((len(gram), len(suspects)))
+    remainders[suspects, np.arange(len(suspects))] = 1.0
+    vanishes = np.diag(gram)[suspects] == 0
+    live = np.flatnonzero(~vanishes)
+    if len(live):
+        inverse = np.linalg.inv(unit[np.ix_(sound, sound)]) / norms[sound] / norms[sound, None]
+        combinations = remainders[:, live]
+        for _ in range(3):
+            combinations[sound] -= inverse @ X.transposed_times(X.times(combinations))[sound]
+        vanishes[live] = _orthogonalise(X.times(combinations), combinations, noise)
+        remainders[:, live] = combinations
+    return suspects, remainders, vanishes
+
+
+def _orthogonalise(values: FloatArray, combinations: FloatArray, noise: FloatArray) -> BoolArray:
+    """Gram–Schmidt on `values` and the `combinations` that give them, in place. Returns which come to nothing."""
+    vanishes = np.zeros(values.shape[1], dtype=bool)
+    for j, column in enumerate(values.T):
+        length = np.linalg.norm(column)
+        vanishes[j] = length <= noise @ np.abs(combinations[:, j])
+        if not vanishes[j]:
+            shares = column @ values[:, j + 1 :] / length**2
+            values[:, j + 1 :] -= np.outer(column, shares)
+            combinations[:, j + 1 :] -= np.outer(combinations[:, j], shares)
+    return vanishes
+
+
+def _rows_outside_span(rows: Rows, shift: Change, null: FloatArray, noise: FloatArray, most: int) -> Block:
+    """Up to about `most` rows on which some combination in `null`, zero on the sample, is not zero."""
+    # A random blend of the combinations is zero only where they all are.
+    blend = null @ np.random.default_rng(0).uniform(1, 2, null.shape[1])
+    count = rows.count
+
+    def pick(block: Block) -> Any:
+        X = shift.matrix(block.X)
+        values = np.abs(X.times(blend))
+        found = np.flatnonzero(values > noise @ np.abs(blend))
+        # A row far larger than any in the sample has larger rounding errors too.
+        sizes = X.take(found)
+        found = found[values[found] > _NEGLIGIBLE * replace(sizes, dense=np.abs(sizes.dense)).times(np.abs(blend))]
+        return evenly(found, 16 + most * len(block) // count)
+
+    return rows.gather(pick)
