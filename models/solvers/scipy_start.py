@@ -1,0 +1,71 @@
+"""The one place that runs `scipy.optimize.minimize`."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from linfit.models.solvers.arrays import BoolArray, FloatArray
+from linfit.models.solvers.rows import Block, Rows
+from linfit.models.solvers.solution import Penalty
+
+# From coefficients to the objective and its gradient.
+Objective = Callable[[FloatArray], tuple[float, FloatArray]]
+# From targets and predictions to each row's loss, and its slope in the prediction.
+RowLoss = Callable[[FloatArray, FloatArray], tuple[FloatArray, FloatArray]]
+
+# SciPy's own tolerances are absolute and loose. These suit an objective and variables of about unit size.
+_THOROUGH = {
+    "SLSQP": {"ftol": 1e-15, "maxiter": 1000},
+    "L-BFGS-B": {"ftol": 1e-15, "gtol": 1e-12, "maxiter": 1000, "maxls": 50},
+    "TNC": {"ftol": 1e-15, "xtol": 1e-15, "gtol": 1e-12, "maxfun": 5000},
+}
+
+
+@dataclass(frozen=True)
+class ScipyResult:
+    point: FloatArray
+    value: float
+    iterations: int
+    message: str
+
+
+def run_scipy(
+    objective: Objective, start: FloatArray, nonnegative: BoolArray, method: str, thorough: bool = False
+) -> ScipyResult:
+    """The best point that SciPy visits, which is never worse than `start`. It may be far from the optimum."""
+    from scipy.optimize import Bounds, minimize
+
+    lowest = np.where(nonnegative, 0.0, -np.inf)
+    best_value, best_point = np.inf, start
+
+    def watched(point: FloatArray) -> tuple[float, FloatArray]:
+        nonlocal best_value, best_point
+        point = np.maximum(point, lowest)
+        value, gradient = objective(point)
+        if value < best_value:
+            best_value, best_point = value, point
+        return value, gradient
+
+    bounds = Bounds(lowest, np.inf) if nonnegative.any() else None
+    # A line search may try points where the loss overflows, or step a rounding error past a bound.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        options = _THOROUGH[method] if thorough else None
+        result = minimize(watched, start, jac=True, method=method, bounds=bounds, options=options)
+    return ScipyResult(best_point, float(best_value), int(result.get("nit", 0)), str(result.message))
+
+
+def scipy_start(rows: Rows, loss: RowLoss, penalty: Penalty, method: str) -> FloatArray:
+    """SciPy's answer to mean(loss) + penalty, for an exact solver to finish from."""
+
+    def objective(coef: FloatArray) -> tuple[float, FloatArray]:
+        def sums(block: Block) -> tuple[float, float, FloatArray]:
+            weights = np.ones(len(block)) if block.weights is None else block.weights
+            values, slopes = loss(block.y, block.X.times(coef))
+            return weights.sum(), float(weights @ values), block.X.transposed_times(weights * slopes)
+
+        total, value, gradient = rows.sum(sums)
+        return value / total + penalty.value(coef), gradient / total + penalty.l1 * np.sign(coef) + penalty.l2 * coef
+
+    return run_scipy(objective, np.zeros(rows.width), penalty.nonnegative, method).point
