@@ -1,0 +1,65 @@
+"""Between Arrow and NumPy without pandas.
+
+pyarrow imports pandas whenever it converts Python or NumPy values, which would double the time of a small run.
+So values cross through buffers here, and no Python scalar is given to a compute function.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from linfit.models.solvers.arrays import BoolArray, FloatArray
+
+
+def values_of(array: pa.Array, dtype: Any) -> np.ndarray:
+    """A view of a fixed-width array's values. Those under nulls are arbitrary."""
+    if not len(array):
+        return np.zeros(0, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * np.dtype(dtype).itemsize)
+
+
+def floats_of(cells: pa.Array | pa.ChunkedArray) -> FloatArray:
+    """Numbers, or text that spells them plainly, as a new array with NaN for a null."""
+    cells = cells if cells.type == pa.float64() else cells.cast(pa.float64(), safe=False)
+    chunks = cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]
+    values = np.concatenate([values_of(chunk, np.float64) for chunk in chunks] or [np.zeros(0)])
+    if cells.null_count:
+        values[np.concatenate([mask_of(chunk.is_null()) for chunk in chunks])] = np.nan
+    return values
+
+
+def mask_of(flags: pa.Array) -> BoolArray:
+    return values_of(flags.cast(pa.uint8()), np.bool_)
+
+
+def matches(texts: pa.Array, pattern: str) -> BoolArray:
+    """Which texts match the whole of an RE2 pattern."""
+    return mask_of(pc.match_substring_regex(texts, f"^(?:{pattern})$"))
+
+
+def pick(texts: pa.Array, mask: BoolArray) -> pa.Array:
+    return texts.filter(pa.Array.from_buffers(pa.bool_(), len(mask), [None, _bits(mask)]))
+
+
+def _bits(mask: BoolArray) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(mask, bitorder="little"))
+
+
+def array_of(values: np.ndarray, gaps: BoolArray | None = None) -> pa.Array:
+    """An array of numbers or integers, with a null at each gap."""
+    buffers = [None if gaps is None else _bits(~gaps), pa.py_buffer(np.ascontiguousarray(values))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def text_array(texts: Iterable[str], kind: pa.DataType | None = None) -> pa.Array:
+    encoded = [text.encode(errors="replace") for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers).cast(kind or pa.string())
+
+
+def text_scalar(text: str, kind: pa.DataType | None = None) -> pa.Scalar:
+    return text_array([text], kind)[0]

@@ -1,0 +1,101 @@
+"""A column's cells as a file holds them."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from linfit.models.errors import Note
+from linfit.models.options import label_of
+from linfit.models.solvers.arrays import IntArray
+from linfit.tables.arrow import text_array, text_scalar, values_of
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive rows of one file, by the column names that were asked for."""
+
+    columns: dict[str, pa.ChunkedArray]
+    rows: int
+    where: Callable[[int], str]
+    notes: tuple[Note, ...] = ()
+
+    def pieces(self, size: int) -> Iterator["Chunk"]:
+        """The same rows in chunks of at most `size`, with the notes on the last."""
+        start = 0
+        while self.rows - start > size:
+            yield self._slice(start, size, ())
+            start += size
+        yield self._slice(start, self.rows - start, self.notes) if start else self
+
+    def _slice(self, start: int, rows: int, notes: tuple[Note, ...]) -> "Chunk":
+        columns = {name: cells.slice(start, rows) for name, cells in self.columns.items()}
+        return Chunk(columns, rows, lambda row: self.where(start + row), notes)
+
+
+class CellError(Exception):
+    """A value that cannot be read. The message reads on from `column 'price' has '12 kg'`."""
+
+    def __init__(self, text: str, problem: str) -> None:
+        super().__init__(text, problem)
+        self.text = text
+        self.problem = problem
+
+
+@dataclass(frozen=True, eq=False)
+class Text:
+    """A column of text, as its distinct values in order of appearance and each row's position among them."""
+
+    distinct: pa.Array
+    codes: IntArray = field(repr=False)
+
+    @cached_property
+    def values(self) -> list[str]:
+        return self.distinct.to_pylist()
+
+    @cached_property
+    def counts(self) -> IntArray:
+        return np.bincount(self.codes, minlength=len(self.distinct))
+
+    def first_row(self, text: str) -> int:
+        return int(np.argmax(self.codes == self.values.index(text)))
+
+
+def text_of(cells: pa.ChunkedArray) -> Text:
+    """Any flat column as text, with a null as empty text and numbers spelled as labels."""
+    if not len(cells):
+        return Text(text_array([]), np.zeros(0, np.int32))
+    encoded = pc.dictionary_encode(plain(cells), null_encoding="encode")
+    distinct = encoded.chunks[-1].dictionary
+    if not is_text(distinct.type):
+        is_float = pa.types.is_floating(distinct.type)
+        spelled = distinct.cast(pa.string()).to_pylist()
+        distinct = text_array(_float_label(text) if is_float and text else text or "" for text in spelled)
+    elif distinct.null_count:
+        distinct = pc.coalesce(distinct, text_scalar("", distinct.type))
+    return Text(distinct, np.concatenate([values_of(chunk.indices, np.int32) for chunk in encoded.chunks]))
+
+
+def _float_label(text: str) -> str:
+    return "" if "nan" in text else label_of(float(text))
+
+
+def plain(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The same values in a type that every compute function takes."""
+    kind = cells.type
+    if isinstance(kind, pa.BaseExtensionType):
+        return plain(pa.chunked_array([chunk.storage for chunk in cells.chunks], kind.storage_type))
+    if pa.types.is_dictionary(kind):
+        return plain(cells.cast(kind.value_type))
+    if pa.types.is_float16(kind):
+        return cells.cast(pa.float32())
+    if pa.types.is_null(kind) or pa.types.is_string_view(kind) or pa.types.is_decimal(kind):
+        return cells.cast(pa.string())
+    return cells
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)

@@ -1,0 +1,111 @@
+"""Cells to typed columns, under formats that are already known. Training and prediction both read through here."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+
+from linfit.models.errors import DataError
+from linfit.models.frame import GAP, SECONDS_PER_DAY, Column, Frame
+from linfit.models.solvers.arrays import FloatArray
+from linfit.tables.arrow import floats_of, mask_of, matches, pick, values_of
+from linfit.tables.cells import Text, plain, text_of
+from linfit.tables.dates import order_of, read_date
+from linfit.tables.formats import ColumnFormat, ReadOptions
+from linfit.tables.inference import declared_kind, located, refuse_unless_flat
+from linfit.tables.labels import GAP_WORDS, gap_test, number_key, tidy
+from linfit.tables.numbers import NumberReader
+
+_MICROSECONDS_PER_DAY = SECONDS_PER_DAY * 1e6
+_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_YEARS_1_TO_9999 = (-719_162, 2_932_897)
+
+
+class Converter:
+    """Converts the chunks of one file. In training, all of a column's numbers must share its decimal mark."""
+
+    def __init__(self, formats: Mapping[str, ColumnFormat], read: ReadOptions, training: bool = False) -> None:
+        self._formats = formats
+        self._read = read
+        self._numbers = NumberReader(read, training)
+        self._is_gap = gap_test(read.missing)
+        self._gap_numbers = [float(text.replace(",", ".")) for text in map(tidy, read.missing) if number_key(text)]
+
+    def frame(self, cells: Mapping[str, pa.ChunkedArray], rows: int, where: Callable[[int], str]) -> Frame:
+        columns = {key: self.column(cells[format.name], format, where) for key, format in self._formats.items()}
+        return Frame(columns, rows)
+
+    def column(self, cells: pa.ChunkedArray | Text, format: ColumnFormat, where: Callable[[int], str]) -> Column:
+        if not isinstance(cells, Text):
+            if format.kind != "label" and declared_kind(cells.type) == format.kind:
+                values = _typed_numbers(cells) if format.kind == "number" else _typed_days(cells)
+                return self._checked(values, format, where)
+            refuse_unless_flat(format.name, cells.type, where(0))
+            cells = text_of(cells)
+        text = cells
+        with located(format.name, lambda value: where(text.first_row(value))):
+            if format.kind == "label":
+                return self._labels(text, format)
+            values = self._numbers.read(text.distinct, format) if format.kind == "number" else self._days(text, format)
+        return self._checked(values[text.codes], format, where)
+
+    def _checked(self, values: FloatArray, format: ColumnFormat, where: Callable[[int], str]) -> Column:
+        if format.kind == "number":
+            for number in self._gap_numbers:
+                values[values == number] = np.nan
+            if "inf" in map(str.lower, self._read.missing):
+                values[np.isinf(values)] = np.nan
+            bad, fault = np.isinf(values), "an infinite number"
+        else:
+            bad = (values < _YEARS_1_TO_9999[0]) | (values >= _YEARS_1_TO_9999[1])
+            fault = "a date outside the years 1 to 9999"
+        if bad.any():
+            place = where(int(bad.argmax()))
+            raise DataError(f"{place}: column {format.name!r} has {fault}. Correct the cell, or empty it.")
+        return Column(format.kind, values)
+
+    def _labels(self, text: Text, format: ColumnFormat) -> Column:
+        spell = format.vocabulary.spell
+        spelled = ["" if self._is_gap(tidy(value)) else spell(value) for value in text.values]
+        labels = tuple(sorted(set(spelled) - {""}))
+        codes = {"": GAP} | {label: code for code, label in enumerate(labels)}
+        return Column("label", np.array([codes[label] for label in spelled], dtype=np.int32).take(text.codes), labels)
+
+    def _days(self, text: Text, format: ColumnFormat) -> FloatArray:
+        stated = self._read.date_format or ""
+        pattern = stated or format.date_format
+        if not pattern and not self._read.missing and (days := _iso_days(text.distinct)) is not None:
+            return days
+        order = order_of(stated) or format.date_order
+
+        def microseconds(value: str) -> float:
+            is_gap = value.strip().lower() in GAP_WORDS or self._is_gap(tidy(value))
+            return np.nan if is_gap else read_date(value, pattern, order)
+
+        return np.array([microseconds(value) for value in text.values], dtype=np.float64) / _MICROSECONDS_PER_DAY
+
+
+def _iso_days(texts: pa.Array) -> FloatArray | None:
+    """The dates, if pyarrow can parse them all."""
+    filled = ~matches(texts, "")
+    days = np.full(len(texts), np.nan)
+    for zone in (None, "UTC"):
+        with suppress(pa.ArrowInvalid):
+            days[filled] = _typed_days(pa.chunked_array([pick(texts, filled).cast(pa.timestamp("us", zone))]))
+            return days
+    return None
+
+
+def _typed_numbers(cells: pa.ChunkedArray) -> FloatArray:
+    if pa.types.is_duration(cells.type):
+        return floats_of(cells.cast(pa.int64())) / _TICKS_PER_SECOND[cells.type.unit]
+    # Decimals go by way of text, which rounds correctly where pyarrow's own cast does not.
+    return floats_of(plain(cells) if pa.types.is_decimal(cells.type) else cells)
+
+
+def _typed_days(cells: pa.ChunkedArray) -> FloatArray:
+    moments = (cells.cast(pa.timestamp("ms")) if pa.types.is_date(cells.type) else cells).combine_chunks()
+    ticks, per_second = values_of(moments, np.int64), _TICKS_PER_SECOND[moments.type.unit]
+    microseconds = ticks // 1000 if per_second > 10**6 else ticks * (1e6 / per_second)
+    return np.where(mask_of(moments.is_null()), np.nan, microseconds / _MICROSECONDS_PER_DAY)

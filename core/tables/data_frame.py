@@ -1,0 +1,51 @@
+"""A pandas data frame, as one chunk of Arrow columns."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from linfit.models.options import label_of
+from linfit.tables.arrow import text_array
+from linfit.tables.cells import Chunk
+from linfit.tables.header import Names
+
+
+class DataFrameFile:
+    name = "The data frame"
+
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame
+        self.names = Names(self.name, list(map(str, frame.columns)), exact_first=True)
+        self.rows_hint = len(frame)
+
+    def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
+        positions = {name: self.names.position(name) for name in names}
+        needed = set(positions.values())
+        arrays = {at: _cells(series) for at, (_, series) in enumerate(self._frame.items()) if at in needed}
+        columns = {name: arrays[position] for name, position in positions.items()}
+        yield Chunk(columns, len(self._frame), lambda row: f"{self.name}, at position {row}")
+
+    def digest(self) -> str:
+        import hashlib
+
+        from pandas.util import hash_pandas_object
+
+        rows = hash_pandas_object(self._frame.astype(str), index=False).to_numpy()
+        return hashlib.sha256(repr(self.names.all).encode() + rows.tobytes()).hexdigest()
+
+
+def _cells(series: Any) -> pa.ChunkedArray:
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "fiu":
+        return pa.chunked_array([pa.array(series.to_numpy(np.float64 if series.dtype.itemsize > 8 else None))])
+    if series.dtype.name.startswith(("period", "Sparse")):
+        series = series.dt.to_timestamp() if series.dtype.name.startswith("period") else series.sparse.to_dense()
+    try:
+        cells = pa.array(series)
+    except (pa.ArrowException, OverflowError, UnicodeError, TypeError):
+        cells = None
+    if cells is None or "interval" in str(cells.type):
+        # Mixed values, and those that Arrow has no flat type for, are read as a CSV file would spell them.
+        cells = text_array("" if gap else label_of(value) for value, gap in zip(series, series.isna(), strict=True))
+    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])

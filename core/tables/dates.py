@@ -1,0 +1,117 @@
+"""Dates written as text, read as microseconds since 1970 in UTC. A time with no offset is taken as UTC."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
+
+from linfit.tables.cells import CellError
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:cut]: month for month, name in enumerate(_MONTH_NAMES.split(), 1) for cut in (3, 4, 9)}
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
+_DAY, _NAME, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<month>[a-z]{3,9})\.?", r"(?P<year>\d{4}|\d\d)"
+_ONE_READING = [
+    re.compile(pattern, re.ASCII)
+    for pattern in (
+        r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)",
+        r"(?P<year>(19|20)\d\d)[-/](?P<month>\d\d)",
+        rf"{_WEEKDAY}{_DAY}[-/ ]?{_NAME}[-/, ]*{_YEAR}",
+        rf"{_WEEKDAY}{_NAME}[-/ ]{_DAY}[-/, ]+{_YEAR}",
+        rf"(?P<year>\d{{4}})[-/ ]{_NAME}[-/ ]{_DAY}",
+        rf"{_NAME}[- ](?P<year>\d{{4}})",
+    )
+]
+# With points and a short year it takes six digits, so that version 1.2.10 is no date.
+_DAY_AND_MONTH = re.compile(r"(?!\d\.\d\d?\.\d\d$|\d\d\.\d\.\d\d$)(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)", re.ASCII)
+_TIME = re.compile(
+    r"(?:t|,?\s+)(\d\d?)[:.]([0-5]\d)(?:[:.]([0-5]\d)(?:[.,](\d{1,9}))?)?\s?([ap]m)?"
+    r"\s?(?:z|utc|gmt)?(?:([-+])([01]\d):?([0-5]\d)?)?$"
+)
+_ADVICE = "Say how dates are written, with --set data.read.date_format=%d/%m/%Y or %m/%d/%Y."
+
+
+def readings(text: str, pattern: str = "") -> dict[str, int]:
+    """The moments that text can mean, under `day` or `month` for the one that comes first, else under ''."""
+    text = text.strip()
+    if pattern:
+        with suppress(ValueError, OverflowError):
+            moment = datetime.strptime(text, pattern)
+            return {"": (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MICROSECOND}
+    if len(text) > 64:
+        return {}
+    text = text.lower()
+    time = _TIME.search(text)
+    clock = _clock(time) if time else 0
+    days = _days(text[: time.start()] if time else text)
+    return {} if clock is None else {order: day * 86_400_000_000 + clock for order, day in days.items()}
+
+
+def _clock(time: re.Match[str]) -> int | None:
+    hour, minute, second, fraction, half, sign, zone_hours, zone_minutes = time.groups("")
+    if int(hour) > (12 if half else 24):
+        return None
+    hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
+    offset = int(f"{sign}1") * (60 * int(zone_hours) + int(zone_minutes or 0)) if sign else 0
+    return ((60 * hours + int(minute) - offset) * 60 + int(second or 0)) * 1_000_000 + int(f"{fraction[:6]:0<6}")
+
+
+@lru_cache(maxsize=50_000)
+def _days(text: str) -> dict[str, int]:
+    if both := _DAY_AND_MONTH.fullmatch(text):
+        first, mark, second, year = both.groups()
+        found = {"day": _day(year, second, first), "month": _day(year, first, second)}
+        if mark == "-" and len(year) == 2:
+            found["year"] = _day(first, second, year)
+    else:
+        parts = next((match.groupdict() for form in _ONE_READING if (match := form.fullmatch(text))), None)
+        found = {"": _day(parts["year"], parts["month"], parts.get("day", "1"))} if parts else {}
+    return {order: day for order, day in found.items() if day is not None}
+
+
+def _day(year: str, month: str, day: str) -> int | None:
+    # Short years turn at 1969, as in strptime.
+    century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000
+    with suppress(ValueError):
+        return (date(century + int(year), _MONTHS.get(month) or int(month), int(day)) - _EPOCH.date()).days
+    return None
+
+
+def order_of(pattern: str) -> str:
+    """Whether a strptime pattern puts the day or the month first, or empty if it settles nothing."""
+    first = re.match(r"%([dm])\W?%[dm]", pattern)
+    return {"d": "day", "m": "month"}[first[1]] if first else ""
+
+
+def learn_order(texts: Iterable[str], pattern: str) -> str:
+    """The order that the settings give, or else the first date that allows only one."""
+    if order_of(pattern):
+        return order_of(pattern)
+    possible = {"day", "month", "year"}
+    for text in texts:
+        found = readings(text, pattern)
+        if found and "" not in found:
+            possible &= found.keys()
+            if len(possible) <= 1:
+                return possible.pop() if possible else next(iter(found))
+    return ""
+
+
+def read_date(text: str, pattern: str, order: str) -> int:
+    found = readings(text, pattern)
+    if not found:
+        raise CellError(
+            text,
+            "which is not a date. Correct the cell, or remove the line if it holds units or totals. Another spelling "
+            "needs data.read.date_format, and a column of labels belongs in data.categorical.",
+        )
+    if "" in found or order in found:
+        return found.get("", found.get(order, 0))
+    if order:
+        raise CellError(text, f"but dates are expected with the {order} first. {_ADVICE}")
+    if len(set(found.values())) > 1:
+        raise CellError(text, f"which could have the day or the month first. {_ADVICE}")
+    return next(iter(found.values()))

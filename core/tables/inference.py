@@ -1,0 +1,242 @@
+"""Learning each column's format from its training values."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from linfit.models.errors import DataError, Note, counted
+from linfit.models.frame import Kind
+from linfit.models.solvers.arrays import IntArray
+from linfit.tables.arrow import matches
+from linfit.tables.cells import CellError, is_text
+from linfit.tables.dates import learn_order, readings
+from linfit.tables.formats import ColumnFormat, ReadOptions, Want
+from linfit.tables.labels import GAP_WORDS, gap_test, learn_labels, tidy
+from linfit.tables.numbers import LOOKS_NUMERIC, Spellings, learn_number, proven_mark
+
+_SAMPLE = 500  # distinct values that decide a column's kind; every value must then be of that kind
+_MANY_VALUES = 10
+_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*(\s[^\d\s]{1,12}[23]?|(?!st|nd|rd|th)[a-zµ°][^\d\s]{0,5}[23]?)")
+LEADING_ZEROS = r"\s*0\d{2,}\s*"
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """What is known of a column: its type in the file and, unless that settles its kind, its values as text."""
+
+    type: pa.DataType
+    empty: bool = False
+    fractional: bool = False  # it was parsed as numbers with a decimal mark that nothing else explains
+    distinct: pa.Array | None = None
+    counts: IntArray | None = None
+
+
+def declared_kind(kind: pa.DataType) -> Kind | None:
+    """The kind that a type stands for, or None for text, which has to be looked at."""
+    types = pa.types
+    if types.is_timestamp(kind) or types.is_date(kind):
+        return "date"
+    if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind) or types.is_duration(kind):
+        return "number"
+    return None if is_text(kind) or types.is_null(kind) else "label"
+
+
+def is_flat(kind: pa.DataType) -> bool:
+    """Whether a type holds single values that can be read: neither nested nor binary."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return is_flat(kind.storage_type)
+    if pa.types.is_dictionary(kind):
+        return is_flat(kind.value_type)
+    return not (pa.types.is_nested(kind) or "binary" in str(kind) or pa.types.is_interval(kind))
+
+
+def needs_values(kind: pa.DataType, want: Want) -> bool:
+    """Whether a survey must list the column's values."""
+    if want == "number":
+        return is_flat(kind) and declared_kind(kind) is None
+    return is_flat(kind) and (want in ("label", "categorical") or declared_kind(kind) in (None, "label"))
+
+
+class _Candidate:
+    """A column on its way to a format."""
+
+    def __init__(self, name: str, survey: Survey, want: Want, read: ReadOptions) -> None:
+        self.name, self.survey, self.want, self.read = name, survey, want, read
+        self.notes: list[Note] = []
+
+    @cached_property
+    def sample(self) -> dict[str, int]:
+        """Rows per value, for some of the values that are no gap in a column of numbers."""
+        distinct, counts = self.survey.distinct, self.survey.counts
+        if distinct is None or counts is None:
+            return {}
+        is_gap = gap_test(self.read.missing)
+        if len(distinct) <= _SAMPLE:
+            pairs = zip(distinct.to_pylist(), counts.tolist(), strict=True)
+        else:
+            positions = np.linspace(0, len(distinct) - 1, _SAMPLE).astype(int).tolist()
+            pairs = zip([distinct[at].as_py() for at in positions], counts[positions].tolist(), strict=True)
+        return {text: n for text, n in pairs if not is_gap(tidy(text)) and text.strip().lower() not in GAP_WORDS}
+
+    def mostly(self, test: Callable[[str], object], share: float = 0.5) -> bool:
+        """Whether that share of the rows pass, or nearly all of many distinct values."""
+        passed = [count for text, count in self.sample.items() if test(text.strip())]
+        by_rows = bool(passed) and sum(passed) >= share * sum(self.sample.values())
+        return by_rows or len(passed) >= max(_MANY_VALUES, 0.9 * len(self.sample))
+
+    @cached_property
+    def kind(self) -> Kind:
+        if self.want in ("label", "categorical"):
+            return "label"
+        if self.want == "number":
+            return "number"
+        if declared := declared_kind(self.survey.type):
+            return declared
+        if self.mostly(lambda text: readings(text, self.read.date_format or "")):
+            return "date"
+        return "number" if not self.sample or self.mostly(_looks_numeric) or self._has_unit() else "label"
+
+    def _has_unit(self) -> bool:
+        """Whether the values are measurements such as `12 kg`. Two, such as `36 months` and `60 months`, are labels."""
+        found = (_WITH_UNIT.fullmatch(text.strip()) for text in self.sample)
+        units = Counter(match[1] for match in found if match)
+        return max(units.values(), default=0) > max(2, len(self.sample) / 2)
+
+    @cached_property
+    def spellings(self) -> Spellings | None:
+        if self.kind != "number" or self.survey.distinct is None:
+            return None
+        return Spellings(self.survey.distinct, self.read.missing)
+
+    @cached_property
+    def own_mark(self) -> str:
+        return "" if self.spellings is None else proven_mark(self.spellings)
+
+    @property
+    def is_empty(self) -> bool:
+        return self.survey.empty or (self.survey.distinct is not None and not self.sample and self.kind != "label")
+
+    def reason_to_leave_out(self) -> str:
+        if not is_flat(self.survey.type):
+            return "is nested" if pa.types.is_nested(self.survey.type) else "is binary"
+        if self.is_empty:
+            return "is empty"
+        if self.kind == "label" and self.survey.distinct is not None and self.survey.counts is not None:
+            counts = self.survey.counts[~matches(self.survey.distinct, r"\s*")]
+            if not len(counts):
+                return "is empty"
+            if len(counts) >= _MANY_VALUES and len(counts) > 0.9 * counts.sum():
+                return "looks like an identifier"
+        return ""
+
+    def format(self, file_mark: str) -> ColumnFormat:
+        if self.kind == "label":
+            return self._label_format()
+        if self.is_empty and self.want == "feature":
+            self.notes.append(Note(f"Column {self.name!r} is empty.", warning=True))
+        if self.kind == "date":
+            pattern = self.read.date_format or ""
+            texts = [] if self.survey.distinct is None else _lazily(self.survey.distinct)
+            is_iso = self.survey.distinct is not None and matches(self.survey.distinct, r"\d{4}-.*|").all()
+            order = learn_order([] if is_iso else texts, pattern)
+            return ColumnFormat(self.name, "date", date_order=order, date_format=pattern)
+        mark = self.read.decimal_mark or self.own_mark or file_mark
+        if self.spellings is None:
+            return ColumnFormat(self.name, "number", decimal=mark or ".")
+        if self.want != "number" and matches(self.spellings.texts, LEADING_ZEROS).any():
+            advice = "If they are codes, list it under data.categorical."
+            self.notes.append(Note(f"Column {self.name!r} has leading zeros, and was read as numbers. {advice}"))
+        return learn_number(self.name, self.spellings, mark)
+
+    def _label_format(self) -> ColumnFormat:
+        assert self.survey.distinct is not None and self.survey.counts is not None
+        if self.want == "label" and is_text(self.survey.type) and self.mostly(_looks_numeric, share=0.9):
+            for text in self.sample:
+                if not _looks_numeric(text.strip()):
+                    advice = "Correct the cell, or list it in data.read.missing, or the column in data.categorical."
+                    raise CellError(text, f"but its other labels are numbers. {advice}")
+        counts: Counter[str] = Counter()
+        for text, count in zip(self.survey.distinct.to_pylist(), self.survey.counts.tolist(), strict=True):
+            counts[text] += count
+        as_typed = self.want == "categorical"
+        labels, merged = learn_labels(counts, as_typed, self.read.missing)
+        if merged:
+            self.notes.append(
+                Note(
+                    f"Column {self.name!r} has {counted(len(merged), 'label')} in several spellings, such as "
+                    f"{merged[0][0]!r} and {merged[0][1]!r}. To keep them apart, list it under data.categorical."
+                )
+            )
+        return ColumnFormat(self.name, "label", as_typed, labels)
+
+
+def _looks_numeric(text: str) -> bool:
+    return len(text) < 400 and bool(LOOKS_NUMERIC.fullmatch(text))
+
+
+def _lazily(texts: pa.Array) -> Iterator[str]:
+    return (text.as_py() for text in texts)
+
+
+def learn_formats(
+    surveys: Mapping[str, Survey],
+    wants: Mapping[str, Want],
+    read: ReadOptions,
+    locate: Callable[[str, str | None], str],
+    parsed_mark: str = "",
+) -> tuple[dict[str, ColumnFormat], list[Note]]:
+    """The formats of the columns that are kept.
+
+    `locate` gives the place of a column's first cell with some text. `parsed_mark` is the decimal mark under
+    which the parser has already turned columns into numbers.
+    """
+    candidates = [_Candidate(name, surveys[name], want, read) for name, want in wants.items()]
+    marks = {candidate.own_mark for candidate in candidates} - {""}
+    if parsed_mark == "," or any(survey.fractional for survey in surveys.values()):
+        marks.add(parsed_mark)
+    file_mark = marks.pop() if len(marks) == 1 else ""
+    formats, notes = {}, []
+    for candidate in candidates:
+        name = candidate.name
+        if candidate.want == "optional" and (reason := candidate.reason_to_leave_out()):
+            notes.append(Note(f"Column {name!r} {reason}, so it was left out."))
+            continue
+        refuse_unless_flat(name, candidate.survey.type, locate(name, None))
+        with located(name, lambda text, name=name: locate(name, text)):  # type: ignore[misc]
+            formats[name] = candidate.format(file_mark)
+        notes += candidate.notes
+    return _sharing_thousands(formats), notes
+
+
+def _sharing_thousands(formats: dict[str, ColumnFormat]) -> dict[str, ColumnFormat]:
+    """A file that groups thousands does so in every column, once the numbers there are large enough."""
+    grouping = {format.decimal: format.thousands for format in formats.values() if format.thousands}
+    return {
+        name: replace(format, thousands=grouping.get(format.decimal, "")) if format.kind == "number" else format
+        for name, format in formats.items()
+    }
+
+
+def refuse_unless_flat(name: str, kind: pa.DataType, place: str) -> None:
+    if not is_flat(kind):
+        raise DataError(
+            f"{place}: column {name!r} holds {kind}, which is nested or binary. "
+            "Store it as numbers, dates or text, or leave it out."
+        )
+
+
+@contextmanager
+def located(name: str, place_of: Callable[[str], str]) -> Iterator[None]:
+    """Turn a CellError into the error that the user sees."""
+    try:
+        yield
+    except CellError as error:
+        text = error.text.strip()
+        shown = text if len(text) <= 60 else text[:60] + "…"
+        raise DataError(f"{place_of(error.text)}: column {name!r} has {shown!r}, {error.problem}") from None

@@ -1,0 +1,192 @@
+"""Numbers written as text: decimal commas, thousands, signs and currency."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from linfit.models.solvers.arrays import BoolArray, FloatArray
+from linfit.tables.arrow import floats_of, mask_of, matches, pick, text_array
+from linfit.tables.cells import CellError
+from linfit.tables.formats import ColumnFormat, ReadOptions
+from linfit.tables.labels import BOOLEANS, GAP_WORDS
+
+OTHER_MARK = {".": ",", ",": "."}
+_MARK_NAMES = {".": "decimal point", ",": "decimal comma"}
+_SPACE = "[ \u00a0\u2009\u202f]"
+_UNIT = "[$€£¥₹₩₽₺₪%]"
+_GROUPING = "[ \u00a0\u2009\u202f'’]"
+_TWO_READINGS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
+_NEGATIVES = ((r"[−–]", "-"), (r"^\(([^-+]*)\)$", r"-\1"), (r"^([^-+]+)-$", r"-\1"))
+
+# Loose on purpose: a column of these is meant as numbers, so a malformed one is an error and not a label.
+LOOKS_NUMERIC = re.compile(
+    rf"[-+−–(]?{_UNIT}?{_SPACE}?[-+−–]?(\d+([.,]\d*)?|[.,]\d+|\d{{1,3}}(([.,]|{_GROUPING})\d\d)*"
+    rf"(([.,]|{_GROUPING})\d{{3}})+([.,]\d+)?)([eE][-+]?\d+)?{_SPACE}?{_UNIT}?[-)]?|[-+]?(?i:inf|infinity)"
+)
+
+
+def _pattern(decimal: str) -> str:
+    """Every number that can be written with this decimal mark. Indian grouping is 12,34,567."""
+    point, group = re.escape(decimal), re.escape(OTHER_MARK[decimal])
+    whole = rf"\d+|[1-9]\d{{0,2}}(({group}\d{{3}})+|({_GROUPING}\d{{3}})+)|[1-9]\d?({group}\d\d)+{group}\d{{3}}"
+    return rf"[-+]?(({whole})({point}\d*)?|{point}\d+)([eE][-+]?\d+)?"
+
+
+class Spellings:
+    """The distinct texts of a column of numbers, and the ways in which each can be read."""
+
+    def __init__(self, texts: pa.Array, missing: Iterable[str]) -> None:
+        self.texts = texts
+        self.trimmed = pc.utf8_trim_whitespace(texts)
+        gap_words = text_array(GAP_WORDS.union(word.strip().lower() for word in missing), texts.type)
+        self.gaps = mask_of(pc.is_in(pc.utf8_lower(self.trimmed), value_set=gap_words))
+
+    @cached_property
+    def plain(self) -> FloatArray | None:
+        """The values, if all are written as a program would write them."""
+        values = np.full(len(self.texts), np.nan)
+        with suppress(pa.ArrowInvalid):
+            values[~self.gaps] = floats_of(pick(self.trimmed, ~self.gaps))
+            return values
+        return None
+
+    @cached_property
+    def bare(self) -> pa.Array:
+        """Without currency or percent signs, and with any minus in front."""
+        texts = self.trimmed
+        if not matches(texts, r"[-+]?[\d.,]*")[~self.gaps].all():
+            for pattern, replacement in ((f"^([-+−(]?){_UNIT}{_SPACE}*", r"\1"), (rf"{_SPACE}*{_UNIT}(\)?)$", r"\1")):
+                texts = pc.replace_substring_regex(texts, pattern, replacement)
+            for pattern, replacement in _NEGATIVES:
+                texts = pc.replace_substring_regex(texts, pattern, replacement)
+        return texts
+
+    @cached_property
+    def readable(self) -> dict[str, BoolArray]:
+        return {mark: matches(self.bare, _pattern(mark)) & ~self.gaps for mark in OTHER_MARK}
+
+    @cached_property
+    def ambiguous(self) -> BoolArray:
+        return matches(self.bare, _TWO_READINGS) & ~self.gaps
+
+    def proves(self, mark: str) -> BoolArray:
+        """The texts that are numbers only if this is the decimal mark."""
+        return self.readable[mark] & ~self.readable[OTHER_MARK[mark]]
+
+    def holds(self, sign: str) -> BoolArray:
+        return mask_of(pc.match_substring(self.trimmed, sign)) & ~self.gaps
+
+    def shared_unit(self) -> str:
+        """The currency or percent sign on more than half of the values, if any."""
+        marked = matches(self.trimmed, f".*{_UNIT}.*") & ~self.gaps
+        return re.findall(_UNIT, self.first(marked))[0] if 2 * marked.sum() > (~self.gaps).sum() else ""
+
+    def first(self, mask: BoolArray) -> str:
+        return self.texts[int(mask.argmax())].as_py()
+
+    def refuse(self, mask: BoolArray, problem: str) -> None:
+        if mask.any():
+            raise CellError(self.first(mask), problem)
+
+    def values(self, mark: str, mask: BoolArray) -> FloatArray:
+        texts = pc.replace_substring_regex(pick(self.bare, mask), f"[{OTHER_MARK[mark]}]|{_GROUPING}", "")
+        return floats_of(pc.replace_substring(texts, ",", "."))
+
+
+def proven_mark(spellings: Spellings) -> str:
+    """The decimal mark that more of a column's values need, or empty if none needs one."""
+    points, commas = (int(spellings.proves(mark).sum()) for mark in ".,")
+    return "," if commas > points else "." if points else ""
+
+
+def learn_number(name: str, spellings: Spellings, mark: str) -> ColumnFormat:
+    """The format of a column, given the decimal mark that the settings, the column or its file show, if any."""
+    if not mark:
+        spellings.refuse(spellings.ambiguous & spellings.holds(","), _two_readings())
+    mark = mark or "."
+    thousands = OTHER_MARK[mark] if spellings.holds(OTHER_MARK[mark]).any() else ""
+    return ColumnFormat(name, "number", decimal=mark, thousands=thousands, unit=spellings.shared_unit())
+
+
+def _two_readings(reason: str = "") -> str:
+    return (
+        f"which has two readings{reason}. "
+        "Name the file's decimal mark, with --set data.read.decimal=, or --set data.read.decimal=."
+    )
+
+
+class NumberReader:
+    """Reads the numbers of one file, each by itself.
+
+    A value with two readings follows the format. That would be wrong for a file written the other way, so the
+    reader remembers what it has assumed and what the file has shown, and refuses once the two conflict.
+    """
+
+    def __init__(self, read: ReadOptions, training: bool) -> None:
+        self._read = read
+        self._strict = training or bool(read.decimal_mark)
+        # Columns that had one decimal mark in training speak for each other.
+        self._shown: dict[str, set[str]] = defaultdict(set)
+        self._assumed: dict[str, set[str]] = defaultdict(set)
+
+    def read(self, texts: pa.Array, format: ColumnFormat) -> FloatArray:
+        spellings = Spellings(texts, self._read.missing)
+        mark = self._read.decimal_mark or format.decimal
+        if self._strict and mark == "." and format.unit != "%" and spellings.plain is not None:
+            return spellings.plain
+        if not (spellings.readable["."] | spellings.readable[","]).any():
+            booleans = [BOOLEANS.get(text.lower(), np.nan) for text in spellings.trimmed.to_pylist()]
+            if (np.isnan(booleans) == spellings.gaps).all():
+                return np.array(booleans, dtype=np.float64)
+        self._check(spellings, format)
+        uses_comma = self._stated_commas(spellings, mark) if self._strict else self._commas(spellings, format)
+        values = np.full(len(texts), np.nan)
+        for mark, mask in ((",", uses_comma), (".", ~uses_comma & ~spellings.gaps)):
+            values[mask] = spellings.values(mark, mask)
+        return values
+
+    def _check(self, spellings: Spellings, format: ColumnFormat) -> None:
+        readable = spellings.readable["."] | spellings.readable[","]
+        has_unit = matches(spellings.trimmed, f".*{_UNIT}.*")
+        if format.unit:
+            has_unit &= ~spellings.holds(format.unit)
+        spellings.refuse((~readable | has_unit) & ~spellings.gaps, NOT_A_NUMBER)
+        if format.unit == "%":
+            problem = "but the column's numbers are percentages. Write it with a percent sign."
+            spellings.refuse(~spellings.holds("%") & ~spellings.gaps, problem)
+
+    def _stated_commas(self, spellings: Spellings, mark: str) -> BoolArray:
+        source = "data.read asks for" if self._read.decimal_mark else "other numbers in the column have"
+        spellings.refuse(spellings.proves(OTHER_MARK[mark]), f"but {source} a {_MARK_NAMES[mark]}. Write all one way.")
+        return ~spellings.gaps & (mark == ",")
+
+    def _commas(self, spellings: Spellings, format: ColumnFormat) -> BoolArray:
+        with_comma = spellings.ambiguous & spellings.holds(",")
+        with_point = spellings.ambiguous & ~with_comma
+        if "," not in (format.decimal, format.thousands):
+            spellings.refuse(with_comma, _two_readings(", and the training data had no such number"))
+        # A lone point is a decimal point, unless training saw points between thousands.
+        assumes_comma = (with_comma & (format.decimal == ",")) | (with_point & (format.thousands == "."))
+        shown, assumed = self._shown[format.decimal], self._assumed[format.decimal]
+        assuming = {",": assumes_comma, ".": spellings.ambiguous & ~assumes_comma}
+        shown.update(mark for mark in OTHER_MARK if spellings.proves(mark).any())
+        for mark, other in OTHER_MARK.items():
+            if other in shown:
+                spellings.refuse(assuming[mark], _two_readings(f", in a file that has a {_MARK_NAMES[other]}"))
+            if other in assumed:
+                problem = f"so that an earlier number, read as with a {_MARK_NAMES[other]}, is one "
+                spellings.refuse(spellings.proves(mark), problem + _two_readings())
+        assumed.update(mark for mark in OTHER_MARK if assuming[mark].any())
+        return spellings.proves(",") | assumes_comma
+
+
+NOT_A_NUMBER = (
+    "which is not a number. Correct the cell, or remove the line if it holds units or totals. "
+    "A value that stands for a gap belongs in data.read.missing, and a column of labels in data.categorical."
+)

@@ -1,0 +1,171 @@
+"""The way in to data: files, folders, pipes and data frames, as typed columns."""
+
+import hashlib
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from linfit.models.errors import DataError, Note
+from linfit.models.frame import Column, Frame
+from linfit.tables.cells import Chunk
+from linfit.tables.conversion import Converter
+from linfit.tables.data_frame import DataFrameFile
+from linfit.tables.delimited import DelimitedFile, Request
+from linfit.tables.formats import ColumnFormat, ReadOptions, Want, match_label
+from linfit.tables.inputs import Input, find_inputs
+from linfit.tables.learning import File, Loaded, Places, joined, learn, learn_in_passes
+
+if TYPE_CHECKING:
+    from linfit.tables.parquet import ParquetFile
+
+_MAX_BATCH_ROWS = 1 << 17
+
+
+@dataclass(frozen=True)
+class Batch:
+    frame: Frame
+    kept: pa.Table
+    notes: tuple[Note, ...]
+    where: Callable[[int], str]
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some row groups of a Parquet file. It can be pickled, and read in another process."""
+
+    file: "ParquetFile"
+    groups: range
+    read: ReadOptions
+
+    @property
+    def rows(self) -> int:
+        return self.file.rows_in(self.groups)
+
+    def batches(self, formats: Mapping[str, ColumnFormat], keep: Sequence[str] = ()) -> Iterator[Batch]:
+        return _batches(self.file.chunks(_names(formats, keep), self.groups), formats, keep, self.read)
+
+
+class Table:
+    """One or more files with the same columns, in any order."""
+
+    def __init__(self, name: str, files: Sequence[File], inputs: Sequence[Input], read: ReadOptions) -> None:
+        self.name = name
+        self.names = tuple(filter(None, files[0].names.all))
+        self.paths = tuple(source.path for source in inputs if source.path)
+        hints = [file.rows_hint for file in files]
+        self.rows_hint = None if None in hints else sum(filter(None, hints))
+        self._files, self._inputs, self._read = files, inputs, read
+
+    def digest(self) -> str:
+        """SHA-256 of the file, or of the files' own digests where there are several."""
+        if isinstance(self._files[0], DataFrameFile):
+            return self._files[0].digest()
+        digests = [source.digest() for source in self._inputs]
+        return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
+
+    def learn(self, columns: Mapping[str, Want]) -> Loaded:
+        """Read the columns whole, and learn their formats."""
+        return learn(self.name, self._files, columns, self._read)
+
+    def learn_formats(self, columns: Mapping[str, Want]) -> tuple[dict[str, ColumnFormat], tuple[Note, ...]]:
+        """The formats that `learn` finds in Parquet files, in bounded memory."""
+        return learn_in_passes(self.name, self._parquet_files(), columns, self._read)
+
+    def batches(self, formats: Mapping[str, ColumnFormat], keep: Sequence[str] = ()) -> Iterator[Batch]:
+        """All rows under known formats, in bounded memory. There is at least one batch."""
+        names = _names(formats, keep)
+        for file, name in itertools.product(self._files, names):
+            file.names.position(name)
+        for file in self._files:
+            is_text = isinstance(file, DelimitedFile)
+            chunks = file.chunks(_request(formats, keep, self._read) if is_text else names)  # type: ignore[arg-type]
+            yield from _batches(chunks, formats, keep, self._read)
+
+    def read(self, formats: Mapping[str, ColumnFormat], keep: Sequence[str] = ()) -> Batch:
+        """All rows under known formats, as one batch."""
+        batches = list(self.batches(formats, keep))
+        if len(batches) == 1:
+            return batches[0]
+        places = Places()
+        for batch in batches:
+            places.add(batch.frame.rows, batch.where)
+        columns = {key: _stacked([batch.frame[key] for batch in batches]) for key in formats}
+        kept = [joined([batch.kept.column(at) for batch in batches]) for at in range(len(keep))]
+        notes = tuple(note for batch in batches for note in batch.notes)
+        return Batch(Frame(columns, places.rows), pa.Table.from_arrays(kept, names=list(keep)), notes, places.where)
+
+    def parts(self) -> list[Part] | None:
+        """The rows in pieces that can be read apart, if they are all in Parquet files on disk."""
+        files = self._parquet_files()
+        if len(files) != len(self._files) or len(self.paths) != len(files):
+            return None
+        return [Part(file, groups, self._read) for file in files for groups in file.parts()]
+
+    def _parquet_files(self) -> "list[ParquetFile]":
+        return [file for file in self._files if not isinstance(file, DelimitedFile | DataFrameFile)]
+
+
+def open_table(data: Any, read: ReadOptions, wanted: Sequence[str], optional: Sequence[str] = ()) -> Table:
+    """Open a path or a pandas data frame that must have the `wanted` columns. Names help to find the header."""
+    if isinstance(data, str | Path):
+        inputs = find_inputs(data)
+        files = [_open_file(source, read, wanted, optional) for source in inputs]
+        name = inputs[0].name if len(inputs) == 1 else str(data)
+    else:
+        inputs, files, name = [], [DataFrameFile(data)], DataFrameFile.name
+    for file, column in itertools.product(files, wanted):
+        file.names.position(column)
+    return Table(name, files, inputs, read)
+
+
+def _open_file(source: Input, read: ReadOptions, wanted: Sequence[str], optional: Sequence[str]) -> File:
+    if source.magic.startswith(b"PAR1") and not source.magic[4:].decode("latin-1").isprintable():
+        from linfit.tables.parquet import ParquetFile
+
+        # The index of a Parquet file is at its end, so one from a pipe has to be held whole.
+        return ParquetFile(source.name, source.path or source.open().read())
+    if source.name.lower().endswith((".parquet", ".pq")):
+        raise DataError(f"{source.name} is not a Parquet file. Write it again, or rename it if it is CSV.")
+    return DelimitedFile(source, read, wanted, optional)
+
+
+def _stacked(columns: Sequence[Column]) -> Column:
+    labels = tuple(sorted({label for column in columns for label in column.labels}))
+    values = [column.positions_in(labels) if column.kind == "label" else column.values for column in columns]
+    return Column(columns[0].kind, np.concatenate(values), labels)
+
+
+def _names(formats: Mapping[str, ColumnFormat], keep: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys([*(format.name for format in formats.values()), *keep]))
+
+
+def _request(formats: Mapping[str, ColumnFormat], keep: Sequence[str], read: ReadOptions) -> Request:
+    """Let the parser read the numbers wherever it gives the same values as reading them one by one."""
+    numbers = [format for format in formats.values() if format.kind == "number"]
+    as_text = {*keep, *(format.name for format in formats.values() if format.kind != "number" or format.unit)}
+    marks = read.decimal_mark or "."
+    if not read.decimal_mark and any(format.decimal == "," for format in numbers):
+        marks = "," if any(format.thousands == "." for format in numbers) else ",."
+        as_text.update(format.name for format in numbers if format.decimal != ",")
+    return Request(
+        _names(formats, keep),
+        {format.name for format in numbers} - as_text,
+        marks,
+        lambda text: any(match_label(text, format) for format in formats.values()),
+        last_time=True,
+    )
+
+
+def _batches(
+    chunks: Iterable[Chunk], formats: Mapping[str, ColumnFormat], keep: Sequence[str], read: ReadOptions
+) -> Iterator[Batch]:
+    converter = Converter(formats, read)
+    for whole in chunks:
+        for chunk in whole.pieces(_MAX_BATCH_ROWS):
+            kept = pa.Table.from_arrays([chunk.columns[name] for name in keep], names=list(keep))
+            yield Batch(converter.frame(chunk.columns, chunk.rows, chunk.where), kept, chunk.notes, chunk.where)
