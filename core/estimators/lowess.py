@@ -1,0 +1,29 @@
+"""LOWESS as a scikit-learn estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from linfit.estimators.base import Regressor
+from linfit.models.lowess import LOWESS
+from linfit.models.problem import Problem
+from linfit.models.terms import Fit
+
+
+class LowessRegression(Regressor):
+    """A weighted mean, or a weighted plane, of the training rows near each point. `X_` and `y_` are those rows."""
+
+    declaration = LOWESS
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        super().fit(X, y, sample_weight)
+        try:
+            self.X_ = np.asarray(X, dtype=float)
+        except (TypeError, ValueError):  # a frame with text
+            self.X_ = X
+        self.y_ = np.asarray(y, dtype=float).ravel()
+        return self
+
+    def _publish(self, fit: Fit, problem: Problem) -> None:
+        """There are no coefficients to publish."""
+        self.convergence_status_ = "Computed directly: there is nothing to converge."

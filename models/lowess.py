@@ -1,0 +1,161 @@
+"""LOWESS: each prediction is a mean or a plane fitted to the training rows near it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any, Literal
+
+import numpy as np
+
+from linfit.models.errors import DataError, Note, counted
+from linfit.models.estimator import Estimator, Options
+from linfit.models.evaluation import Evaluator
+from linfit.models.frame import GAP, Column, Frame
+from linfit.models.options import Option, fields_of
+from linfit.models.problem import Feature, Problem
+from linfit.models.solvers.arrays import FloatArray, IntArray
+from linfit.models.solvers.smoothing.sample import Kernel, Points, Sample
+from linfit.models.solvers.smoothing.smoother import fitted_values, robustness_weights
+from linfit.models.solvers.threads import own_threads
+from linfit.models.terms import Fill, Fit, Output
+
+Smoother = Mapping[str, Any]
+
+# Distances are squared, and must stay finite.
+_LARGEST_VALUE = 1e100
+_CURVE_POINTS = 101
+
+
+@dataclass(frozen=True, kw_only=True)
+class LowessOptions(Options):
+    sigma: Annotated[float, Option("Width of the Gaussian kernel, exp(−d²/sigma). 0 takes the nearest rows.", ge=0)] = (
+        1.0
+    )
+    span: Annotated[
+        float | None,
+        Option(
+            "Share of the rows, nearest first, that count. 0 and null mean all.", ge=0, le=1, hint="For 10%, write 0.1."
+        ),
+    ] = None
+    kernel: Annotated[
+        Literal["gaussian", "tricube"], Option("How weight falls with distance. The tricube is as wide as the span.")
+    ] = "gaussian"
+    degree: Annotated[int, Option("Fit a local mean (0) or a local plane (1).", ge=0, le=1)] = 0
+    robust_iterations: Annotated[
+        int, Option("Rounds of taking weight from rows with large residuals.", ge=0, le=100)
+    ] = 0
+
+
+def fit_lowess(problem: Problem, options: LowessOptions) -> Fit:
+    """Everything that `smooth` needs goes in `Fit.smoother`, whose keys are part of the model file's format."""
+    frame = problem.frame
+    points = _encode(problem.features, frame, problem.fill)
+    weights = problem.weights(frame)
+    weights = np.ones(frame.rows) if weights is None else weights
+    order = np.argsort(points.numbers[0], kind="stable") if len(points.numbers) else np.arange(frame.rows)
+    smoother = {
+        **asdict(options),
+        "features": [{**asdict(feature), "labels": list(feature.labels)} for feature in problem.features],
+        "numbers": points.numbers.take(order, axis=1),
+        "codes": points.codes.take(order, axis=1),
+        "scales": _unit_scales(points, weights)
+        if problem.standardize
+        else np.ones(len(points.numbers) + len(points.codes)),
+        "targets": problem.targets(frame)[order],
+        "weights": weights[order],
+    }
+    smoother["robustness"] = robustness_weights(_sample(smoother), options.robust_iterations)
+    notes = [
+        Note(f"The model file holds the training data ({counted(frame.rows, 'row')}). Share it as you would the data.")
+    ]
+    if options.kernel == "tricube" and options.sigma != LowessOptions.sigma:
+        notes.append(Note("sigma has no effect on the tricube kernel. Set its width with span.", warning=True))
+    return Fit((Output("prediction", ()),), "identity", None, None, tuple(notes), smoother=smoother)
+
+
+def smooth(smoother: Smoother, frame: Frame, fill: Fill) -> FloatArray:
+    with own_threads():
+        points = _encode(_features(smoother), frame, fill)
+        return fitted_values(_sample(smoother), smoother["robustness"], points)
+
+
+def settings(smoother: Smoother) -> dict[str, Any]:
+    """The options that were used, and the number of rows kept."""
+    unused = "sigma" if smoother["kernel"] == "tricube" else None
+    return {name: smoother[name] for name in fields_of(LowessOptions) if name != unused} | {
+        "rows": len(smoother["targets"])
+    }
+
+
+def curve(smoother: Smoother, fill: Fill, name: str) -> tuple[FloatArray | list[str], FloatArray]:
+    """Values across one feature's range (or its labels), and the fit with the others at their median or mode."""
+    features = _features(smoother)
+    feature = next(feature for feature in features if feature.name == name)
+    numbers = dict(zip((other.name for other in features if other.kind != "label"), smoother["numbers"], strict=True))
+    along: FloatArray | list[str]
+    if name in numbers:
+        along = np.unique(np.linspace(numbers[name].min(), numbers[name].max(), _CURVE_POINTS))
+        column = Column(feature.kind, along)
+    else:
+        along = list(feature.labels)
+        column = Column("label", np.arange(len(along), dtype=np.int32), feature.labels)
+
+    def typical(other: Feature) -> Column:
+        if other.name in numbers:
+            return Column(other.kind, np.full(len(along), np.median(numbers[other.name])))
+        return Column("label", np.full(len(along), 0 if other.labels else GAP, dtype=np.int32), other.labels[:1])
+
+    columns = {other.name: typical(other) for other in features} | {name: column}
+    return along, smooth(smoother, Frame(columns, len(along)), fill)
+
+
+def _features(smoother: Smoother) -> list[Feature]:
+    return [Feature(**{**stored, "labels": tuple(stored["labels"])}) for stored in smoother["features"]]
+
+
+def _sample(smoother: Smoother) -> Sample:
+    kernel = Kernel(smoother["kernel"] == "tricube", smoother["sigma"], smoother["span"], smoother["degree"])
+    points = Points(smoother["numbers"], smoother["codes"])
+    return Sample(kernel, points, smoother["scales"], smoother["targets"], smoother["weights"])
+
+
+def _encode(features: Sequence[Feature], frame: Frame, fill: Fill) -> Points:
+    """A number that had gaps in training is its filled value, and also a label that says whether it is missing."""
+    evaluator = Evaluator(frame, fill)
+    numeric = [feature for feature in features if feature.kind != "label"]
+    numbers = np.array([evaluator.numbers(feature.name) for feature in numeric]).reshape(len(numeric), frame.rows)
+    for feature, values in zip(numeric, numbers, strict=True):
+        if (largest := np.abs(values).max(initial=0.0)) > _LARGEST_VALUE:
+            raise DataError(
+                f"Column {feature.name!r} holds a number of size {largest:.3g}, and LOWESS measures distances only "
+                f"up to {_LARGEST_VALUE:g}. Correct the value, or rescale the column."
+            )
+    codes: list[Any] = [frame[feature.name].gaps() for feature in numeric if feature.has_gaps]
+    codes += [_label_codes(feature, frame[feature.name]) for feature in features if feature.kind == "label"]
+    return Points(numbers, np.array(codes, dtype=np.int32).reshape(len(codes), frame.rows))
+
+
+def _label_codes(feature: Feature, column: Column) -> IntArray:
+    """An unseen label joins the pool of rare ones, or else the most frequent, as does a gap that is new."""
+    count = len(feature.labels)
+    return column.positions_in(feature.labels, other=count * feature.pooled, gap=(count + 1) * feature.has_gaps)
+
+
+def _unit_scales(points: Points, weights: FloatArray) -> FloatArray:
+    """Scales under which each column adds 2 to the mean squared distance between rows, as unit variance does."""
+    shares = weights / weights.sum()
+    offsets = points.numbers - points.numbers[:, :1]
+    variances = [shares @ (column - shares @ column) ** 2 for column in offsets]
+    for codes in points.codes:
+        by_label = np.bincount(codes, shares)
+        variances.append(by_label @ (by_label.sum() - by_label) / 2)
+    return np.array([variance**-0.5 if variance > 0 else 1.0 for variance in variances])
+
+
+LOWESS = Estimator(
+    name="LowessRegression",
+    summary="A smooth curve or surface from the nearby training rows, with no formula.",
+    options=LowessOptions,
+    fit=fit_lowess,
+    positional=("sigma", "span"),
+    form="smoother",
+)

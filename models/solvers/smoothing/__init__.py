@@ -1,0 +1,1 @@
+"""Local regression: the direct sum, and the quicker ways to the same values."""

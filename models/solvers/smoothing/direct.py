@@ -1,0 +1,121 @@
+"""The direct sum: weigh each point's neighbours, and fit a mean or a plane to them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from linfit.models.solvers.arrays import FloatArray, IntArray
+from linfit.models.solvers.smoothing.sample import Points, Sample
+
+# Pairs of a point and a row to handle at once, so that temporaries stay in cache.
+BLOCK_PAIRS = 2**15
+# A row whose tricube weight is below this is at the radius, but for rounding.
+_NEGLIGIBLE_WEIGHT = 1e-12
+# Directions of a local correlation matrix that are this much weaker than the strongest get no slope.
+COLLINEAR = 1e-11
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """The rows that each point uses, one point after another. Every point has at least one."""
+
+    rows: IntArray
+    counts: IntArray
+
+    @cached_property
+    def starts(self) -> IntArray:
+        return np.cumsum(self.counts) - self.counts
+
+    def sums(self, values: FloatArray) -> FloatArray:
+        return np.add.reduceat(values, self.starts)
+
+    def spread(self, per_point: FloatArray) -> FloatArray:
+        return np.repeat(per_point, self.counts)
+
+
+def gaussian_weights(excess: FloatArray, sigma: float) -> FloatArray:
+    """From each row's d² less the nearest row's."""
+    return np.exp(np.maximum(excess, 0.0) / -sigma) if sigma else (excess <= 0).astype(float)
+
+
+def tricube_weights(neighbours: Neighbours, distances: FloatArray, radius: FloatArray) -> FloatArray:
+    """NaN for a point with fewer than two rows inside its radius."""
+    ratios = distances / neighbours.spread(np.where(radius > 0, radius, 1.0))
+    remainder = np.maximum(1.0 - ratios * ratios * ratios, 0.0)
+    weights = remainder * remainder * remainder
+    too_few = neighbours.sums((weights > _NEGLIGIBLE_WEIGHT).astype(float)) < 2
+    if too_few.any():
+        weights[neighbours.spread(too_few)] = np.nan
+    return weights
+
+
+def local_fits(
+    sample: Sample, points: Points, neighbours: Neighbours, closeness: FloatArray, radius: FloatArray
+) -> FloatArray:
+    """Each point's weighted mean, or the value there of its weighted least-squares plane."""
+    weights = closeness * sample.weights.take(neighbours.rows)
+    totals = neighbours.sums(weights)
+    targets = sample.targets.take(neighbours.rows)
+    means = neighbours.sums(weights * targets) / totals
+    if not sample.kernel.degree or not len(points.numbers):
+        return means
+    shares = weights / neighbours.spread(totals)
+    deviations, offsets = _centred(sample, points, neighbours, shares)
+    residuals = targets - neighbours.spread(means)
+    return means + np.vecdot(
+        _slopes(neighbours, shares, deviations, residuals, sample.least_variances(radius)), offsets
+    )
+
+
+def _centred(
+    sample: Sample, points: Points, neighbours: Neighbours, shares: FloatArray
+) -> tuple[list[FloatArray], FloatArray]:
+    """The neighbours' scaled columns, and points × numbers, both measured from the local weighted mean."""
+    deviations, offsets = [], np.empty(points.numbers.T.shape)
+    for j, (column, scale) in enumerate(zip(sample.points.numbers, sample.number_scales, strict=True)):
+        # Measuring from a neighbour keeps the digits that a large common level would take.
+        origin = column[neighbours.rows[neighbours.starts]]
+        values = column.take(neighbours.rows) - neighbours.spread(origin)
+        centre = neighbours.sums(shares * values)
+        deviations.append((values - neighbours.spread(centre)) * scale)
+        offsets[:, j] = (points.numbers[j] - origin - centre) * scale
+    return deviations, offsets
+
+
+def _slopes(
+    neighbours: Neighbours, shares: FloatArray, deviations: list[FloatArray], residuals: FloatArray, least: FloatArray
+) -> FloatArray:
+    count, width = least.shape
+    weighted = [shares * deviation for deviation in deviations]
+    covariance = np.empty((count, width, width))
+    for j, k in combinations_with_replacement(range(width), 2):
+        covariance[:, j, k] = covariance[:, k, j] = neighbours.sums(weighted[j] * deviations[k])
+    inverse, _ = invert_covariances(covariance, least)
+    slopes = inverse(np.column_stack([neighbours.sums(column * residuals) for column in weighted]))
+    if width > 1:
+        # Covariances square the condition number. Fitting the residuals again wins back the digits lost.
+        for slope, deviation in zip(slopes.T, deviations, strict=True):
+            residuals = residuals - neighbours.spread(slope) * deviation
+        slopes += inverse(np.column_stack([neighbours.sums(column * residuals) for column in weighted]))
+    return slopes
+
+
+def invert_covariances(
+    covariance: FloatArray, least: FloatArray
+) -> tuple[Callable[[FloatArray], FloatArray], FloatArray]:
+    """Each point's pseudo-inverse, as a function of points × numbers, and its least eigenvalue of correlation."""
+    variances = np.diagonal(covariance, axis1=1, axis2=2)
+    units = np.where(variances > least, 1 / np.sqrt(variances), 0.0)
+    if units.shape[1] == 1:
+        return lambda vectors: vectors * units * units, np.sign(units[:, 0])
+    strengths, directions = np.linalg.eigh(np.nan_to_num(covariance * units[:, None] * units[:, :, None]))
+    gains = np.where(strengths > COLLINEAR * strengths[:, -1:], 1 / strengths, 0.0)
+    directions *= units[:, :, None]
+
+    def inverse(vectors: FloatArray) -> FloatArray:
+        return np.vecdot(directions, (gains * np.vecdot(directions, vectors[:, :, None], axis=1))[:, None])
+
+    return inverse, strengths[:, 0]

@@ -1,0 +1,161 @@
+"""Wide windows on one feature, from running sums of powers.
+
+Points are grouped into cells no wider than their kernel. Let u be a row's offset, in cell widths, from the row
+nearest the cell's centre (its anchor). For every point of the cell the kernel is then a polynomial in u: exactly
+for the tricube, and for the Gaussian a Taylor series times a factor that the whole cell shares. So a point needs
+only the sums of weight·uᵏ over its window, and those are differences of running sums.
+
+A point's cell depends on that point alone, and the sums run outwards from the anchor, so no other point affects it.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from linfit.models.solvers.arrays import FloatArray, IntArray
+from linfit.models.solvers.smoothing.direct import gaussian_weights
+from linfit.models.solvers.smoothing.sample import ALLOWED_ERROR, ROUNDING, Sample
+from linfit.models.solvers.smoothing.windows import Windows, nearest_rows
+
+_TAYLOR_TERMS = 26  # even, so that the sums that bound the remainder are of positive terms
+_TRICUBE_TERMS = 10
+_PIECE_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """Each point's cell."""
+
+    width: FloatArray
+    centre: FloatArray
+    anchor: IntArray
+
+
+def series_fits(sample: Sample, windows: Windows) -> FloatArray:
+    """NaN where the error may be too large."""
+    x = sample.points.numbers[0]
+    cells = _find_cells(sample, windows)
+    position = (windows.at - x[cells.anchor]) / cells.width
+    expand = _tricube_sums if sample.kernel.tricube else _gaussian_sums
+    sums, errors = expand(sample, windows, cells)
+    total = sums[0][0]
+    fits, error = sums[0][1] / total, errors[0] / np.abs(total)
+    if sample.kernel.degree:
+        centre = sums[1][0] / total
+        variance = sums[2][0] / total - centre * centre
+        fits += (position - centre) * (sums[1][1] / total - centre * fits) / variance
+        variance_error = 2 * (errors[1] / np.abs(total) + centre * centre * error)
+        error = (error + variance_error / variance) * (1 + np.abs(position - centre) / np.sqrt(variance))
+        error[variance * cells.width**2 <= 2 * sample.least_variances(windows.radius)[:, 0]] = np.inf
+    return np.where((error <= ALLOWED_ERROR) & np.isfinite(fits), fits, np.nan)
+
+
+def _find_cells(sample: Sample, windows: Windows) -> _Cells:
+    x, at = sample.points.numbers[0], windows.at
+    widest = np.maximum(at - x[windows.start], x[windows.stop - 1] - at)
+    if not sample.kernel.tricube:
+        widest = np.minimum(widest, math.sqrt(sample.kernel.sigma))
+    # Powers of two let neighbouring points agree on a width. A width of zero ends in NaN.
+    width = np.ldexp(0.5 * (widest > 0), np.frexp(widest)[1])
+    centre = (np.floor(at / width) + 0.5) * width
+    return _Cells(width, centre, nearest_rows(x, centre))
+
+
+def _tricube_sums(sample: Sample, windows: Windows, cells: _Cells) -> tuple[list[FloatArray], list[FloatArray]]:
+    """Σ kernel·weight·uʲ·(1, y) for j = 0 to 2·degree, and the errors of the even ones.
+
+    With s = (x − point)/radius = a·u + b, the kernel is 1 + 3s⁶ ± (3s³ + s⁹), with + on the point's left.
+    """
+    x, orders = sample.points.numbers[0], 2 * sample.kernel.degree + 1
+    ends = np.stack([windows.start, np.searchsorted(x, windows.at), windows.stop])
+    start, middle, stop = moments = _running_moments(sample, cells, ends, _TRICUBE_TERMS + orders - 1)
+    a = _powers(cells.width / windows.radius, _TRICUBE_TERMS)
+    b = _powers((x[cells.anchor] - windows.at) / windows.radius, _TRICUBE_TERMS)
+
+    def polynomial(factors: dict[int, int]) -> FloatArray:
+        coef = np.zeros_like(a)
+        for power, factor in factors.items():
+            binomials = np.array([factor * math.comb(power, k) for k in range(power + 1)], dtype=float)
+            coef[: power + 1] += binomials[:, None] * b[power::-1]
+        return coef * a
+
+    even, odd = polynomial({0: 1, 6: 3}), polynomial({3: 3, 9: 1})
+    both, left_less_right = stop - start, 2 * middle - start - stop
+    sums = [_dot(even, both[j:]) + _dot(odd, left_less_right[j:]) for j in range(orders)]
+    sizes = np.abs(moments[:, :, 0])
+    sizes, bound = sizes[0] + 2 * sizes[1] + sizes[2], np.abs(even) + np.abs(odd)
+    return sums, [ROUNDING * _dot(bound, sizes[j:]) for j in range(0, orders, 2)]
+
+
+def _gaussian_sums(sample: Sample, windows: Windows, cells: _Cells) -> tuple[list[FloatArray], list[FloatArray]]:
+    """The same sums for a kernel that is the cell's own times exp(rate·u)."""
+    x, orders = sample.points.numbers[0], 2 * sample.kernel.degree + 1
+    start, stop = _running_moments(sample, cells, np.stack([windows.start, windows.stop]), _TAYLOR_TERMS + orders)
+    rate = 2 * cells.width * (windows.at - cells.centre) / sample.kernel.sigma
+    coef = _powers(rate, _TAYLOR_TERMS + 1) / np.array([[float(math.factorial(k))] for k in range(_TAYLOR_TERMS + 1)])
+    inside, sizes = stop - start, np.abs(stop[:, 0]) + np.abs(start[:, 0])
+    sums = [_dot(coef[:-1], inside[j:]) for j in range(orders)]
+    # Lagrange's remainder is at most the next term times exp(rate·u) at the window's end.
+    farthest = (np.where(rate > 0, x[windows.stop - 1], x[windows.start]) - x[cells.anchor]) / cells.width
+    bound = ROUNDING * np.abs(coef)
+    bound[-1] = coef[-1] * np.exp(np.maximum(rate * farthest, 0.0))
+    return sums, [_dot(bound, sizes[j:]) for j in range(0, orders, 2)]
+
+
+def _powers(values: FloatArray, count: int) -> FloatArray:
+    powers = np.ones((count, len(values)))
+    for k in range(1, count):
+        np.multiply(powers[k - 1], values, out=powers[k])
+    return powers
+
+
+def _dot(coef: FloatArray, moments: FloatArray) -> FloatArray:
+    """Σ coef[k]·moments[k]. NumPy's own sums change their order when there is a single point."""
+    total = coef[0] * moments[0]
+    for k in range(1, len(coef)):
+        total += coef[k] * moments[k]
+    return total
+
+
+def _running_moments(sample: Sample, cells: _Cells, ends: IntArray, count: int) -> FloatArray:
+    """Ends × powers × (1, y) × points: the sums from the anchor to each end, negative for an end before it."""
+    moments = np.zeros((*ends.shape, count, 2))
+    usable = np.flatnonzero(np.isfinite(cells.centre))
+    order = usable[np.lexsort((cells.centre[usable], cells.width[usable]))]
+    changes = np.flatnonzero((np.diff(cells.centre[order]) != 0) | (np.diff(cells.width[order]) != 0)) + 1
+    for members in np.split(order, changes) if len(order) else ():
+        lengths = ends[:, members] - cells.anchor[members[0]]
+        for direction in (1, -1):
+            end, member = np.nonzero(direction * lengths > 0)
+            if len(end):
+                sums = _outward_sums(sample, cells, members[0], direction, direction * lengths[end, member], count)
+                moments[end, members[member]] = direction * sums
+    return np.ascontiguousarray(moments.transpose(0, 2, 3, 1))
+
+
+def _outward_sums(
+    sample: Sample, cells: _Cells, point: int, direction: int, lengths: IntArray, count: int
+) -> FloatArray:
+    """Lengths × powers × (1, y): sums over that many rows on one side of the anchor of the point's cell."""
+    anchor, origin = cells.anchor[point], sample.points.numbers[0, cells.anchor[point]]
+    side = slice(anchor, None) if direction > 0 else slice(anchor - 1, None, -1)
+    x, targets, weights = (
+        values[side][: lengths.max()] for values in (sample.points.numbers[0], sample.targets, sample.weights)
+    )
+    if not sample.kernel.tricube:
+        centre = cells.centre[point]
+        weights = weights * gaussian_weights((x - origin) * ((x - centre) + (origin - centre)), sample.kernel.sigma)
+    # As the halves of a complex number, the two sums of a power advance in one step.
+    weighted = weights + 1j * (weights * targets)
+    u = (x - origin) / cells.width[point]
+    sums = np.empty((len(lengths), count), dtype=complex)
+    pieces, places = np.divmod(lengths - 1, _PIECE_ROWS)
+    before = np.zeros(count, dtype=complex)
+    for piece in range(pieces.max() + 1):
+        rows = slice(piece * _PIECE_ROWS, (piece + 1) * _PIECE_ROWS)
+        powers = _powers(u[rows], count)
+        if (ending := np.flatnonzero(pieces == piece)).size:
+            sums[ending] = before + np.cumsum(powers * weighted[rows], axis=1).T[places[ending]]
+        before += (powers @ weighted[rows].view(float).reshape(-1, 2)).view(complex)[:, 0]
+    return sums.view(float).reshape(-1, count, 2)
