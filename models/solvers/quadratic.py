@@ -19,6 +19,7 @@ _DEPENDENT_PIVOT = 1e-3  # a column this close to the span of the face waits for
 _DEPENDENT_NORMAL = 1e-10  # a constraint this close to the span of those pinned is implied by them
 _FEASIBLE = 1e-12
 _MIN_ENTERING = 20
+_MAX_REFINEMENTS = 3  # further solves on one face, for the digits that a ridge or rounding cost
 
 
 @dataclass(frozen=True)
@@ -95,16 +96,15 @@ class _ActiveSet:
     def solve(self, start: FloatArray) -> QuadraticSolution:
         self._begin(start)
         width, best, stalled_faces = len(start), np.inf, set()
-        refined = False
+        refinements = 0
         for _ in range(100 + 20 * (width + len(self.sides))):
             gradient = self.hessian @ self.coef - self.linear
             multipliers, slopes, urges = self._optimality(gradient)
             size = np.abs(self.coef).sum() + np.abs(self.linear).max(initial=0.0) + np.abs(multipliers).sum()
             free = np.concatenate([self.signs != 0, self.sides == 0])
             entering = np.flatnonzero((urges > _ROUNDING * size) & ~free)
-            if not len(entering) and (refined or urges.max(initial=0.0) <= _ROUNDING * size):
+            if not len(entering) and (refinements == _MAX_REFINEMENTS or urges.max(initial=0.0) <= _ROUNDING * size):
                 break
-            refined = not len(entering)
             value = 0.5 * self.coef @ (gradient - self.linear) + self.l1 @ np.abs(self.coef)
             if value < best:
                 best, entering = value, self._most_urgent(entering, urges)
@@ -116,7 +116,8 @@ class _ActiveSet:
                 stalled_faces.add(face)
                 entering = entering[:1]
             self.sides[entering[entering >= width] - width] = 0
-            refined &= self._descend(gradient, entering[entering < width], -np.sign(slopes))
+            unobstructed = self._descend(gradient, entering[entering < width], -np.sign(slopes))
+            refinements = refinements + 1 if unobstructed and not len(entering) else 0
         worst = max(urges.max(initial=0.0), np.abs(self.constraints.excess(self.coef)).max(initial=0.0))
         return QuadraticSolution(self.coef, multipliers, float(worst / size) if size else 0.0)
 

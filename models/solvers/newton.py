@@ -1,0 +1,181 @@
+"""Proximal Newton for mean(loss) + penalty under a few linear constraints, by passes over rows.
+
+Each step minimises the loss's quadratic model exactly, with the penalty and constraints as they are. What that
+model says is left to gain (the Newton decrement) is the certificate.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from linfit.models.solvers.arrays import BoolArray, FloatArray
+from linfit.models.solvers.losses import Loss
+from linfit.models.solvers.quadratic import Constraints, minimize_quadratic
+from linfit.models.solvers.rows import Block, Rows
+from linfit.models.solvers.solution import TOLERANCE, Penalty
+
+MAX_ITERATIONS = 500
+# Below this many cells, a pass costs little more than the calls around it.
+_CHEAP_CELLS = 300_000
+# The gap to aim for where passes are dear, and where they are cheap. Coefficients get half as many digits.
+_DEAR_GOAL, _CHEAP_GOAL = 1e-11, 1e-18
+_NOISE = 1e-14  # of an objective, relative to it
+_MAX_VIOLATION = 1e-10  # of the step's own KKT conditions, beyond which it certifies nothing
+_LENGTHS = 0.5 ** np.arange(1, 11)
+
+
+@dataclass(frozen=True)
+class Point:
+    """Coefficients, and what a pass found there."""
+
+    coef: FloatArray
+    objective: float
+    gradient: FloatArray  # of the mean loss
+    hessian: FloatArray  # of the mean loss, at `anchor`
+    anchor: FloatArray
+    shift: float = 0.0  # the furthest that a row's prediction has moved since `anchor`
+
+
+@dataclass(frozen=True)
+class Step:
+    coef: FloatArray  # where it ends
+    gain: float  # as the model predicts it
+    multipliers: FloatArray
+    exact: bool
+
+
+@dataclass(frozen=True)
+class Outcome:
+    point: Point
+    step: Step  # the one that would come next
+    gap: float
+    iterations: int
+
+
+def _has_levelled_off(gap: float, previous_gap: float) -> bool:
+    """Whether a gap that is small enough has slowed down, or met the noise of rounding."""
+    return _DEAR_GOAL >= gap > previous_gap / 10 or TOLERANCE / 10 >= gap >= previous_gap
+
+
+@dataclass(frozen=True)
+class Newton:
+    rows: Rows
+    loss: Loss
+    penalty: Penalty
+    baseline: float  # the constant model's objective, roughly
+    metric: FloatArray  # roughly the Hessian's diagonal at the constant model
+    needed: BoolArray  # the other columns stay at zero
+
+    @property
+    def is_cheap(self) -> bool:
+        return self.rows.count * self.rows.width <= _CHEAP_CELLS
+
+    def minimize(
+        self,
+        point: Point,
+        constraints: Constraints,
+        max_iterations: int = MAX_ITERATIONS,
+        goal: float | None = None,
+    ) -> Outcome:
+        """Iterate from `point`, which need not meet the constraints, until the gap is at `goal` or stops falling."""
+        goal = goal or (_CHEAP_GOAL if self.is_cheap else _DEAR_GOAL)
+        damping, previous_gap, iterations = 0.0, np.inf, 0
+        feasible = constraints.hold_at(point.coef)
+        while True:
+            step = self._step(point, constraints)
+            gap = self._gap(point, step) if feasible else np.inf
+            if gap <= goal or _has_levelled_off(gap, previous_gap) or iterations == max_iterations:
+                return Outcome(point, step, gap, iterations)
+            taken = self._step(point, constraints, damping) if damping else step
+            trial = self.evaluate(taken.coef, point if self._may_keep_hessian(point, step, gap, previous_gap) else None)
+            iterations, previous_gap = iterations + 1, gap
+            if not feasible or trial.objective <= point.objective - 0.01 * taken.gain + self._noise(point):
+                point, feasible, damping = trial, True, damping / 30 if damping > 1e-9 else 0.0
+            elif length := self._line_search(point, taken):
+                point = self.evaluate(point.coef + length * (taken.coef - point.coef))
+            elif damping < 1e9:
+                # Where the curvature has all but vanished, the model runs off along a few columns.
+                damping = max(1e-3, 100 * damping)
+            else:
+                return Outcome(point, step, gap, iterations)
+
+    def evaluate(self, coef: FloatArray, earlier: Point | None = None) -> Point:
+        """One pass. Given an `earlier` point it keeps that Hessian, which saves most of the arithmetic."""
+        loss, move = self.loss, None if earlier is None else coef - earlier.anchor
+        measures_shift = move is not None and loss.curvature_kept(np.inf) < loss.curvature_kept(0.0)
+
+        def sums(block: Block) -> tuple[Any, ...]:
+            X, weights = block.X, block.weights
+            values, slopes, curvatures = loss.derivatives(block.y, X.times(coef))
+            if weights is not None:
+                values, slopes, curvatures = values * weights, slopes * weights, curvatures * weights
+            return (
+                len(block) if weights is None else weights.sum(),
+                values.sum(),
+                X.transposed_times(slopes),
+                X.gram(curvatures) if move is None else 0.0,
+                [np.abs(X.times(move)).max(initial=0.0)] if move is not None and measures_shift else [],
+            )
+
+        total, value, gradient, hessian, shifts = self.rows.sum(sums)
+        objective = float(value / total) + self.penalty.value(coef)
+        if earlier is None:
+            return Point(coef, objective, gradient / total, hessian / total, coef)
+        return replace(earlier, coef=coef, objective=objective, gradient=gradient / total, shift=max(shifts, default=0))
+
+    def _step(self, point: Point, constraints: Constraints, damping: float = 0.0) -> Step:
+        hessian = point.hessian + np.diag(damping * self.metric) if damping else point.hessian
+        penalty, used = self.penalty, slice(None) if self.needed.all() else self.needed
+        # The intercept is measured from where it is, or a target far from zero would drown the slopes' digits.
+        coef = np.zeros_like(point.coef)
+        if self.rows.intercept and not constraints.matrix[:, 0].any():
+            coef[0] = point.coef[0]
+        start = point.coef - coef
+        found = minimize_quadratic(
+            hessian[used][:, used],
+            (hessian @ start - point.gradient)[used],
+            Penalty(penalty.l1[used], penalty.l2[used], penalty.nonnegative[used]),
+            start[used],
+            Constraints(constraints.matrix[:, used], constraints.lower, constraints.upper),
+        )
+        coef[used] += found.coef
+        move = coef - point.coef
+        # Summed from differences, because the gain ends far below the objective's own rounding.
+        slopes = point.gradient + 0.5 * (hessian @ move + penalty.l2 * (coef + point.coef))
+        gain = -(slopes @ move + penalty.l1 @ (np.abs(coef) - np.abs(point.coef)))
+        return Step(coef, abs(float(gain)), found.multipliers, found.violation <= _MAX_VIOLATION)
+
+    def _scale(self, point: Point) -> float:
+        """What gaps are relative to. The last term is for targets so even that rounding outweighs their spread."""
+        rounding = 1e-21 * point.hessian.diagonal() @ point.coef**2
+        return max(point.objective, self.loss.nearly_perfect * self.baseline, rounding, np.finfo(float).tiny)
+
+    def _noise(self, point: Point) -> float:
+        """How far rounding in the predictions and the sums can move the objective."""
+        return _NOISE * (point.objective + np.sqrt(point.objective * (point.hessian.diagonal() @ point.coef**2)))
+
+    def _gap(self, point: Point, step: Step) -> float:
+        # A Hessian k times as large predicts at least 1/k of the gain. And no objective is below zero.
+        kept = self.loss.curvature_kept(point.shift)
+        bound = step.gain / kept if step.exact and step.gain < kept * point.objective else point.objective
+        return bound / self._scale(point)
+
+    def _may_keep_hessian(self, point: Point, step: Step, gap: float, previous_gap: float) -> bool:
+        """Near the optimum, and for as long as each step still gains two digits."""
+        is_near = step.gain < 3e-3 * self._scale(point) and gap < previous_gap / 100
+        return is_near and not self.is_cheap and self.loss.curvature_kept(max(point.shift, 1e-9)) > 0
+
+    def _line_search(self, point: Point, step: Step) -> float:
+        """The best of several shares of a step that went too far, all tried in one pass; 0 if none gains."""
+        loss, coef, move = self.loss, point.coef, step.coef - point.coef
+
+        def sums(block: Block) -> tuple[Any, ...]:
+            weights = np.ones(len(block)) if block.weights is None else block.weights
+            start, change = block.X.times(coef), block.X.times(move)
+            values = [weights @ loss.derivatives(block.y, start + length * change)[0] for length in _LENGTHS]
+            return weights.sum(), np.array(values)
+
+        total, values = self.rows.sum(sums)
+        objectives = values / total + [self.penalty.value(coef + length * move) for length in _LENGTHS]
+        return float(_LENGTHS[objectives.argmin()]) if objectives.min() < point.objective else 0.0
