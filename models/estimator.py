@@ -19,10 +19,6 @@ class Options:
         """The quantiles that the outputs estimate, in rising order; empty for any other loss."""
         return ()
 
-    def loss_metric(self) -> str | None:
-        """The metric that tuning should go by, where the task's usual one would not suit the loss."""
-        return None
-
 
 @dataclass(frozen=True, kw_only=True)
 class Estimator:

@@ -15,7 +15,9 @@ from linfit.models.problem import Feature
 MAX_LEVELS = 1000
 
 
-def learn_features(source: Source, kinds: Mapping[str, Kind]) -> tuple[Feature, ...]:
+def learn_features(
+    source: Source, kinds: Mapping[str, Kind], max_levels: int | None = MAX_LEVELS
+) -> tuple[Feature, ...]:
     def survey(frame: Frame) -> list[tuple[bool, dict[str, int]]]:
         columns = [frame[name] for name in kinds]
         return [(bool(c.gaps().any()), c.label_counts() if c.kind == "label" else {}) for c in columns]
@@ -26,14 +28,15 @@ def learn_features(source: Source, kinds: Mapping[str, Kind]) -> tuple[Feature, 
         for name, (gaps, label_counts) in zip(kinds, surveyed, strict=True):
             has_gaps[name] |= gaps
             counts[name].update(label_counts)
-    return tuple(_feature(name, kind, has_gaps[name], counts[name]) for name, kind in kinds.items())
+    return tuple(_feature(name, kind, has_gaps[name], counts[name], max_levels) for name, kind in kinds.items())
 
 
-def _feature(name: str, kind: Kind, has_gaps: bool, counts: Counter[str]) -> Feature:
+def _feature(name: str, kind: Kind, has_gaps: bool, counts: Counter[str], max_levels: int | None) -> Feature:
     # Ties go by spelling, so that the order of the rows does not matter.
     labels = sorted(counts, key=lambda label: (-counts[label], label))
-    pooled = len(labels) > MAX_LEVELS
-    return Feature(name, kind, has_gaps, tuple(labels[: MAX_LEVELS - pooled]), pooled)
+    if max_levels is None or len(labels) <= max_levels:
+        return Feature(name, kind, has_gaps, tuple(labels))
+    return Feature(name, kind, has_gaps, tuple(labels[: max_levels - 1]), pooled=True)
 
 
 def learn_fill(source: Source, features: Sequence[Feature], estimator: Estimator) -> dict[str, Any]:

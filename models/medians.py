@@ -32,7 +32,12 @@ def _median(values: FloatArray) -> float:
     # One pivot takes NumPy's vectorised selection, which np.median's several do not.
     upper = len(values) // 2
     values.partition(upper)
-    return float(values[upper] if len(values) % 2 else values[:upper].max() / 2 + values[upper] / 2)
+    return float(values[upper]) if len(values) % 2 else _midway(values[:upper].max(), values[upper])
+
+
+def _midway(low: float, high: float) -> float:
+    """The median is printed as a fill value, so 3.5348 must not come out as 3.5347999999999997."""
+    return float(np.clip(float(f"{low / 2 + high / 2:.15g}"), low, high))
 
 
 def _medians_in_passes(source: Source, names: Sequence[str]) -> dict[str, float]:
@@ -62,5 +67,5 @@ def _medians_in_passes(source: Source, names: Sequence[str]) -> dict[str, float]
         order = np.argsort(values)
         ranks = np.cumsum(counts[order])
         low, high = values[order][np.searchsorted(ranks, [(ranks[-1] + 1) // 2, ranks[-1] // 2 + 1])]
-        found[name] = float(low / 2 + high / 2)
+        found[name] = _midway(low, high)
     return found

@@ -5,7 +5,6 @@ A field is `Annotated[type, Option(...)]`, where the type is built from float, i
 """
 
 import dataclasses
-import functools
 import math
 import numbers
 import operator
@@ -23,7 +22,7 @@ KeyPath = tuple[str, ...]
 
 _NUMBER = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_NULLS = {"", "~", "null", "none"}
+_NULLS = {"", "~", "null"}
 _TYPE_NAMES = {float: "a number", int: "a whole number", bool: "true or false", str: "text", NoneType: "null"}
 _MISMATCH: Any = object()
 
@@ -74,20 +73,24 @@ class Field:
     default: Any  # dataclasses.MISSING when the field is required
 
 
-@functools.cache
+_FIELDS: dict[type, dict[str, Field]] = {}
+
+
 def fields_of(declaration: type) -> dict[str, Field]:
+    if declaration in _FIELDS:
+        return _FIELDS[declaration]
     hints = get_type_hints(declaration, include_extras=True)
     found = {}
     for field in dataclasses.fields(declaration):
         kind, option = get_args(hints[field.name])
         default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
         found[field.name] = Field(field.name, kind, option, default)
-    return found
+    return _FIELDS.setdefault(declaration, found)
 
 
 def build(declaration: type[T], values: Mapping[str, Any], at: KeyPath = ()) -> T:
     """Check `values` and make the dataclass. Checks across options belong in its `__post_init__`."""
-    fields = fields_of(declaration)  # type: ignore[arg-type]
+    fields = fields_of(declaration)
     retired = getattr(declaration, "retired", {})
     for key in values:
         if key not in fields:
@@ -112,6 +115,11 @@ def read(value: Any, kind: Any, option: Option, at: KeyPath) -> Any:
         if choice in (int, float) and not option.admits(typed):
             raise OptionError(at, f"is {value}, but must be {option.limits()}. {option.hint}".rstrip())
         return typed
+    # Only where text does not fit: `None` is null, and quotes around a number do not matter.
+    if isinstance(value, Untyped) and value.casefold() == "none" and NoneType in alternatives(kind):
+        return None
+    if isinstance(value, str) and not isinstance(value, Untyped):
+        return read(Untyped(value), kind, option, at)
     shown = reprlib.repr(str(value) if isinstance(value, str) else value)
     raise OptionError(at, f"is {'empty' if shown == repr('') else shown}, but must be {describe(kind)}.")
 
@@ -127,7 +135,8 @@ def describe(kind: Any) -> str:
     if get_origin(kind) is Literal:
         return " or ".join(map(str, get_args(kind)))
     if get_origin(kind) is tuple:
-        return "a list"
+        item = get_args(kind)[0]
+        return f"a list of {describe(item)}" if get_origin(item) is Literal else "a list"
     return _TYPE_NAMES.get(kind, "a mapping of keys to values")
 
 

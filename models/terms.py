@@ -52,6 +52,11 @@ class Term:
     def is_intercept(self) -> bool:
         return not self.conditions and self.column is None
 
+    @property
+    def columns(self) -> set[str]:
+        """Every column that the term reads."""
+        return {test.column for test in self.conditions} | ({self.column} if self.column is not None else set())
+
 
 @dataclass(frozen=True)
 class Output:
@@ -59,6 +64,7 @@ class Output:
 
     name: str  # "prediction", "q0.9", a class's label, or "b vs a"
     terms: tuple[Term, ...]
+    calibration: float | None = None  # the part of the intercept that calibration added
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,12 @@ import functools
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import islice
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -71,6 +73,12 @@ def own_threads(count: int | None = None) -> Iterator[None]:
             _threads.reset(token)
 
 
+def on_one_thread(function: Callable[..., R], *arguments: Any) -> R:
+    """For a worker process, whose siblings have the other cores."""
+    with own_threads(1):
+        return function(*arguments)
+
+
 def thread_count() -> int:
     return _threads.get() or 1
 
@@ -86,3 +94,20 @@ def thread_map(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     if thread_count() == 1 or len(items) < 2:
         return map(function, items)
     return _pool(thread_count(), os.getpid()).map(function, items)
+
+
+def ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Like `thread_map`, for items or results too large to hold all at once."""
+    if thread_count() == 1:
+        return map(function, items)
+    pool = _pool(thread_count(), os.getpid())
+    return in_order((pool.submit(function, item) for item in items), waiting=thread_count())
+
+
+def in_order(futures: Iterator[Any], waiting: int) -> Iterator[Any]:
+    """The results of futures that are made on demand, with only `waiting` of them under way at a time."""
+    under_way = deque(islice(futures, waiting))
+    while under_way:
+        result = under_way.popleft().result()
+        under_way.extend(islice(futures, 1))
+        yield result

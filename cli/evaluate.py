@@ -1,0 +1,32 @@
+"""linfit evaluate"""
+
+from linfit.cli.arguments import DataArgument, JsonFlag, ModelArgument, ReadSettings
+
+
+def evaluate(
+    model: ModelArgument, data: DataArgument, as_json: JsonFlag = False, settings: ReadSettings = None
+) -> None:
+    """Print a model's metrics on data that has the target, beside a constant baseline."""
+    from linfit.cli.terminal import progress, say_notes, show, write_json
+    from linfit.config.document import read_settings
+    from linfit.metrics.scoring import score_data
+    from linfit.model.new_data import NewData
+    from linfit.model.storage import load
+    from linfit.model.summary import metrics_sheet, rate_sheets
+    from linfit.models.errors import counted
+    from linfit.models.solvers.threads import own_threads
+
+    read = read_settings(settings or ())
+    trained = load(model)
+    with progress(), own_threads():
+        new_data = NewData(trained, data, read, scored=True)
+        scores = score_data(trained, new_data)
+    say_notes(new_data.notes())
+    if as_json:
+        write_json(scores)
+        return
+    headline = (
+        f"{trained.estimator} of {trained.roles.target} on {counted(scores['rows'], 'row')} of {new_data.table.name}"
+    )
+    caption = "The baseline predicts one constant, learned in training."
+    show(headline, metrics_sheet({"Model": scores}, caption), *rate_sheets({"Model": scores}))

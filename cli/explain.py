@@ -1,0 +1,112 @@
+"""linfit explain"""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from linfit.cli.arguments import ModelArgument
+
+if TYPE_CHECKING:
+    from linfit.model.model import Model
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+    markdown = "markdown"
+
+
+_FIGURES = ("coefficient", "importance", "support", "std_error", "lower", "upper")
+
+
+def explain(
+    model: ModelArgument = "model.pkl",
+    layout: Annotated[Format, typer.Option("--format", help="How to print the table.")] = Format.table,
+    top: Annotated[
+        int | None, typer.Option("--top", min=1, metavar="N", help="Show only the N most important terms.")
+    ] = None,
+    interactions: Annotated[
+        bool, typer.Option("--interactions", help="Show only the rules over several columns.")
+    ] = False,
+    precision: Annotated[
+        int | None,
+        typer.Option(
+            "--precision", min=1, max=17, metavar="N", help="Significant digits; CSV and JSON default to all."
+        ),
+    ] = None,
+    plot: Annotated[
+        str | None, typer.Option("--plot", metavar="FILE", help="Draw each feature's effect in a .png, .svg or .pdf.")
+    ] = None,
+    verbatim: Annotated[
+        bool, typer.Option("--verbatim", help="In CSV, put no apostrophe before text that a spreadsheet would run.")
+    ] = False,
+) -> None:
+    """Print the table of terms that adds up to the model's predictions."""
+    from linfit.cli.terminal import say_notes, show, write, write_json
+    from linfit.model.explanation import explanation
+    from linfit.model.storage import load
+    from linfit.model.term_sheets import footnotes, left_out_note, term_sheets
+    from linfit.models.errors import ConfigError, Note
+    from linfit.text import markdown_safe
+
+    trained = load(model)
+    if trained.form == "smoother" and (top or interactions):
+        raise ConfigError(f"--top and --interactions choose among terms, and {trained.estimator} has none.")
+    explained = explanation(trained, top, interactions)
+    if plot is not None:
+        from linfit.export.plots import save_effect_plot
+        from linfit.files import check_output
+
+        check_output(Path(plot), [model])
+        say_notes(save_effect_plot(trained, Path(plot)))
+    left_out = [left_out_note(explained)] if explained["left_out"] else []
+    if layout is Format.table:
+        show(*term_sheets(trained, explained, precision), "\n".join(left_out + footnotes(trained, explained)))
+    elif layout is Format.markdown:
+        tables = [sheet.markdown() for sheet in term_sheets(trained, explained, precision)]
+        write("\n\n".join([*tables, *map(markdown_safe, left_out + footnotes(trained, explained))]) + "\n")
+    else:
+        _round(explained, precision)
+        if layout is Format.json:
+            write_json(explained)
+        else:
+            left_out += _write_csv(trained, explained, verbatim) + footnotes(trained, explained)
+        say_notes(map(Note, left_out))
+
+
+def _round(explained: dict[str, Any], precision: int | None) -> None:
+    """Cut points and fill values are never rounded: that would change which rows a term applies to."""
+    if precision is None:
+        return
+    for term in explained["terms"]:
+        term |= {name: float(f"{term[name]:.{precision}g}") for name in _FIGURES if name in term}
+    for curve in explained.get("curves", ()):
+        curve["y"] = [float(f"{value:.{precision}g}") for value in curve["y"]]
+
+
+def _write_csv(model: "Model", explained: dict[str, Any], verbatim: bool) -> list[str]:
+    """Returns the note on guarded cells, if there are any."""
+    import csv
+    import io
+
+    from linfit.cli.terminal import write
+    from linfit.model.term_sheets import place_text
+    from linfit.text import guard_note, printable, spreadsheet_safe
+
+    if "curves" in explained:
+        entries = [c | {"x": x, "y": y} for c in explained["curves"] for x, y in zip(c["x"], c["y"], strict=True)]
+        names = ["column", "x", "y", "group"]
+    else:
+        entries, names = explained["terms"], ["term", *_FIGURES, "output", "group"]
+    names = [name for name in names if any(name in entry for entry in entries)] or names[:4]
+    rows = [[place_text(model, entry) if name == "group" else entry.get(name) for name in names] for entry in entries]
+    guard = str if verbatim else spreadsheet_safe
+    safe = [[guard(printable(cell)) if isinstance(cell, str) else cell for cell in row] for row in rows]
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([names, *safe])
+    write(text.getvalue())
+    guarded = sum(isinstance(cell, str) and guard(cell) != cell for row in rows for cell in row)
+    return [guard_note(guarded)] if guarded else []

@@ -1,0 +1,48 @@
+"""The entry point, and the one place where errors become messages and exit codes."""
+
+import os
+import signal
+import sys
+from typing import NoReturn
+
+_INTERRUPTED = 130
+
+
+def main() -> None:
+    # Text is UTF-8 whatever the locale, which under cron is often plain ASCII.
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    # Unwinding, unlike the default of dying on the spot, removes a half-written draft.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        from linfit.cli.app import app
+
+        app(prog_name="linfit")
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
+
+
+def fail(error: BaseException) -> NoReturn:
+    """Say what went wrong, without a traceback unless LINFIT_TRACEBACK is set, and exit."""
+    from linfit.cli.terminal import drop_stdout, say
+    from linfit.models.errors import LinfitError
+
+    if isinstance(error, BrokenPipeError):
+        drop_stdout()
+        sys.exit(0)
+    if os.environ.get("LINFIT_TRACEBACK"):
+        raise error
+    if isinstance(error, KeyboardInterrupt):
+        say("Interrupted.")
+        sys.exit(_INTERRUPTED)
+    if isinstance(error, LinfitError):
+        message = str(error)
+    elif isinstance(error, OSError):
+        drop_stdout()
+        message = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
+    elif isinstance(error, MemoryError):
+        message = "Out of memory. Use fewer rows or columns, or train a linear model from Parquet."
+    else:
+        message = f"A fault in linfit ({type(error).__name__}: {error}). Set LINFIT_TRACEBACK=1 to see where."
+    say(f"Error: {message}")
+    sys.exit(error.exit_code if isinstance(error, LinfitError) else 1)

@@ -1,0 +1,32 @@
+"""linfit models"""
+
+from typing import Annotated
+
+import typer
+
+
+def _estimator_names(incomplete: str) -> list[str]:
+    from linfit.models.registry import NAMES
+
+    return [name for name in NAMES if name.casefold().startswith(incomplete.casefold())]
+
+
+def models(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="An estimator.", autocompletion=_estimator_names)
+    ] = None,
+    schema: Annotated[bool, typer.Option("--schema", help="Print the JSON Schema of a config, for editors.")] = False,
+) -> None:
+    """List the estimators, or one estimator's options."""
+    from linfit.cli.terminal import show, write_json
+    from linfit.config.reference import estimators_sheet, options_sheet
+    from linfit.config.schema import config_schema
+    from linfit.models.registry import NAMES, find_estimator
+
+    estimators = [find_estimator(known) for known in ([name] if name is not None else NAMES)]
+    if schema:
+        write_json(config_schema(estimators))
+    elif name is None:
+        show(estimators_sheet(estimators), "`linfit models NAME` lists an estimator's options.")
+    else:
+        show(f"{estimators[0].name}: {estimators[0].summary}", options_sheet("", estimators[0].options))

@@ -1,0 +1,49 @@
+"""linfit predict"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from linfit.cli.arguments import DataArgument, ModelArgument, ReadSettings, SchedulerOption, names_in
+
+
+def predict(
+    model: ModelArgument,
+    data: DataArgument,
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="OUT", help="A .csv, .parquet or .jsonl file; - is CSV on stdout.")
+    ] = "-",
+    keep: Annotated[
+        list[str] | None, typer.Option("--keep", metavar="A,B", help="Columns to copy to the output, as typed.")
+    ] = None,
+    reasons: Annotated[
+        int, typer.Option("--reasons", min=0, max=100, metavar="N", help="Name the N terms that move each row most.")
+    ] = 0,
+    strict: Annotated[bool, typer.Option("--strict", help="Refuse labels, groups and gaps that are new.")] = False,
+    verbatim: Annotated[
+        bool, typer.Option("--verbatim", help="Put no apostrophe before text that a spreadsheet would run.")
+    ] = False,
+    settings: ReadSettings = None,
+    scheduler: SchedulerOption = None,
+) -> None:
+    """Predict one row out for each row in, in order."""
+    from linfit.cli.terminal import progress, say_notes
+    from linfit.cluster import connected
+    from linfit.config.document import read_settings
+    from linfit.files import check_output, is_stream
+    from linfit.model.new_data import NewData
+    from linfit.model.predictions import write_predictions
+    from linfit.model.storage import load
+    from linfit.models.solvers.threads import own_threads
+    from linfit.tables.writing import writer_for
+
+    path, read = Path(output), read_settings(settings or ())
+    writer = writer_for(path, verbatim)
+    trained = load(model)
+    # A progress bar would tangle with rows that go to the same terminal.
+    with progress(quiet=is_stream(path)), own_threads(), connected(scheduler):
+        new_data = NewData(trained, data, read, names_in(keep), strict=strict)
+        check_output(path, [model, *new_data.table.paths])
+        notes = write_predictions(trained, new_data, writer, path, reasons)
+    say_notes([*new_data.notes(), *notes])

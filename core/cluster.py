@@ -1,0 +1,90 @@
+"""Running on a Dask cluster. Dask does all the scheduling; this module connects and hands over work."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from linfit import __version__
+from linfit.models.errors import ConfigError, LinfitError
+from linfit.models.solvers.threads import ahead, in_order, on_one_thread
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+CONNECT_SECONDS = 5
+_WORKER_WAIT_SECONDS = 20
+
+_client: ContextVar[Any] = ContextVar("client", default=None)
+
+
+def current_client() -> Any:
+    """The Dask client of the enclosing `connected` block, or None."""
+    return _client.get()
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[None]:
+    """Send the work inside the block to the scheduler at `address`; with None, do it here."""
+    if address is None:
+        yield
+        return
+    client = _connect(address)
+    from distributed import KilledWorker
+    from distributed.client import FutureCancelledError
+    from distributed.comm import CommClosedError
+
+    token = _client.set(client)
+    try:
+        _check_workers(client, address)
+        yield
+    except (KilledWorker, FutureCancelledError, CommClosedError) as error:
+        raise LinfitError(f"The cluster at {address} failed: {error}") from None
+    finally:
+        _client.reset(token)
+        client.close(timeout=CONNECT_SECONDS)
+
+
+def _connect(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ConfigError("--scheduler needs Dask. Install linfit with its extra: pip install '.[cluster]'") from None
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    try:
+        return Client(address, timeout=CONNECT_SECONDS)
+    except ValueError as error:
+        raise ConfigError(f"--scheduler {address} is not an address such as tcp://host:8786 ({error}).") from None
+    except (OSError, RuntimeError):
+        raise LinfitError(
+            f"No Dask scheduler answered at {address} within {CONNECT_SECONDS} seconds. "
+            "Check the address, and that `dask scheduler` is running."
+        ) from None
+
+
+def _check_workers(client: Any, address: str) -> None:
+    def installed_version() -> str | None:
+        try:
+            import linfit
+        except ImportError:
+            return None
+        return linfit.__version__
+
+    try:
+        client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
+    except TimeoutError:
+        raise LinfitError(f"The scheduler at {address} has no workers. Start one with `dask worker`.") from None
+    for worker, version in client.run(installed_version, on_error="ignore").items():
+        if version != __version__:
+            found = f"linfit {version}" if version else "no linfit"
+            raise LinfitError(f"The worker {worker} has {found}. Install linfit {__version__} on every worker.")
+
+
+def map_parts(function: Callable[[T], R], parts: Iterable[T]) -> Iterator[R]:
+    """`function` of each part of a file, in order: on the cluster's workers if there is one, else on threads."""
+    client = current_client()
+    if client is None:
+        return ahead(function, parts)
+    futures = (client.submit(on_one_thread, function, part, pure=False) for part in parts)
+    return in_order(futures, waiting=2 * max(sum(client.nthreads().values()), 1))

@@ -1,0 +1,127 @@
+"""A config, checked as far as it can be without the data."""
+
+import itertools
+import math
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from linfit.config.document import Document, read_document
+from linfit.config.keys import Config, Validation
+from linfit.metrics.names import metric_names
+from linfit.models.errors import ConfigError, suggest
+from linfit.models.estimator import Estimator, Options
+from linfit.models.options import KeyPath, OptionError, build
+from linfit.models.registry import find_estimator
+
+MAX_GRID = 1000
+# Candidates must answer the same question from the same columns, or their scores cannot be compared.
+_NOT_TUNABLE = (
+    "quantile",
+    "loss",
+    "positive_target",
+    "sensitive_cols",
+    "train_sensitive_cols",
+    "fairness",
+)
+
+
+@dataclass(frozen=True)
+class Job:
+    config: Config
+    estimator: Estimator
+    candidates: tuple[Options, ...]  # the points of the `tune` grid, or the one set of options
+    document: Document
+    file: Path | None  # None for a config given as a dict
+
+    @property
+    def options(self) -> Options:
+        """For what all candidates share, such as quantiles and sensitive columns."""
+        return self.candidates[0]
+
+    def path(self, *key: str) -> str:
+        """The path under `key`: relative to the config, or to the current folder if it came from --set."""
+        given: Any = self.config
+        for name in key:
+            given = getattr(given, name)
+        if given == "-" or self.file is None or self.document.came_from_command_line(key):
+            return os.path.expanduser(given)
+        return str(self.file.parent / os.path.expanduser(given))
+
+    def error(self, key: KeyPath, problem: str) -> ConfigError:
+        return _placed(self.document, OptionError(key, problem))
+
+
+def load_job(source: str | os.PathLike[str] | Mapping[str, Any], settings: Iterable[str] = ()) -> Job:
+    file = None if isinstance(source, Mapping) else Path(source)
+    document = Document(deepcopy(dict(source))) if isinstance(source, Mapping) else read_document(Path(source))
+    document.override(settings)
+    with _placing_errors(document):
+        config = build(Config, document.tree)
+        if config.tune and config.validation is None:
+            config = replace(config, validation=Validation())
+        estimator = _estimator(config.estimator)
+        candidates = _candidates(config, estimator)
+        _check_combinations(config, estimator, candidates[0])
+    return Job(config, estimator, candidates, document, file)
+
+
+def _placed(document: Document, error: OptionError) -> ConfigError:
+    place = document.place(error.key)
+    return ConfigError(f"{place}: {error}" if place else str(error))
+
+
+@contextmanager
+def _placing_errors(document: Document) -> Iterator[None]:
+    try:
+        yield
+    except OptionError as error:
+        raise _placed(document, error) from None
+
+
+def _estimator(name: str) -> Estimator:
+    if ":" not in name:
+        return find_estimator(name)
+    from linfit.estimators.custom_loss import declaration_of
+
+    return declaration_of(name)
+
+
+def _candidates(config: Config, estimator: Estimator) -> tuple[Options, ...]:
+    for name, values in config.tune.items():
+        if name in _NOT_TUNABLE:
+            raise OptionError(("tune", name), "changes what is predicted, so it cannot be tuned. Put it under params.")
+        if not values:
+            raise OptionError(("tune", name), "needs a list of values to try.")
+    if (size := math.prod(map(len, config.tune.values()))) > MAX_GRID:
+        raise OptionError("tune", f"makes a grid of {size:,} points, and the limit is {MAX_GRID:,}. Try fewer values.")
+    try:
+        points = (dict(zip(config.tune, values, strict=True)) for values in itertools.product(*config.tune.values()))
+        return tuple(build(estimator.options, {**config.params, **point}) for point in points)
+    except OptionError as error:
+        section = "tune" if error.key and error.key[0] in config.tune else "params"
+        raise OptionError((section, *error.key), error.problem) from None
+
+
+def _check_combinations(config: Config, estimator: Estimator, options: Options) -> None:
+    quantiles = options.quantiles()
+    if config.calibrate and (len(quantiles) < 2 or quantiles[0] == 0 or quantiles[-1] == 1):
+        raise OptionError("calibrate", "needs several quantiles between 0 and 1, as in quantile: [0.1, 0.5, 0.9].")
+    if config.inference and estimator.form == "rules":
+        raise OptionError(
+            "inference",
+            "is refused for rule models: their terms were selected on the same data, so intervals would be "
+            "too narrow. Use validation to judge them.",
+        )
+    if config.inference and estimator.form == "smoother":
+        raise OptionError("inference", f"needs coefficients, and {estimator.name} has none.")
+    if config.data.features == ():
+        raise OptionError(("data", "features"), "is an empty list. Name some columns, or remove it to use all.")
+    known = metric_names(estimator, options)
+    for name in config.require:
+        if name not in known:
+            raise OptionError(("require", name), f"is not a metric of this model. {suggest(name, known)}")

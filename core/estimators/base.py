@@ -1,0 +1,184 @@
+"""The scikit-learn interface, written once over an estimator's declaration."""
+
+import inspect
+import warnings
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from linfit.estimators.inputs import Inputs, class_column, number_column, weight_column
+from linfit.model.roles import Roles, sensitive_names, trains_on_sensitive
+from linfit.models.errors import DataError, LinfitWarning
+from linfit.models.estimator import Estimator, Options
+from linfit.models.evaluation import apply_link, scores
+from linfit.models.frame import Column, Frame
+from linfit.models.options import build, fields_of, label_of
+from linfit.models.problem import Problem
+from linfit.models.solvers.arrays import FloatArray
+from linfit.models.solvers.threads import own_threads
+from linfit.models.terms import Fit
+from linfit.models.wording import term_text
+from linfit.training.importance import measure_terms
+from linfit.training.problems import make_problem
+
+# Names of columns are trimmed, so a leading space keeps these apart from the user's.
+_TARGET, _WEIGHT = " target", " weight"
+
+
+def _constructor(declaration: Estimator) -> Callable[..., None]:
+    """An `__init__` that stores the declared options, with the signature that scikit-learn inspects."""
+    fields = fields_of(declaration.options)
+    Parameter = inspect.Parameter
+    parameters = [
+        Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=fields[name].default)
+        for name in declaration.positional
+    ] + [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=field.default)
+        for name, field in fields.items()
+        if name not in declaration.positional
+    ]
+    signature = inspect.Signature([Parameter("self", Parameter.POSITIONAL_OR_KEYWORD), *parameters])
+
+    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
+        for name in sorted(kwargs.keys() & declaration.options.retired.keys()):
+            raise TypeError(f"{declaration.name} has no option {name!r}. {declaration.options.retired[name]}")
+        bound = signature.bind(self, *args, **kwargs)
+        bound.apply_defaults()
+        for parameter in parameters:
+            setattr(self, parameter.name, bound.arguments[parameter.name])
+
+    __init__.__signature__ = signature  # type: ignore[attr-defined]
+    return __init__
+
+
+class DeclaredEstimator(BaseEstimator):
+    """A subclass sets `declaration`, and gets its constructor, `fit` and scoring from that."""
+
+    declaration: ClassVar[Estimator]
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "declaration" in vars(cls) and "__init__" not in vars(cls):
+            cls.__init__ = _constructor(cls.declaration)  # type: ignore[method-assign]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.declaration.form == "rules"
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to an array of numbers, or to a data frame that may also hold text, dates and gaps."""
+        options = self._options()
+        with own_threads():
+            problem = self._problem(X, y, sample_weight, options)
+            fit = self._fit(problem, options)
+            if self.declaration.form == "rules":
+                fit = measure_terms(fit, problem)
+        self.fit_, self.fill_ = fit, problem.fill
+        self.kinds_ = {feature.name: feature.kind for feature in problem.features}
+        self.objective_, self.gap_, self.notes_ = fit.objective, fit.gap, [note.text for note in fit.notes]
+        self._publish(fit, problem)
+        for note in fit.notes:
+            if note.warning:
+                warnings.warn(note.text, LinfitWarning, stacklevel=2)
+        return self
+
+    def _options(self) -> Any:
+        options = self.declaration.options
+        return build(options, {name: getattr(self, name) for name in fields_of(options)})
+
+    def _fit(self, problem: Problem, options: Any) -> Fit:
+        return self.declaration.fit(problem, options)
+
+    def _publish(self, fit: Fit, problem: Problem) -> None:
+        """Set the fitted attributes. `terms_` names the entries of `coef_`, for each output if there are several."""
+        slopes = [[term for term in output.terms if not term.is_intercept] for output in fit.outputs]
+        names = [[term_text(term, self.kinds_) for term in terms] for terms in slopes]
+        coefs = [np.array([term.coefficient for term in terms]) for terms in slopes]
+        intercepts = [sum((t.coefficient for t in output.terms if t.is_intercept), 0.0) for output in fit.outputs]
+        if len(fit.outputs) == 1:
+            self.terms_, self.coef_, self.intercept_ = names[0], coefs[0], intercepts[0]
+        else:
+            # Each output of a rule model has rules of its own, so their coefficients form no matrix.
+            stacked = coefs if self.declaration.form == "rules" else np.array(coefs)
+            self.terms_, self.coef_, self.intercept_ = names, stacked, np.array(intercepts)  # type: ignore[assignment]
+        self.n_iter_ = fit.iterations
+
+    def _problem(self, X: Any, y: Any, sample_weight: Any, options: Options) -> Problem:
+        if y is None:
+            raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        self._inputs, frame = Inputs.learn(self, X, allow_nan=self.declaration.form == "rules")
+        names = list(frame.columns)
+        sensitive = sensitive_names(options, names, names)
+        features = [name for name in names if name not in sensitive or trains_on_sensitive(options)]
+        weights = {} if sample_weight is None else {_WEIGHT: weight_column(sample_weight, frame.rows)}
+        target = self._target(y, frame.rows)
+        frame = frame.adding({_TARGET: target, **weights})
+        if weights and not weights[_WEIGHT].values.all():
+            frame = frame.take(np.flatnonzero(weights[_WEIGHT].values))
+        roles = Roles(
+            features={name: frame[name].kind for name in features},
+            target=_TARGET,
+            classes=target.labels,
+            weight=_WEIGHT if weights else None,
+            sensitive={name: frame[name].kind for name in sensitive},
+        )
+        return make_problem(frame, roles, self.declaration)
+
+    def _target(self, y: Any, rows: int) -> Column:
+        return number_column(y, rows)
+
+    def _frame(self, X: Any) -> Frame:
+        check_is_fitted(self, "fit_")
+        return self._inputs.read(self, X, needed=list(self.kinds_))
+
+    def _scores(self, X: Any) -> FloatArray:
+        """Rows × outputs, before the link."""
+        frame = self._frame(X)
+        if self.declaration.form == "linear" and frame.matrix is not None:
+            # On a plain matrix one product is many times faster than gathering column by column.
+            positions = {name: j for j, name in enumerate(frame.columns)}
+            coef = np.zeros((frame.matrix.shape[1] + 1, len(self.fit_.outputs)))
+            for k, output in enumerate(self.fit_.outputs):
+                for term in output.terms:
+                    coef[-1 if term.column is None else positions[term.column], k] = term.coefficient
+            if not any(term.conditions for term in self.fit_.outputs[0].terms):
+                return frame.matrix @ coef[:-1] + coef[-1]
+        with own_threads():
+            return scores(self.fit_, frame, self.fill_)
+
+
+class Regressor(RegressorMixin, DeclaredEstimator):
+    def _publish(self, fit: Fit, problem: Problem) -> None:
+        super()._publish(fit, problem)
+        bound = "best found" if fit.gap is None else f"optimal to a relative gap of {fit.gap:.1e}"
+        self.convergence_status_ = f"Converged: {bound}."
+
+    def predict(self, X: Any) -> FloatArray:
+        """One value per row, or rows × quantiles where there are several."""
+        values = self._scores(X)
+        return apply_link(self.fit_.link, values) if values.shape[1] > 1 else values[:, 0]
+
+
+class Classifier(ClassifierMixin, DeclaredEstimator):
+    def _target(self, y: Any, rows: int) -> Column:
+        self.classes_, codes = class_column(y, rows)
+        return Column("label", codes, tuple(map(label_of, self.classes_)))
+
+    def decision_function(self, X: Any) -> FloatArray:
+        """The log-odds of `classes_[1]`, or rows × classes where there are more than two."""
+        values = self._scores(X)
+        if self.fit_.link == "logistic":
+            return values[:, 0]
+        return values if self.fit_.link == "ovr" else apply_link(self.fit_.link, values)
+
+    def predict_proba(self, X: Any) -> FloatArray:
+        values = self._scores(X)
+        return apply_link(self.fit_.link, values)
+
+    def predict(self, X: Any) -> np.ndarray:
+        decisions = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[decisions]

@@ -1,0 +1,109 @@
+"""Python's arrays and data frames as typed columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d
+
+from linfit.models.errors import DataError
+from linfit.models.frame import Column, Frame, frame_of_matrix
+from linfit.models.solvers.arrays import IntArray
+from linfit.tables.formats import ColumnFormat, ReadOptions
+from linfit.tables.table import open_table
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """How the X of `fit` was read, so that later ones are read alike.
+
+    A data frame is matched by name if `fit` had one too. Otherwise columns go by position, as in scikit-learn.
+    """
+
+    names: tuple[str, ...]
+    formats: dict[str, ColumnFormat] | None  # None if `fit` had an array
+    allow_nan: bool
+
+    @classmethod
+    def learn(cls, estimator: Any, X: Any, allow_nan: bool) -> tuple["Inputs", Frame]:
+        """Also sets the estimator's `n_features_in_` and `feature_names_in_`."""
+        vars(estimator).pop("feature_names_in_", None)
+        if isinstance(X, pd.DataFrame) and X.size:
+            table = open_table(X, ReadOptions(), wanted=())
+            loaded = table.learn(dict.fromkeys(table.names, "feature"))
+            inputs, frame = cls(table.names, loaded.formats, allow_nan), loaded.frame
+            if all(isinstance(name, str) for name in X.columns):
+                estimator.feature_names_in_ = np.asarray(X.columns, dtype=object)
+        else:
+            matrix = _matrix(estimator, X, allow_nan)
+            inputs = cls(tuple(f"x{j}" for j in range(matrix.shape[1])), None, allow_nan)
+            frame = inputs._of_matrix(matrix)
+        estimator.n_features_in_ = len(inputs.names)
+        return inputs, frame
+
+    def read(self, estimator: Any, X: Any, needed: Sequence[str]) -> Frame:
+        if self.formats is None:
+            return self._of_matrix(self._of_same_width(estimator, _matrix(estimator, X, self.allow_nan)))
+        if not isinstance(X, pd.DataFrame):
+            cells = self._of_same_width(estimator, check_array(X, dtype=None, ensure_all_finite=False))
+            X = pd.DataFrame(cells, columns=self.names).infer_objects()
+        formats = {name: self.formats[name] for name in needed}
+        return open_table(X, ReadOptions(), wanted=needed).read(formats).frame
+
+    def _of_same_width(self, estimator: Any, matrix: np.ndarray) -> np.ndarray:
+        if matrix.shape[1] != len(self.names):
+            raise DataError(
+                f"X has {matrix.shape[1]} features, but {type(estimator).__name__} is expecting "
+                f"{len(self.names)} features as input."
+            )
+        return matrix
+
+    def _of_matrix(self, matrix: np.ndarray) -> Frame:
+        frame = frame_of_matrix(matrix, self.names)
+        return Frame(frame.columns, frame.rows) if self.allow_nan else frame
+
+
+def _matrix(estimator: Any, X: Any, allow_nan: bool) -> np.ndarray:
+    finite = "allow-nan" if allow_nan else True
+    return check_array(X, dtype=np.float64, ensure_all_finite=finite, estimator=estimator, input_name="X")
+
+
+def _one_per_row(values: Any, rows: int, name: str) -> np.ndarray:
+    vector = np.asarray(values)
+    if vector.ndim != 1:
+        vector = column_or_1d(vector, warn=True)
+    if len(vector) != rows:
+        raise DataError(f"X and {name} have inconsistent numbers of samples: {rows} and {len(vector)}.")
+    return vector
+
+
+def number_column(values: Any, rows: int, name: str = "y") -> Column:
+    vector = _one_per_row(values, rows, name)
+    # check_array words the errors as scikit-learn's users know them, but costs more than a small fit.
+    if vector.dtype.kind not in "fiub" or not np.isfinite(vector).all():
+        vector = check_array(vector, dtype=np.float64, ensure_2d=False, input_name=name)
+    return Column("number", np.ascontiguousarray(vector, dtype=np.float64))
+
+
+def weight_column(sample_weight: Any, rows: int) -> Column:
+    weights = np.asarray(sample_weight)
+    column = number_column(np.full(rows, weights) if weights.ndim == 0 else weights, rows, "sample_weight")
+    if column.values.min() < 0 or not column.values.any():
+        raise DataError("sample_weight must not be negative, and must contain at least one non-zero weight.")
+    return column
+
+
+def class_column(y: Any, rows: int) -> tuple[np.ndarray, IntArray]:
+    """The sorted classes, and each row's position among them."""
+    labels = _one_per_row(y, rows, "y")
+    codes, classes = pd.factorize(labels, sort=True)
+    if codes.min() < 0:
+        raise DataError("Input y contains NaN. Leave out the rows that have no label.")
+    if classes.dtype.kind not in "iubU" and not isinstance(classes[0], str):
+        check_classification_targets(check_array(classes, dtype=None, ensure_2d=False, input_name="y"))
+    if len(classes) < 2:
+        raise DataError("y holds only one class, and a classifier needs at least two.")
+    return classes, codes.astype(np.int32)

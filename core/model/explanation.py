@@ -1,0 +1,146 @@
+"""The table that is the model, as plain data."""
+
+from typing import Any
+
+from linfit.model.groups import GroupKey
+from linfit.model.model import Model
+from linfit.model.roles import Roles
+from linfit.models.errors import counted, listed
+from linfit.models.frame import date_text
+from linfit.models.terms import Output, Term
+from linfit.models.wording import term_text
+
+
+def explanation(model: Model, top: int | None = None, interactions: bool = False) -> dict[str, Any]:
+    """`top` keeps that many terms of each output beside its intercept; `interactions` those over several columns."""
+    predictor, roles = model.predictor, model.roles
+    terms, left_out = [], 0
+    for key, fit in predictor.fits.items():
+        for output in fit.outputs:
+            shown = shown_terms(output, top, interactions)
+            left_out += len(output.terms) - len(shown)
+            place = {"output": output.name} if len(fit.outputs) > 1 else {}
+            terms += [_term_entry(term, roles) | place | _group_entry(key, roles) for term in shown]
+    entry = {
+        "estimator": model.estimator,
+        "target": roles.target,
+        "link": predictor.pooled.link,
+        "fill": {name: _json_value(value, name, roles) for name, value in predictor.fill.items()},
+        "terms": terms,
+        "left_out": left_out,
+        "notes": reading_notes(model),
+    }
+    return entry | {name: value for name, value in _optional_parts(model).items() if value}
+
+
+def _optional_parts(model: Model) -> dict[str, Any]:
+    roles = model.roles
+    return {
+        "classes": list(roles.classes),
+        "by": list(roles.by),
+        "calendar": {name: {"column": column, "part": part} for name, (column, part) in roles.calendar.items()},
+        "calibration": [
+            {"output": output.name, **_group_entry(key, roles), "shift": output.calibration}
+            for key, fit in model.predictor.fits.items()
+            for output in fit.outputs
+            if output.calibration is not None
+        ],
+    } | (_smoother_parts(model) if model.form == "smoother" else {})
+
+
+def shown_terms(output: Output, top: int | None = None, interactions: bool = False) -> list[Term]:
+    """The intercept, then the other terms by falling importance."""
+    others = sorted((term for term in output.terms if not term.is_intercept), key=lambda term: -term.importance)
+    if interactions:
+        others = [term for term in others if len(term.columns) > 1]
+    return [term for term in output.terms if term.is_intercept] + others[:top]
+
+
+def _term_entry(term: Term, roles: Roles) -> dict[str, Any]:
+    entry = {
+        "term": term_text(term, roles.features),
+        "coefficient": term.coefficient,
+        "importance": term.importance,
+        "support": term.support,
+        "column": term.column,
+        "conditions": [
+            {"column": test.column, "op": test.op, "value": _json_value(test.value, test.column, roles)}
+            for test in term.conditions
+        ],
+    }
+    if term.interval is not None:
+        entry |= {"std_error": term.std_error, "lower": term.interval[0], "upper": term.interval[1]}
+    return entry
+
+
+def _group_entry(key: GroupKey | None, roles: Roles) -> dict[str, Any]:
+    """The pooled model's group is null."""
+    if not roles.by:
+        return {}
+    return {"group": None if key is None else dict(zip(roles.by, key, strict=True))}
+
+
+def _json_value(value: Any, column: str, roles: Roles) -> Any:
+    return date_text(value) if roles.features[column] == "date" and value is not None else value
+
+
+def _smoother_parts(model: Model) -> dict[str, Any]:
+    from linfit.models.lowess import curve
+
+    curves = []
+    for key, fit in model.predictor.fits.items():
+        assert fit.smoother is not None
+        for name in model.roles.features:
+            points, values = curve(fit.smoother, model.predictor.fill, name)
+            shown = [_json_value(p if isinstance(p, str | None) else float(p), name, model.roles) for p in points]
+            curves.append({"column": name, **_group_entry(key, model.roles), "x": shown, "y": values.tolist()})
+    return {"settings": {**model.params, "rows": model.record.train["rows"]}, "curves": curves}
+
+
+def reading_notes(model: Model) -> list[str]:
+    """Whatever enters a prediction besides the terms, in sentences."""
+    pooled, roles = model.predictor.pooled, model.roles
+    notes = [_link_note(model)]
+    if roles.by:
+        notes.append(
+            f"Each {listed(roles.by)} with a table of its own uses that; every other group uses the pooled table."
+        )
+    if pooled.outputs[0].calibration is not None:
+        rows = counted(model.record.calibration_rows, "held-out row")
+        notes.append(f"Each intercept includes a calibration shift, measured on {rows}.")
+    if pooled.smoother is None and (reference := _reference_labels(model)):
+        notes.append(f"Labels with no term of their own add nothing: {reference}, and any new label.")
+    if set(roles.features) - set(model.predictor.fill) and model.seen_gaps and pooled.smoother is None:
+        unfilled = listed((name for name in model.seen_gaps if name not in model.predictor.fill), limit=1000)
+        notes.append(f"A gap in {unfilled} meets no condition but `is missing`.")
+    return notes
+
+
+def _link_note(model: Model) -> str:
+    pooled, target = model.predictor.pooled, model.roles.target
+    if pooled.smoother is not None:
+        return f"LOWESS has no terms. Each curve is {target} along one feature, with the others at their fill values."
+    if pooled.link == "logistic":
+        meaning = f"is the log-odds that {target} is {model.roles.classes[1]}: its probability is 1 / (1 + exp(-sum))."
+    else:
+        meaning = {
+            "identity": f"is the predicted {target}.",
+            "sorted": f"is that quantile of {target}. A row's quantiles are then sorted, so that they never cross.",
+            "ovr": "is the log-odds of that class. The values 1 / (1 + exp(-sum)) are then scaled to add up to 1.",
+            "ovo": "is the log-odds within that pair. A class's probability is the sum of its own over the pairs, "
+            "divided by the number of pairs.",
+        }[pooled.link]
+    return f"The sum of the terms that apply to a row {meaning}"
+
+
+def _reference_labels(model: Model) -> str:
+    """Only a linear model has one label in each column without a term."""
+    outputs = model.predictor.pooled.outputs
+    listed_labels = {(test.column, test.value) for out in outputs for term in out.terms for test in term.conditions}
+    absent = {
+        name: [label for label in labels if (name, label) not in listed_labels]
+        for name, labels in model.seen_labels.items()
+    }
+    if model.form == "rules" or model.roles.by or not any(term.is_intercept for term in outputs[0].terms):
+        return ""
+    return "; ".join(f"{name} == {listed(labels, limit=3)}" for name, labels in absent.items() if labels)

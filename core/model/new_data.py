@@ -1,0 +1,175 @@
+"""Reading rows for a trained model, and counting what training never saw."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar
+
+from linfit.cluster import current_client, map_parts
+from linfit.model.calendar import with_calendar
+from linfit.model.groups import group_text, split_rows
+from linfit.model.model import Model
+from linfit.model.usable import dropped_notes, usable_rows
+from linfit.models.errors import ConfigError, DataError, Note, counted, listed
+from linfit.models.frame import Frame
+from linfit.models.options import build
+from linfit.models.solvers.threads import ahead
+from linfit.models.wording import value_text
+from linfit.tables.formats import ColumnFormat, ReadOptions, carried_over, match_name
+from linfit.tables.table import Batch, Part, open_table
+
+T = TypeVar("T")
+
+_EXAMPLES = 4
+
+
+@dataclass
+class Surprises:
+    """Rows counted by column and kind of surprise, with a few examples of each."""
+
+    rows: Counter[tuple[str, str]] = field(default_factory=Counter)
+    examples: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+    dropped: Counter[str] = field(default_factory=Counter)
+    notes: dict[Note, None] = field(default_factory=dict)
+
+    def count(self, key: tuple[str, str], rows: int, examples: Sequence[str] = ()) -> None:
+        self.rows[key] += rows
+        self.examples[key] = list(dict.fromkeys([*self.examples.get(key, ()), *examples]))[:_EXAMPLES]
+
+    def merge(self, other: "Surprises") -> None:
+        for key, rows in other.rows.items():
+            self.count(key, rows, other.examples[key])
+        self.dropped += other.dropped
+        self.notes |= other.notes
+
+
+@dataclass(frozen=True)
+class _Preparer:
+    """From a batch as read to the frame that the predictor takes. It travels to workers."""
+
+    model: Model
+    scored: bool
+    strict: bool
+
+    def __call__(self, batch: Batch) -> tuple[Frame, Surprises]:
+        roles = self.model.roles
+        found = Surprises(notes=dict.fromkeys(batch.notes))
+        frame = with_calendar(batch.frame, roles.calendar)
+        for name in roles.features:
+            self._check_feature(frame, name, found, batch.where)
+        if roles.by:
+            self._check_groups(frame, found, batch.where)
+        if self.scored:
+            frame, found.dropped = usable_rows(batch.frame, roles, batch.where)
+        return frame, found
+
+    def _check_feature(self, frame: Frame, name: str, found: Surprises, where: Callable[[int], str]) -> None:
+        column, model = frame[name], self.model
+        if name not in model.seen_gaps and (gaps := column.gaps()).any():
+            if self.strict or name not in model.predictor.fill:
+                why = "--strict refuses that" if self.strict else f"{model.estimator} cannot fill one"
+                raise DataError(f"{where(int(gaps.argmax()))}: {name!r} has a gap, but had none in training; {why}.")
+            found.count((name, "gap"), int(gaps.sum()))
+        if column.kind != "label":
+            return
+        unseen = column.positions_in(model.seen_labels[name], gap=0) < 0
+        if unseen.any():
+            labels = [column.labels[code] for code in dict.fromkeys(column.values[unseen][:1000].tolist())]
+            if self.strict:
+                raise DataError(
+                    f"{where(int(unseen.argmax()))}: {name!r} is {labels[0]!r}, a label unseen in training; "
+                    "--strict refuses that."
+                )
+            found.count((name, "label"), int(unseen.sum()), [repr(label) for label in labels])
+
+    def _check_groups(self, frame: Frame, found: Surprises, where: Callable[[int], str]) -> None:
+        model = self.model
+        known = {*model.predictor.groups, *model.pooled_groups}
+        for key, rows in split_rows(frame, model.roles.by).items():
+            if key not in known and self.strict:
+                raise DataError(f"{where(int(rows[0]))}: the group {group_text(key)} is new; --strict refuses that.")
+            if key not in known:
+                found.count((listed(model.roles.by), "group"), len(rows), [repr(group_text(key))])
+
+
+class NewData:
+    """A file or data frame read as the model's training data was.
+
+    `scored` also reads the target, and the weights and sensitive columns where they are there, and keeps only
+    the rows that can be scored.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        data: Any,
+        read: Mapping[str, Any] | None = None,
+        keep: Sequence[str] = (),
+        scored: bool = False,
+        strict: bool = False,
+    ) -> None:
+        roles = model.roles
+        needed = [*roles.inputs, *([roles.target] if scored else [])]
+        optional = [name for name in (roles.weight, *roles.sensitive) if scored and name and name not in needed]
+        self.table = open_table(data, _read_options(model, read or {}), [*needed, *keep], optional)
+        absent = [name for name in optional if match_name(name, self.table.names) is None]
+        self._formats = {name: model.formats[name] for name in (*needed, *optional) if name not in absent}
+        self._keep = tuple(keep)
+        self._model = model
+        self._prepare = _Preparer(model, scored, strict)
+        self._found = Surprises()
+        for name in absent:
+            effect = "every row counts alike" if name == roles.weight else "its groups' rates are left out"
+            self._found.notes[Note(f"{self.table.name} has no column {name!r}, so {effect}.", warning=True)] = None
+
+    def whole(self) -> Frame:
+        frame, found = self._prepare(self.table.read(self._formats))
+        self._found.merge(found)
+        return frame
+
+    def map(self, function: Callable[[Frame, Batch], T]) -> Iterator[T]:
+        """`function` of each batch in order, in bounded memory, on threads or on the cluster."""
+        work = partial(_work, self._prepare, function)
+        if current_client() is None:
+            results = ahead(work, self.table.batches(self._formats, self._keep))
+        elif parts := self.table.parts():
+            by_part = map_parts(partial(_work_on_part, work, self._formats, self._keep), parts)
+            results = (result for part in by_part for result in part)
+        else:
+            raise ConfigError(f"--scheduler shares out Parquet files, and {self.table.name} is not one. Convert it.")
+        for result, found in results:
+            self._found.merge(found)
+            yield result
+
+    def notes(self) -> list[Note]:
+        """For the rows read so far."""
+        found = self._found
+        counts = [Note(self._sentence(*key, rows), warning=True) for key, rows in found.rows.items()]
+        return [*found.notes, *dropped_notes(found.dropped), *counts]
+
+    def _sentence(self, name: str, surprise: str, rows: int) -> str:
+        model, start = self._model, f"{counted(rows, 'row')} had"
+        examples = ", ".join(self._found.examples[name, surprise])
+        if surprise == "gap":
+            value = value_text(model.predictor.fill[name], model.roles.features[name])
+            return f"{start} a gap in {name!r}, which had none in training; filled with {value}."
+        if surprise == "group":
+            return f"{start} a new group of {name}, such as {examples}; scored with the pooled model."
+        return f"{start} a label of {name!r} unseen in training, such as {examples}."
+
+
+def _read_options(model: Model, given: Mapping[str, Any]) -> ReadOptions:
+    saved = model.record.config["data"]["read"]
+    return carried_over(build(ReadOptions, saved), given)
+
+
+def _work(prepare: _Preparer, function: Callable[[Frame, Batch], T], batch: Batch) -> tuple[T, Surprises]:
+    frame, found = prepare(batch)
+    return function(frame, batch), found
+
+
+def _work_on_part(
+    work: Callable[[Batch], T], formats: Mapping[str, ColumnFormat], keep: Sequence[str], part: Part
+) -> list[T]:
+    return [work(batch) for batch in part.batches(formats, keep)]

@@ -1,0 +1,85 @@
+"""Reading a config's training data."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from linfit.cluster import current_client
+from linfit.config.job import Job
+from linfit.model.roles import Roles
+from linfit.model.usable import dropped_notes, usable_rows
+from linfit.models.errors import DataError, Note, counted
+from linfit.models.frame import Frame, Source
+from linfit.progress import report_progress
+from linfit.tables.formats import ColumnFormat
+from linfit.tables.table import Table, open_table
+from linfit.training.columns import Selection, named_columns, ordered_classes, positive_class, select_columns
+from linfit.training.memory import prefers_passes, require_room
+from linfit.training.passes import FileSource
+
+
+@dataclass(frozen=True)
+class Dataset:
+    table: Table
+    source: Source  # the usable rows
+    roles: Roles
+    formats: dict[str, ColumnFormat]
+    notes: tuple[Note, ...]
+
+
+def open_training_table(job: Job) -> Table:
+    return open_table(job.path("data", "path"), job.config.data.read, named_columns(job))
+
+
+def load_dataset(job: Job, table: Table) -> Dataset:
+    report_progress("Reading")
+    selection = select_columns(job, table.names)
+    read = _in_passes if _goes_by_passes(job, table, len(selection.wants)) else _in_memory
+    dataset, dropped, labels = read(table, selection)
+    roles = dataset.roles
+    if not dataset.source.rows:
+        reasons = "".join(f" {counted(rows, 'row')} had {reason}." for reason, rows in dropped.items())
+        raise DataError(f"{table.name} has no rows to train on.{reasons} Check the export.")
+    if job.estimator.task == "classification":
+        classes = ordered_classes(labels, roles.target)
+        given = getattr(job.options, "positive_target", None)
+        roles = replace(roles, classes=classes, positive=positive_class(given, classes, dataset.formats[roles.target]))
+    return replace(dataset, roles=roles, notes=(*dataset.notes, *dropped_notes(dropped)))
+
+
+def _goes_by_passes(job: Job, table: Table, columns: int) -> bool:
+    rows, obstacle = table.rows_hint or 0, _obstacle_to_passes(job)
+    if (current_client() is not None or prefers_passes(rows, columns)) and obstacle is None and table.parts():
+        return True
+    advice = obstacle or "Convert the data to Parquet, and linfit will train in passes over it."
+    require_room(rows, columns, advice)
+    return False
+
+
+def _obstacle_to_passes(job: Job) -> str | None:
+    config = job.config
+    if not job.estimator.in_passes:
+        return f"{job.estimator.name} needs all rows in memory. Train on a sample, or use a linear model on Parquet."
+    splits = config.validation is not None and config.validation.path is None
+    uses = {"by": config.by, "calibrate": config.calibrate, "inference": config.inference, "folds or holdout": splits}
+    needs_rows = [name for name, used in uses.items() if used]
+    return f"Without {' and '.join(needs_rows)}, linfit can train in passes over Parquet." if needs_rows else None
+
+
+def _in_memory(table: Table, selection: Selection) -> tuple[Dataset, Counter[str], set[str]]:
+    loaded = table.learn(selection.wants)
+    if not loaded.frame.rows:
+        raise DataError(f"{table.name} has a header but no rows to train on. Check the export.")
+    roles = selection.roles(loaded.formats)
+    frame: Frame
+    frame, dropped = usable_rows(loaded.frame, roles, loaded.where)
+    target = frame[roles.target]
+    labels = set(target.label_counts()) if target.kind == "label" else set()
+    return Dataset(table, frame, roles, loaded.formats, loaded.notes), dropped, labels
+
+
+def _in_passes(table: Table, selection: Selection) -> tuple[Dataset, Counter[str], set[str]]:
+    formats, notes = table.learn_formats(selection.wants)
+    roles = selection.roles(formats)
+    source, dropped, labels = FileSource(table.parts() or (), formats, roles).surveyed()
+    note = Note(f"Trained in passes over {table.name}, without holding it in memory.")
+    return Dataset(table, source, roles, formats, (*notes, note)), dropped, labels

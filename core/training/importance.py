@@ -1,0 +1,71 @@
+"""Each term's support, and the mean and spread of its contribution, on the training rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from linfit.models.evaluation import Evaluator, chunks, is_level
+from linfit.models.frame import Frame
+from linfit.models.problem import Problem
+from linfit.models.solvers.arrays import FloatArray
+from linfit.models.solvers.threads import thread_map
+from linfit.models.terms import Fit, Term
+
+
+def measure_terms(fit: Fit, problem: Problem) -> Fit:
+    # Outputs often share their terms but for the coefficients.
+    shapes = {(term.conditions, term.column): term for output in fit.outputs for term in output.terms}
+    if not shapes:
+        return fit
+    terms = list(shapes.values())
+
+    def over_chunks(frame: Frame) -> list[tuple[float, FloatArray]]:
+        return list(thread_map(lambda chunk: _moments(terms, chunk, problem), list(chunks(frame))))
+
+    parts = [part for parts in problem.source.map(over_chunks) for part in parts]
+    shares = np.array([weight for weight, _ in parts])
+    supports, means, variances = np.moveaxis(np.array([moments for _, moments in parts]), 2, 0)
+    mean = np.average(means, axis=0, weights=shares)
+    spread = np.sqrt(np.average(variances + (means - mean) ** 2, axis=0, weights=shares))
+    support = np.average(supports, axis=0, weights=shares)
+    measured = dict(zip(shapes, np.column_stack([support, mean, spread]).tolist(), strict=True))
+
+    def described(term: Term) -> Term:
+        support, mean, spread = measured[term.conditions, term.column]
+        size = term.coefficient
+        return Term(size, term.conditions, term.column, support, size * mean, abs(size) * spread)
+
+    return replace(fit, outputs=tuple(replace(out, terms=tuple(map(described, out.terms))) for out in fit.outputs))
+
+
+def _moments(terms: Sequence[Term], frame: Frame, problem: Problem) -> tuple[float, FloatArray]:
+    """The frame's weight, and for each term the support, mean and variance of what its coefficient multiplies."""
+    weights = problem.weights(frame)
+    total = frame.rows if weights is None else float(weights.sum())
+    evaluator = Evaluator(frame, problem.fill)
+    level_weights: dict[str, dict[object, float]] = {}
+
+    def support(term: Term) -> float:
+        if not term.conditions:
+            return 1.0
+        if not is_level(term):
+            holds = evaluator.holds(term.conditions)
+            return (int(np.count_nonzero(holds)) if weights is None else float(weights @ holds)) / total
+        name = term.conditions[0].column
+        if name not in level_weights:
+            labels = frame[name].labels
+            sums = np.bincount(frame[name].values + 1, weights, minlength=len(labels) + 1)[1:]
+            level_weights[name] = dict(zip(labels, sums.tolist(), strict=True))
+        return level_weights[name].get(term.conditions[0].value, 0.0) / total
+
+    def moments(term: Term) -> tuple[float, float, float]:
+        share = min(support(term), 1.0)
+        if term.column is None:
+            return share, share, share * (1 - share)
+        values = evaluator.basis(term)
+        mean = float(values.sum() if weights is None else weights @ values) / total
+        centred = values - mean
+        return share, mean, float((centred if weights is None else weights * centred) @ centred) / total
+
+    return total, np.array([moments(term) for term in terms])

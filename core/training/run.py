@@ -1,0 +1,151 @@
+"""One training run, from a job to a model."""
+
+import dataclasses
+import json
+import os
+import platform
+import time
+import warnings
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow
+
+from linfit import __version__
+from linfit.config.job import Job, load_job
+from linfit.metrics.names import RATIOS
+from linfit.metrics.scoring import Scorer, scored_rows
+from linfit.model.groups import split_rows
+from linfit.model.model import Model, Record
+from linfit.models.design import Layout
+from linfit.models.errors import LinfitWarning, RequirementError
+from linfit.models.estimator import Options
+from linfit.models.features import learn_features
+from linfit.models.frame import Frame
+from linfit.models.solvers.threads import own_threads
+from linfit.progress import report_progress
+from linfit.training.dataset import Dataset, load_dataset, open_training_table
+from linfit.training.fitting import Fitted, Recipe
+from linfit.training.memory import require_room
+from linfit.training.problems import make_problem
+from linfit.training.validation import Validated, missed_limits, validate
+
+
+@dataclass(frozen=True)
+class Run:
+    model: Model
+    fit_seconds: float  # of the saved model's fit; kept out of the model so that equal runs give equal files
+
+
+def train(config: str | os.PathLike[str] | Mapping[str, Any]) -> Model:
+    """The model that `linfit train` would save, for a config file or a dict of the same keys."""
+    job = load_job(config)
+    with own_threads():
+        model = run_job(job, load_dataset(job, open_training_table(job))).model
+    for note in model.notes:
+        if note.warning:
+            warnings.warn(note.text, LinfitWarning, stacklevel=2)
+    enforce_requirements(job, model)
+    return model
+
+
+def check_dataset(job: Job, dataset: Dataset) -> None:
+    """Refuse what can be told from the data before any fit."""
+    roles = dataset.roles
+    if roles.positive is None and job.config.require.keys() & RATIOS:
+        raise job.error(
+            ("require",),
+            "limits a ratio, so it needs params.positive_target: the label of the favourable outcome. "
+            "A ratio of refusals can pass where the ratio of approvals fails.",
+        )
+    if isinstance(dataset.source, Frame) and job.estimator.form == "linear" and "label" in roles.features.values():
+        layout = Layout(make_problem(dataset.source, roles, job.estimator, fill={}), intercept=True)
+        require_room(dataset.source.rows, layout.dense_width, "Use fewer rows or text columns.", copies=1.5)
+
+
+def run_job(job: Job, dataset: Dataset) -> Run:
+    check_dataset(job, dataset)
+    recipes = [
+        Recipe(job.config, job.estimator, _on_data(options, dataset), dataset.roles) for options in job.candidates
+    ]
+    hashing = ThreadPoolExecutor(1)
+    digest = hashing.submit(dataset.table.digest)
+    hashing.shutdown(wait=False)
+    validated = validate(job, dataset, recipes) if job.config.validation else None
+    recipe = replace(validated.chosen if validated else recipes[0], for_saving=True)
+    report_progress("Fitting")
+    start = time.perf_counter()
+    fitted = recipe.fit(dataset.source)
+    fit_seconds = time.perf_counter() - start
+    report_progress("Scoring")
+    record = _record(job, dataset, _training_scores(recipe, fitted), validated, digest.result())
+    notes = (*dataset.notes, *(validated.notes if validated else ()), *fitted.notes)
+    return Run(replace(_model(recipe, dataset, fitted, record), notes=tuple(dict.fromkeys(notes))), fit_seconds)
+
+
+def enforce_requirements(job: Job, model: Model) -> None:
+    scores = model.record.validation or model.record.train
+    if missed := missed_limits(job.config.require, scores["metrics"]):
+        where = "validation" if model.record.validation else "the training rows"
+        best = "No candidate meets require. For the best, on" if job.config.tune else "A require limit is missed. On"
+        raise RequirementError(f"{best} {where}, {'; '.join(missed)}. No model was saved.")
+
+
+def _on_data(options: Options, dataset: Dataset) -> Options:
+    """The options with `positive_target` spelt as the data spells it."""
+    if getattr(options, "positive_target", None) is None:
+        return options
+    return replace(options, positive_target=dataset.roles.positive)  # type: ignore[call-arg]
+
+
+def _training_scores(recipe: Recipe, fitted: Fitted) -> dict[str, Any]:
+    scorer = Scorer(recipe.roles, recipe.options.quantiles(), vars(recipe.options))
+    for scored in fitted.problem.source.map(partial(scored_rows, fitted.predictor)):
+        scorer.add(scored)
+    return scorer.scores()
+
+
+def _record(job: Job, dataset: Dataset, train: dict[str, Any], validated: Validated | None, digest: str) -> Record:
+    versions = {"python": platform.python_version(), "numpy": np.__version__, "pyarrow": pyarrow.__version__}
+    params = {name: getattr(job.options, name) for name in job.config.params}
+    tune = {name: list(dict.fromkeys(getattr(o, name) for o in job.candidates)) for name in job.config.tune}
+    return Record(
+        config=_plain(dataclasses.asdict(replace(job.config, params=params, tune=tune))),  # type: ignore[arg-type]
+        data_sha256=digest,
+        versions={"linfit": __version__, **versions},
+        rows=dataset.source.rows,
+        train=train,
+        calibration_rows=dataset.source.rows - train["rows"],
+        validation=validated.scores if validated else None,
+        tuning=_plain(validated.tuning) if validated else None,
+    )
+
+
+def _model(recipe: Recipe, dataset: Dataset, fitted: Fitted, record: Record) -> Model:
+    roles, problem, predictor = dataset.roles, fitted.problem, fitted.predictor
+    features = problem.features
+    if pooled := {feature.name: feature.kind for feature in features if feature.pooled}:
+        features += learn_features(problem.source, pooled, max_levels=None)
+    groups = split_rows(dataset.source, roles.by) if roles.by and isinstance(dataset.source, Frame) else {}
+    kept = {*roles.inputs, roles.target, roles.weight, *roles.sensitive}
+    return Model(
+        estimator=recipe.estimator.name,
+        form=recipe.estimator.form,
+        params=_plain({**vars(recipe.options), **predictor.pooled.chosen}),
+        quantiles=recipe.options.quantiles(),
+        formats={name: found for name, found in dataset.formats.items() if name in kept},
+        predictor=predictor,
+        record=record,
+        seen_labels={feature.name: feature.labels for feature in features if feature.kind == "label"},
+        seen_gaps=tuple(feature.name for feature in problem.features if feature.has_gaps),
+        pooled_groups=tuple(key for key in groups if key not in predictor.groups),
+    )
+
+
+def _plain(value: Any) -> Any:
+    """As it will come back from the model file."""
+    return json.loads(json.dumps(value))

@@ -1,0 +1,129 @@
+"""Scoring candidates on held-out rows, and choosing among them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from linfit.config.job import Job
+from linfit.config.keys import Limit
+from linfit.metrics.names import HIGHER_IS_BETTER, tuning_metric
+from linfit.metrics.scoring import Scorer, scored_rows
+from linfit.metrics.tallies import Scored
+from linfit.model.usable import dropped_notes, usable_rows
+from linfit.models.errors import DataError, LinfitError, Note, RequirementError, SolverError
+from linfit.models.frame import Frame, Source
+from linfit.tables.formats import carried_over
+from linfit.tables.table import Table, open_table
+from linfit.training.dataset import Dataset
+from linfit.training.fitting import Recipe
+from linfit.training.parallel import run_all
+from linfit.training.splits import Splits, make_splits
+
+
+@dataclass(frozen=True)
+class Validated:
+    chosen: Recipe
+    scores: dict[str, Any]  # of the chosen candidate, with the method
+    tuning: dict[str, Any] | None
+    notes: tuple[Note, ...]
+
+
+def open_validation_table(job: Job, dataset: Dataset) -> Table | None:
+    if job.config.validation is None or job.config.validation.path is None:
+        return None
+    read = carried_over(job.config.data.read, {})
+    return open_table(job.path("validation", "path"), read, _scored_columns(dataset))
+
+
+def _scored_columns(dataset: Dataset) -> list[str]:
+    roles = dataset.roles
+    return [*roles.inputs, roles.target, *roles.sensitive, *([roles.weight] if roles.weight else [])]
+
+
+def validate(job: Job, dataset: Dataset, recipes: Sequence[Recipe]) -> Validated:
+    """Metrics are over all held-out rows together, each predicted by the model of its own split."""
+    assert job.config.validation is not None
+    notes: list[Note] = []
+    if (table := open_validation_table(job, dataset)) is not None:
+        method, held = f"the rows of {table.name}", _read_held_out(table, dataset, notes)
+        trials = [partial(_trial, dataset.source, held)]
+    else:
+        assert isinstance(dataset.source, Frame)
+        splits = make_splits(dataset.source, dataset.roles, job.config.validation, job.config.seed)
+        method, trials = splits.method, [partial(_split_trial, dataset.source, splits, k) for k in splits.tested]
+    tasks = (partial(trial, recipe) for recipe in recipes for trial in trials)
+    results = run_all("Tuning" if job.config.tune else "Validating", tasks, len(recipes) * len(trials))
+    outcomes = [_outcome(recipe, list(islice(results, len(trials)))) for recipe in recipes]
+    # Running the generator to its end lets joblib finish cleanly.
+    next(results, None)
+    best, tuning = _choose(job, recipes, outcomes)
+    scores = outcomes[best]
+    assert isinstance(scores, dict)
+    return Validated(recipes[best], scores | {"method": method}, tuning if job.config.tune else None, tuple(notes))
+
+
+def _read_held_out(table: Table, dataset: Dataset, notes: list[Note]) -> Frame:
+    batch = table.read({name: dataset.formats[name] for name in _scored_columns(dataset)})
+    frame, dropped = usable_rows(batch.frame, dataset.roles, batch.where)
+    if not frame.rows:
+        raise DataError(f"{table.name} has no rows with a target to validate on.")
+    notes += [Note(f"In {table.name}: {note.text}", note.warning) for note in (*batch.notes, *dropped_notes(dropped))]
+    return frame
+
+
+def _split_trial(frame: Frame, splits: Splits, segment: int, recipe: Recipe) -> Scored | LinfitError:
+    fitted, held = splits.rows(segment)
+    return _trial(frame.take(fitted), frame.take(held), recipe)
+
+
+def _trial(fitted: Source, held: Frame, recipe: Recipe) -> Scored | LinfitError:
+    """A candidate that cannot reach its ratio or tolerance drops out; it need not stop the others."""
+    try:
+        return scored_rows(recipe.fit(fitted).predictor, held)
+    except (RequirementError, SolverError) as error:
+        return error
+    except DataError as error:
+        raise DataError(f"On the {fitted.rows:,} training rows of a validation split: {error}") from None
+
+
+def _outcome(recipe: Recipe, trials: Sequence[Scored | LinfitError]) -> dict[str, Any] | LinfitError:
+    scorer = Scorer(recipe.roles, recipe.options.quantiles(), vars(recipe.options))
+    for trial in trials:
+        if isinstance(trial, LinfitError):
+            return trial
+        scorer.add(trial)
+    return scorer.scores()
+
+
+def _choose(
+    job: Job, recipes: Sequence[Recipe], outcomes: Sequence[dict[str, Any] | LinfitError]
+) -> tuple[int, dict[str, Any]]:
+    """The best candidate that meets `require`; failing that the best of all, which `require` then rejects."""
+    metric = tuning_metric(job.estimator, job.options, job.config.tune)
+    sign = -1 if metric in HIGHER_IS_BETTER else 1
+    candidates: list[dict[str, Any]] = []
+    for recipe, outcome in zip(recipes, outcomes, strict=True):
+        entry: dict[str, Any] = {"params": {name: getattr(recipe.options, name) for name in job.config.tune}}
+        if isinstance(outcome, LinfitError):
+            candidates.append(entry | {"metrics": {}, "meets_require": False, "error": str(outcome)})
+        else:
+            meets = not missed_limits(job.config.require, outcome["metrics"])
+            candidates.append(entry | {"metrics": outcome["metrics"], "meets_require": meets})
+    fitted = [index for index, candidate in enumerate(candidates) if "error" not in candidate]
+    if not fitted:
+        raise next(outcome for outcome in outcomes if isinstance(outcome, LinfitError))
+    best = min(fitted, key=lambda i: (not candidates[i]["meets_require"], sign * candidates[i]["metrics"][metric]))
+    return best, {"metric": metric, "chosen": best, "candidates": candidates}
+
+
+def missed_limits(limits: dict[str, Limit], metrics: dict[str, float | None]) -> list[str]:
+    def shown(value: float | None) -> str:
+        return "undefined" if value is None else f"{value:.6g}"
+
+    return [
+        f"{name} is {shown(metrics.get(name))}, but must be {limit}"
+        for name, limit in limits.items()
+        if not limit.admits(metrics.get(name))
+    ]
