@@ -1,6 +1,7 @@
 """A column's cells as a file holds them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -8,10 +9,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from linfit.models.errors import Note
+from linfit.models.errors import DataError, Note
+from linfit.models.frame import Kind
 from linfit.models.options import label_of
 from linfit.models.solvers.arrays import IntArray
 from linfit.tables.arrow import text_array, text_scalar, values_of
+
+
+@dataclass(frozen=True)
+class Request:
+    """The columns to read. All but their names concerns text files only."""
+
+    names: Sequence[str]
+    numeric: Collection[str] = ()  # to be parsed straight into numbers, in each chunk that allows it
+    marks: str = "."  # the decimal marks to try for those, in order
+    is_label: Callable[[str, str], bool] = lambda name, text: False  # whether a word such as Total is data there
+    predicting: bool = False  # one last pass, in which a skipped line puts the output out of step
 
 
 @dataclass(frozen=True)
@@ -99,3 +112,41 @@ def plain(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def is_text(kind: pa.DataType) -> bool:
     return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
+
+
+def declared_kind(kind: pa.DataType) -> Kind | None:
+    """The kind that a type stands for, or None for text, which has to be looked at."""
+    types = pa.types
+    if types.is_timestamp(kind) or types.is_date(kind):
+        return "date"
+    if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind) or types.is_duration(kind):
+        return "number"
+    return None if is_text(kind) or types.is_null(kind) else "label"
+
+
+def is_flat(kind: pa.DataType) -> bool:
+    """Whether a type holds single values that can be read: neither nested nor binary."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return is_flat(kind.storage_type)
+    if pa.types.is_dictionary(kind):
+        return is_flat(kind.value_type)
+    return not (pa.types.is_nested(kind) or "binary" in str(kind) or pa.types.is_interval(kind))
+
+
+def refuse_unless_flat(name: str, kind: pa.DataType, place: str) -> None:
+    if not is_flat(kind):
+        raise DataError(
+            f"{place}: column {name!r} holds {kind}, which is nested or binary. "
+            "Store it as numbers, dates or text, or leave it out."
+        )
+
+
+@contextmanager
+def located(name: str, place_of: Callable[[str], str]) -> Iterator[None]:
+    """Turn a CellError into the error that the user sees."""
+    try:
+        yield
+    except CellError as error:
+        text = error.text.strip()
+        shown = text if len(text) <= 60 else text[:60] + "…"
+        raise DataError(f"{place_of(error.text)}: column {name!r} has {shown!r}, {error.problem}") from None

@@ -10,10 +10,9 @@ from linfit.models.errors import DataError
 from linfit.models.frame import GAP, SECONDS_PER_DAY, Column, Frame
 from linfit.models.solvers.arrays import FloatArray
 from linfit.tables.arrow import floats_of, mask_of, matches, pick, values_of
-from linfit.tables.cells import Text, plain, text_of
+from linfit.tables.cells import Text, declared_kind, located, plain, refuse_unless_flat, text_of
 from linfit.tables.dates import order_of, read_date
 from linfit.tables.formats import ColumnFormat, ReadOptions
-from linfit.tables.inference import declared_kind, located, refuse_unless_flat
 from linfit.tables.labels import GAP_WORDS, gap_test, number_key, tidy
 from linfit.tables.numbers import NumberReader
 
@@ -30,7 +29,8 @@ class Converter:
         self._read = read
         self._numbers = NumberReader(read, training)
         self._is_gap = gap_test(read.missing)
-        self._gap_numbers = [float(text.replace(",", ".")) for text in map(tidy, read.missing) if number_key(text)]
+        numbers = (text for text in map(tidy, read.missing) if number_key(text) or text.lower() in ("inf", "-inf"))
+        self._gap_numbers = [float(text.replace(",", ".")) for text in numbers]
 
     def frame(self, cells: Mapping[str, pa.ChunkedArray], rows: int, where: Callable[[int], str]) -> Frame:
         columns = {key: self.column(cells[format.name], format, where) for key, format in self._formats.items()}
@@ -38,7 +38,8 @@ class Converter:
 
     def column(self, cells: pa.ChunkedArray | Text, format: ColumnFormat, where: Callable[[int], str]) -> Column:
         if not isinstance(cells, Text):
-            if format.kind != "label" and declared_kind(cells.type) == format.kind:
+            # A bare 12 could mean 12% or 1200%, so it is refused, by way of text.
+            if format.kind != "label" and format.unit != "%" and declared_kind(cells.type) == format.kind:
                 values = _typed_numbers(cells) if format.kind == "number" else _typed_days(cells)
                 return self._checked(values, format, where)
             refuse_unless_flat(format.name, cells.type, where(0))
@@ -54,8 +55,6 @@ class Converter:
         if format.kind == "number":
             for number in self._gap_numbers:
                 values[values == number] = np.nan
-            if "inf" in map(str.lower, self._read.missing):
-                values[np.isinf(values)] = np.nan
             bad, fault = np.isinf(values), "an infinite number"
         else:
             bad = (values < _YEARS_1_TO_9999[0]) | (values >= _YEARS_1_TO_9999[1])

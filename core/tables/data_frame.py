@@ -1,6 +1,8 @@
 """A pandas data frame, as one chunk of Arrow columns."""
 
-from collections.abc import Iterator, Sequence
+import copy
+import hashlib
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,8 @@ import pyarrow as pa
 
 from linfit.models.options import label_of
 from linfit.tables.arrow import text_array
-from linfit.tables.cells import Chunk
+from linfit.tables.cells import Chunk, Request
+from linfit.tables.formats import Want
 from linfit.tables.header import Names
 
 
@@ -17,19 +20,28 @@ class DataFrameFile:
 
     def __init__(self, frame: Any) -> None:
         self._frame = frame
+        self._as_numbers: set[str] = set()
         self.names = Names(self.name, list(map(str, frame.columns)), exact_first=True)
         self.rows_hint = len(frame)
 
-    def chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
-        positions = {name: self.names.position(name) for name in names}
+    def chunks(self, request: Request) -> Iterator[Chunk]:
+        positions = {name: self.names.position(name) for name in request.names}
         needed = set(positions.values())
         arrays = {at: _cells(series) for at, (_, series) in enumerate(self._frame.items()) if at in needed}
         columns = {name: arrays[position] for name, position in positions.items()}
+        for name in self._as_numbers:
+            if pa.types.is_boolean(columns[name].type):
+                columns[name] = columns[name].cast(pa.int8())
         yield Chunk(columns, len(self._frame), lambda row: f"{self.name}, at position {row}")
 
-    def digest(self) -> str:
-        import hashlib
+    def with_numeric_booleans(self, wants: Mapping[str, Want]) -> "DataFrameFile":
+        """Boolean features as 0 and 1, which is how scikit-learn takes them: with one coefficient each."""
+        features = (name for name, want in wants.items() if want in ("feature", "optional"))
+        changed = copy.copy(self)
+        changed._as_numbers = set(features)
+        return changed
 
+    def digest(self) -> str:
         from pandas.util import hash_pandas_object
 
         rows = hash_pandas_object(self._frame.astype(str), index=False).to_numpy()

@@ -40,7 +40,9 @@ def readings(text: str, pattern: str = "") -> dict[str, int]:
     if pattern:
         with suppress(ValueError, OverflowError):
             moment = datetime.strptime(text, pattern)
-            return {"": (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MICROSECOND}
+            # strptime lets zeros be left out, and so would find a date in a price such as 250011.
+            if not text.isdigit() or len(text) == len(_EPOCH.strftime(pattern)):
+                return {"": (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MICROSECOND}
     if len(text) > 64:
         return {}
     text = text.lower()
@@ -113,5 +115,5 @@ def read_date(text: str, pattern: str, order: str) -> int:
     if order:
         raise CellError(text, f"but dates are expected with the {order} first. {_ADVICE}")
     if len(set(found.values())) > 1:
-        raise CellError(text, f"which could have the day or the month first. {_ADVICE}")
+        raise CellError(text, f"which has two readings: the order of day and month is not known. {_ADVICE}")
     return next(iter(found.values()))

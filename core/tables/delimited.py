@@ -1,12 +1,10 @@
 """CSV and TSV files, as chunks of Arrow columns."""
 
-import itertools
 import re
-from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,8 +14,9 @@ from pyarrow import csv
 
 from linfit.models.errors import DataError, Note, counted
 from linfit.models.solvers.arrays import IntArray
+from linfit.models.solvers.threads import in_order
 from linfit.tables.arrow import mask_of, matches, text_array
-from linfit.tables.cells import Chunk
+from linfit.tables.cells import Chunk, Request
 from linfit.tables.formats import ReadOptions, name_key
 from linfit.tables.header import NOT_UTF8, Names, fields_of, find_layout, with_decimal_commas
 from linfit.tables.inputs import BLOCK_BYTES, Input
@@ -29,22 +28,11 @@ _MAX_THREADS = 8  # each holds a block and its columns, and memory has to stay b
 _GAP_SPELLINGS = sorted({case(word) for word in GAP_WORDS for case in (str.lower, str.upper, str.title)} | {"NaN"})
 
 
-@dataclass(frozen=True)
-class Request:
-    """The columns to read. Where a chunk allows it, the parser turns `numeric` ones straight into numbers."""
-
-    names: Sequence[str]
-    numeric: Collection[str] = ()
-    marks: str = "."  # the decimal marks to try, in order
-    is_label: Callable[[str], bool] = lambda text: False  # whether a word such as Total is known to be data
-    last_time: bool = False
-
-
 class DelimitedFile:
     def __init__(self, source: Input, read: ReadOptions, wanted: Sequence[str], optional: Sequence[str]) -> None:
         self.name = source.name
         self._source, self._read = source, read
-        with closing(source.blocks(read, BLOCK_BYTES)) as blocks:  # type: ignore[type-var]
+        with closing(source.blocks(read, BLOCK_BYTES)) as blocks:
             head = next(blocks)
         self._layout = find_layout(source.name, head, read, wanted, optional)
         self.names = Names(source.name, self._layout.names)
@@ -52,44 +40,45 @@ class DelimitedFile:
         lines = max(sample.count(b"\n"), sample.count(b"\r"), 1)
         self.rows_hint = None if size is None else round(size * lines / max(len(sample), 1))
 
-    def sample(self, names: Sequence[str]) -> Chunk | None:
-        """The first rows, as text."""
-        request = Request(names, marks=self._read.decimal_mark or ".")
-        with closing(self._records(request, 1 << 16)) as batches:  # type: ignore[type-var]
+    def sample(self, request: Request) -> Chunk | None:
+        """The first rows."""
+        with closing(self._records(request, 1 << 16)) as batches:
             records = next(filter(len, batches), None)
-        return records and self._chunk(records, request)
+        return self._chunk(records, request) if records else None
 
     def chunks(self, request: Request) -> Iterator[Chunk]:
         """At least one chunk. The last one bears the notes on the file."""
         # Wide files get larger blocks, so that the cost of a column is spread over enough rows.
-        size = min(max(BLOCK_BYTES, 8192 * self._layout.width), 8 * BLOCK_BYTES)
+        size = min(max(BLOCK_BYTES, 8192 * self._layout.width), 16 * BLOCK_BYTES)
         blanks = _BlankLines()
         batches = filter(len, map(blanks.watch, self._records(request, size)))
-        last = None
-        for parsed in _in_threads(lambda records: (records, self._chunk(records, request)), batches):
-            if last:
-                yield last[1]
-            last = parsed
-        if last:
-            records, chunk = last
-            fields = self._fields(records, len(records) - 1, request)
-            refuse_named_total(fields, records, request.is_label, chunk.where(chunk.rows - 1))
+        threads = min(pa.cpu_count(), _MAX_THREADS)
+        chunk, records = None, None
+        with ThreadPoolExecutor(threads, thread_name_prefix="linfit-read") as pool:
+            futures = (pool.submit(lambda each: (self._chunk(each, request), each), batch) for batch in batches)
+            for parsed in in_order(futures, waiting=2 * threads):
+                if chunk:
+                    yield chunk
+                chunk, records = parsed
+        if chunk and records:
+            last_row = dict(zip(self._layout.names, self._fields(records, chunk.rows - 1, request), strict=False))
+            refuse_named_total(last_row, records, request.is_label, chunk.where(chunk.rows - 1))
         else:
             chunk = Chunk({name: pa.chunked_array([], pa.string()) for name in request.names}, 0, lambda _: self.name)
-        yield replace(chunk, notes=(*self._notes(request), *blanks.notes(self.name, warning=request.last_time)))
+        yield replace(chunk, notes=(*self._notes(request), *blanks.notes(self.name, warning=request.predicting)))
 
     def _notes(self, request: Request) -> Iterator[Note]:
         if self._layout.header_line > 1:
             yield Note(f"The header of {self.name} is on line {self._layout.header_line}; what is above was skipped.")
-        if not all(self._layout.names) and not request.last_time:
+        if not all(self._layout.names) and not request.predicting:
             yield Note(f"Column {self._layout.names.index('') + 1} of {self.name} has no name, so it was left out.")
 
     def _separator(self, request: Request) -> str:
         may_be_decimal = request.marks.startswith(",") and not self._read.separator
         return (with_decimal_commas(self._layout) if may_be_decimal else self._layout).separator
 
-    def _records(self, request: Request, size: int) -> Iterator[Records]:
-        blocks = _skipping(self._source.blocks(self._read, size, request.last_time), self._layout.data_offset)
+    def _records(self, request: Request, size: int) -> Generator[Records, None, None]:
+        blocks = _skipping(self._source.blocks(self._read, size, request.predicting), self._layout.data_offset)
         return split_records(blocks, self._separator(request), self.name, self._layout.data_line)
 
     def _fields(self, records: Records, row: int, request: Request) -> list[str]:
@@ -100,8 +89,7 @@ class DelimitedFile:
         positions = {name: str(self.names.position(name)) for name in request.names}
         spare = [str(position) for position in range(len(self._layout.names), self._layout.width)]
         types = dict.fromkeys([*positions.values(), *spare] or ["0"], pa.string())
-        as_text = {positions[name] for name in request.names if name not in request.numeric}
-        numeric = {positions[name]: pa.float64() for name in request.numeric if positions[name] not in as_text}
+        numeric = {positions[name]: pa.float64() for name in request.numeric}
         table = None
         for mark in request.marks if numeric else "":
             with suppress(pa.ArrowInvalid):
@@ -205,16 +193,3 @@ def _skipping(blocks: Iterable[bytes], count: int) -> Iterator[bytes]:
     for block in blocks:
         yield block[count:]
         count = max(count - len(block), 0)
-
-
-def _in_threads(
-    parse: Callable[[Records], tuple[Records, Chunk]], batches: Iterator[Records]
-) -> Iterator[tuple[Records, Chunk]]:
-    """`parse` of each batch, in order, running only a few batches ahead of the consumer."""
-    threads = min(pa.cpu_count(), _MAX_THREADS)
-    with ThreadPoolExecutor(threads, thread_name_prefix="linfit-read") as pool:
-        futures = (pool.submit(parse, records) for records in batches)
-        running: deque[Future[tuple[Records, Chunk]]] = deque(itertools.islice(futures, threads))
-        while running:
-            running.extend(itertools.islice(futures, 1))
-            yield running.popleft().result()

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 from linfit.models.errors import DataError, listed
 from linfit.models.frame import Kind
 from linfit.models.options import Option, OptionError, build
-from linfit.tables.labels import Vocabulary
+from linfit.tables.labels import Vocabulary, trim
 
 # What training asks of a column. `optional` is a feature that nobody named, so it may be left out.
 Want = Literal["feature", "optional", "number", "label", "categorical"]
@@ -59,6 +59,11 @@ class ReadOptions:
     def decimal_mark(self) -> str:
         """The decimal mark that the settings state or imply, or empty."""
         return self.decimal or {",": ".", ".": ","}.get(self.thousands or "", "")
+
+    @property
+    def groups_by_mark(self) -> bool:
+        """Whether a point or a comma may stand between thousands."""
+        return self.thousands not in (" ", "'")
 
     @property
     def fallback(self) -> "ReadOptions":
@@ -125,7 +130,7 @@ class ColumnFormat:
 
 def name_key(name: str) -> str:
     """Equal for names that differ only in letter case, surrounding space or Unicode form."""
-    return unicodedata.normalize("NFC", name.strip().casefold())
+    return unicodedata.normalize("NFC", trim(name).casefold())
 
 
 def match_name(wanted: str, names: Iterable[str]) -> str | None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from linfit.models.errors import DataError, counted, listed, suggest
 from linfit.tables.formats import SPACES, ReadOptions, name_key
+from linfit.tables.labels import trim
 from linfit.tables.records import field_separator, tabs_for_spaces
 
 MAX_COLUMNS = 20_000
@@ -26,7 +27,7 @@ class Names:
     def __init__(self, place: str, names: Sequence[str], exact_first: bool = False) -> None:
         if len(names) > MAX_COLUMNS:
             raise DataError(f"{place} has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}. Remove some.")
-        self.all = [name.strip() for name in names]
+        self.all = list(map(trim, names))
         self._place, self._exact_first = place, exact_first
         self._positions = defaultdict(list)
         for position, name in enumerate(self.all):
@@ -38,7 +39,7 @@ class Names:
     def position(self, name: str, advice: str = "") -> int:
         found = self._positions.get(name_key(name), [])
         if len(found) > 1 and self._exact_first:
-            found = [position for position in found if self.all[position] == name.strip()] or found
+            found = [position for position in found if self.all[position] == trim(name)] or found
         if not found:
             nearest = suggest(name, (known[:80] for known in self.all if known)) if any(self.all) else ""
             raise DataError(f"{self._place} has no column {name!r}. {advice or nearest}".rstrip())
@@ -104,6 +105,8 @@ class _Head:
         self.first = 1 if hint else 0
         likely = [hint[1] if hint else "", read.fallback.delimiter, *_SEPARATORS]
         self.separators = [read.delimiter] if read.delimiter else list(dict.fromkeys(filter(None, likely)))
+        filled = (at for at in range(self.first, len(self.lines)) if self.lines[at].strip(",; \t\r\n"))
+        self.top = next(filled, -1)
         self._stated = (read.delimiter, read.fallback.delimiter)
 
     def row(self, start: int, separator: str) -> _Row:
@@ -124,7 +127,7 @@ class _Head:
         if SPACES in self._stated:
             return True
         below = self.first_row(row.stop, SPACES)
-        return not re.search("[,;|]", self.lines[row.start]) and bool(below and len(below.fields) == len(row.fields))
+        return not re.search("[,;|\t]", self.lines[row.start]) and bool(below and len(below.fields) == len(row.fields))
 
     def layout(self, row: _Row, names: list[str], is_header: bool) -> Layout:
         start = row.stop if is_header else row.start
@@ -160,8 +163,9 @@ def find_layout(name: str, data: bytes, read: ReadOptions, wanted: Sequence[str]
 
 
 def _refuse_unless_text(head: _Head) -> None:
-    if not any(line.strip(",; \t\r\n") for line in head.lines[head.first :]):
-        raise DataError(f"{head.name} is empty. Check the step that wrote it.")
+    if head.top < 0:
+        extent = f" in its first {MAX_TITLE_LINES} lines" if len(head.lines) > MAX_TITLE_LINES else ""
+        raise DataError(f"{head.name} is empty{extent}. Check the step that wrote it.")
     if head.raw[0].startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise DataError(f"{head.name} is a spreadsheet or a zip archive. Save the table as CSV or Parquet.")
     if b"\0" in head.raw[0]:
@@ -172,7 +176,9 @@ def _find_header(head: _Head, wanted: set[str], optional: set[str]) -> _Row:
     """The first line with the most wanted names. A title may hold a name too, so a wider line of words beats it."""
     probes = [re.split(r'["\r\n]', key)[0] for key in sorted(wanted or optional)[:20]]
     starts = range(head.first, min(len(head.lines), MAX_TITLE_LINES + 1))
-    likely = [at for at in starts if (line := name_key(head.lines[at])) and any(probe in line for probe in probes)]
+    # A name in quotes may run over several lines.
+    lines = {at: name_key(head.lines[at]) for at in starts}
+    likely = [at for at, line in lines.items() if line.count('"') % 2 or any(probe in line for probe in probes)]
     rows = [row for at in likely for row in head.splits(at) if row.count_of(wanted or optional)]
     if not rows:
         rows = [row for at in starts[:20] for row in head.splits(at)] or [head.row(head.first, head.separators[0])]
@@ -188,11 +194,11 @@ def _outranks_columns(header: _Row, wanted: set[str], columns: list[str], stated
     keys = set(map(name_key, columns))
     if stated:
         return header.count_of(keys) == len(keys) == len(header.filled)
-    return 0 < header.count_of(wanted) == len(wanted) or header.count_of(keys) > 1
+    return header.count_of(keys) > 1 or (header.count_of(wanted) > 0 and not any(header.numbers))
 
 
 def _without_header(head: _Head, columns: list[str]) -> Layout:
-    start = next(at for at in range(head.first, len(head.lines)) if head.lines[at].strip(",; \t\r\n"))
+    start = head.top
     rows = [head.row(start, separator) for separator in head.separators]
     for row in rows:
         if len(row.filled) <= len(columns) <= len(row.fields):
@@ -206,7 +212,7 @@ def _without_header(head: _Head, columns: list[str]) -> Layout:
 
 def _advice(head: _Head, header: _Row) -> str:
     """What to do when no wanted name is found and the likely header is not one."""
-    top = next(at for at in range(head.first, len(head.lines)) if head.lines[at].strip(",; \t\r\n"))
+    top = head.top
     row = max([head.row(top, separator) for separator in head.separators], key=lambda row: sum(row.numbers))
     below = head.first_row(row.stop, row.separator)
     if any(row.numbers) and (below is None or below.numbers == row.numbers):

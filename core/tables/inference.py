@@ -3,18 +3,17 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
 
-from linfit.models.errors import DataError, Note, counted
+from linfit.models.errors import Note, counted
 from linfit.models.frame import Kind
 from linfit.models.solvers.arrays import IntArray
 from linfit.tables.arrow import matches
-from linfit.tables.cells import CellError, is_text
+from linfit.tables.cells import CellError, declared_kind, is_flat, is_text, located, refuse_unless_flat
 from linfit.tables.dates import learn_order, readings
 from linfit.tables.formats import ColumnFormat, ReadOptions, Want
 from linfit.tables.labels import GAP_WORDS, gap_test, learn_labels, tidy
@@ -35,25 +34,6 @@ class Survey:
     fractional: bool = False  # it was parsed as numbers with a decimal mark that nothing else explains
     distinct: pa.Array | None = None
     counts: IntArray | None = None
-
-
-def declared_kind(kind: pa.DataType) -> Kind | None:
-    """The kind that a type stands for, or None for text, which has to be looked at."""
-    types = pa.types
-    if types.is_timestamp(kind) or types.is_date(kind):
-        return "date"
-    if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind) or types.is_duration(kind):
-        return "number"
-    return None if is_text(kind) or types.is_null(kind) else "label"
-
-
-def is_flat(kind: pa.DataType) -> bool:
-    """Whether a type holds single values that can be read: neither nested nor binary."""
-    if isinstance(kind, pa.BaseExtensionType):
-        return is_flat(kind.storage_type)
-    if pa.types.is_dictionary(kind):
-        return is_flat(kind.value_type)
-    return not (pa.types.is_nested(kind) or "binary" in str(kind) or pa.types.is_interval(kind))
 
 
 def needs_values(kind: pa.DataType, want: Want) -> bool:
@@ -116,7 +96,7 @@ class _Candidate:
 
     @cached_property
     def own_mark(self) -> str:
-        return "" if self.spellings is None else proven_mark(self.spellings)
+        return "" if self.spellings is None else proven_mark(self.spellings, self.read)
 
     @property
     def is_empty(self) -> bool:
@@ -208,7 +188,7 @@ def learn_formats(
             notes.append(Note(f"Column {name!r} {reason}, so it was left out."))
             continue
         refuse_unless_flat(name, candidate.survey.type, locate(name, None))
-        with located(name, lambda text, name=name: locate(name, text)):  # type: ignore[misc]
+        with located(name, partial(locate, name)):
             formats[name] = candidate.format(file_mark)
         notes += candidate.notes
     return _sharing_thousands(formats), notes
@@ -221,22 +201,3 @@ def _sharing_thousands(formats: dict[str, ColumnFormat]) -> dict[str, ColumnForm
         name: replace(format, thousands=grouping.get(format.decimal, "")) if format.kind == "number" else format
         for name, format in formats.items()
     }
-
-
-def refuse_unless_flat(name: str, kind: pa.DataType, place: str) -> None:
-    if not is_flat(kind):
-        raise DataError(
-            f"{place}: column {name!r} holds {kind}, which is nested or binary. "
-            "Store it as numbers, dates or text, or leave it out."
-        )
-
-
-@contextmanager
-def located(name: str, place_of: Callable[[str], str]) -> Iterator[None]:
-    """Turn a CellError into the error that the user sees."""
-    try:
-        yield
-    except CellError as error:
-        text = error.text.strip()
-        shown = text if len(text) <= 60 else text[:60] + "…"
-        raise DataError(f"{place_of(error.text)}: column {name!r} has {shown!r}, {error.problem}") from None

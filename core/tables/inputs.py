@@ -9,23 +9,28 @@ import itertools
 import os
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import unquote
 
 from linfit.models.errors import DataError
 from linfit.tables.formats import ReadOptions
 
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 2 << 20
 _GZIP = b"\x1f\x8b"
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".pq")
 
 
 class Input:
     """A file on disk, which can be read any number of times."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, root: Path | None = None) -> None:
+        # Spark, DuckDB and pandas move the columns that they partition by into folder names: year=2024/part.parquet
+        folders = (folder.partition("=") for folder in (path.relative_to(root).parts[:-1] if root else ()))
+        self.partition = {key: unquote(value).replace(_NULL_PARTITION, "") for key, sign, value in folders if sign}
         self.name = str(path)
         self.path: Path | None = path.absolute()
         with self.open() as stream:
@@ -43,7 +48,7 @@ class Input:
         with self.open() as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
 
-    def blocks(self, read: ReadOptions, size: int, last_time: bool = False) -> Iterator[bytes]:
+    def blocks(self, read: ReadOptions, size: int, last_time: bool = False) -> Generator[bytes, None, None]:
         """The text in UTF-8, a block at a time."""
         with self.open(last_time) as stream, self._unpacking():
             source = gzip.GzipFile(fileobj=stream) if self.magic.startswith(_GZIP) else stream
@@ -90,7 +95,7 @@ class Pipe(Input):
     """A stream that cannot be rewound. What is read is kept for the next reader, until the last one comes."""
 
     def __init__(self, name: str, stream: IO[bytes]) -> None:
-        self.name, self.path = name, None
+        self.name, self.path, self.partition = name, None, {}
         self._stream = stream
         self._kept = io.BytesIO()
         self._hash = hashlib.sha256()
@@ -137,10 +142,12 @@ def find_inputs(data: str | Path) -> list[Input]:
     if os.path.isfile(path):
         return [Input(path)]
     if os.path.isdir(path):
-        return [Input(file) for file in _files_in(path)]
+        return [Input(file, path) for file in _files_in(path)]
     if os.path.exists(path):
         return [Pipe(str(path), path.open("rb"))]
-    return [Input(file) for file in _files_matching(path)]
+    # The part that exists is taken as it is, since a folder may have brackets in its name.
+    root = next((parent for parent in path.parents if os.path.isdir(parent)), Path())
+    return [Input(file, root) for file in _files_matching(path, root)]
 
 
 def _files_in(folder: Path) -> list[Path]:
@@ -157,9 +164,7 @@ def _files_in(folder: Path) -> list[Path]:
     return files
 
 
-def _files_matching(pattern: Path) -> list[Path]:
-    # The part that exists is taken as it is, since a folder may have brackets in its name.
-    root = next((parent for parent in pattern.parents if os.path.isdir(parent)), Path())
+def _files_matching(pattern: Path, root: Path) -> list[Path]:
     is_pattern = any(sign in str(pattern) for sign in "*?[") and "\0" not in str(pattern)
     found = glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True) if is_pattern else []
     files = sorted(root / name for name in found if (root / name).is_file())

@@ -16,9 +16,14 @@ _NUMBER = re.compile(r"[-+]?(\d{1,40}(\.\d{0,40}|,(?!\d{3}$)\d{1,40})?|\.\d{1,40
 _TIME = re.compile(r"([01]?\d|2[0-4])(?::([0-5]\d)|([:.])([0-5]\d)\3([0-5]\d)(?:\.0+)?)", re.ASCII)
 
 
+def trim(text: str) -> str:
+    """Without surrounding space, nor the NULs, byte-order marks and zero-width spaces that exports leave."""
+    return text.strip().strip("\0\ufeff\u200b").strip()
+
+
 def tidy(text: str) -> str:
     """Text as a label: trimmed, in composed Unicode form, and 12 for 12.0."""
-    text = unicodedata.normalize("NFC", text.strip())
+    text = unicodedata.normalize("NFC", trim(text))
     whole = _WHOLE.fullmatch(text)
     return whole[1] if whole else text
 

@@ -4,8 +4,10 @@ import bisect
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,22 +15,24 @@ import pyarrow as pa
 from linfit.models.errors import DataError, Note, listed
 from linfit.models.frame import Frame
 from linfit.tables.arrow import floats_of, matches, text_array
-from linfit.tables.cells import Chunk, Text, is_text, plain, text_of
+from linfit.tables.cells import Chunk, Request, Text, declared_kind, is_flat, is_text, plain, text_of
 from linfit.tables.conversion import Converter
 from linfit.tables.data_frame import DataFrameFile
 from linfit.tables.dates import readings
-from linfit.tables.delimited import DelimitedFile, Request
-from linfit.tables.formats import ColumnFormat, ReadOptions, Want
-from linfit.tables.inference import LEADING_ZEROS, Survey, declared_kind, is_flat, learn_formats, needs_values
+from linfit.tables.delimited import DelimitedFile
+from linfit.tables.formats import ColumnFormat, ReadOptions, Want, name_key
+from linfit.tables.inference import LEADING_ZEROS, Survey, learn_formats, needs_values
 from linfit.tables.labels import GAP_WORDS
 from linfit.tables.totals import refuse_sums
 
 if TYPE_CHECKING:
     from linfit.tables.parquet import ParquetFile
 
+T = TypeVar("T")
 File: TypeAlias = "DelimitedFile | ParquetFile | DataFrameFile"
 Wants = Mapping[str, Want]
 
+_ROWS_FOR_THREADS = 50_000
 _MAX_SURVEYED_VALUES = 200_000  # distinct values per column that `learn_in_passes` holds
 
 
@@ -58,42 +62,63 @@ class Places:
         return self._places[at](row - self._starts[at])
 
 
+class _NeedsText(Exception):
+    """The columns that the parser was to turn into numbers have to be read as text after all."""
+
+
 class _Gathered(Places):
     """The cells of all files, column by column."""
 
-    def __init__(self, names: Iterable[str]) -> None:
+    def __init__(self, request: Request) -> None:
         super().__init__()
-        self.pieces: dict[str, list[pa.ChunkedArray]] = {name: [] for name in names}
+        self.request = request
+        self.pieces: dict[str, list[pa.ChunkedArray]] = {name: [] for name in request.names}
         self.notes: list[Note] = []
         self.text_files: list[range] = []
 
     def take(self, chunk: Chunk) -> None:
         self.notes += chunk.notes
+        if not chunk.rows:
+            return
+        if any(is_text(chunk.columns[name].type) for name in self.request.numeric):
+            raise _NeedsText
         self.add(chunk.rows, chunk.where)
-        for name, pieces in self.pieces.items() if chunk.rows else ():
+        for name, pieces in self.pieces.items():
             pieces.append(chunk.columns[name])
+
+    def for_each(self, function: Callable[[str], T], names: Iterable[str]) -> dict[str, T]:
+        """`function` of each column, on threads where the columns are long enough to repay them."""
+        names = list(names)
+        if self.rows < _ROWS_FOR_THREADS:
+            return {name: function(name) for name in names}
+        with ThreadPoolExecutor(pa.cpu_count(), thread_name_prefix="linfit-read") as pool:
+            return dict(zip(names, pool.map(function, names), strict=True))
+
+
+def require_columns(files: Sequence[File], names: Iterable[str]) -> None:
+    for file, name in itertools.product(files, names):
+        file.names.position(name)
 
 
 def learn(name: str, files: Sequence[File], wants: Wants, read: ReadOptions) -> Loaded:
+    require_columns(files, wants)
     request = _plan(files, wants, read)
-    loaded = _learn(name, files, wants, read, request) if request.numeric else None
-    return loaded or _learn(name, files, wants, read, Request(request.names, (), request.marks, request.is_label))  # type: ignore[return-value]
+    with suppress(_NeedsText):
+        return _learn(name, _gather(files, request), wants, read)
+    return _learn(name, _gather(files, replace(request, numeric=())), wants, read)
 
 
 def _plan(files: Sequence[File], wants: Wants, read: ReadOptions) -> Request:
     """Ask the parser for numbers in the columns whose first rows are plainly numeric."""
-    names = list(wants)
-    mark = read.decimal_mark or "."
-    has_categories = "categorical" in wants.values()
-    sample = files[0].sample(names) if all(isinstance(file, DelimitedFile) for file in files) else None  # type: ignore[union-attr]
-    numeric = []
-    if sample:
-        texts = {name: sample.columns[name].combine_chunks() for name in names}
-        texts = {name: cells for name, cells in texts.items() if wants[name] not in ("label", "categorical")}
-        if not read.decimal_mark and any(_has_decimal_comma(cells) for cells in texts.values()):
-            mark = ","
-        numeric = [name for name, cells in texts.items() if _is_plain(cells, mark, read)]
-    return Request(names, set(numeric), mark, lambda text: has_categories and False)
+    as_typed = {name_key(name) for name, want in wants.items() if want == "categorical"}
+    request = Request(list(wants), (), read.decimal_mark or ".", lambda name, text: name_key(name) in as_typed)
+    text_files = [file for file in files if isinstance(file, DelimitedFile)]
+    if len(text_files) < len(files) or not (sample := text_files[0].sample(request)):
+        return request
+    names = [name for name, want in wants.items() if want not in ("label", "categorical")]
+    texts = {name: sample.columns[name].combine_chunks() for name in names}
+    mark = read.decimal_mark or ("," if any(map(_has_decimal_comma, texts.values())) else ".")
+    return replace(request, numeric={name for name in names if _is_plain(texts[name], mark, read)}, marks=mark)
 
 
 def _has_decimal_comma(cells: pa.Array) -> bool:
@@ -110,17 +135,12 @@ def _is_plain(cells: pa.Array, mark: str, read: ReadOptions) -> bool:
     return all(text.lower() in GAP_WORDS or text in read.missing for text in others)
 
 
-def _gather(files: Sequence[File], request: Request) -> _Gathered | None:
-    """None as soon as the parser fails to give the numbers that were asked for."""
-    for file, name in itertools.product(files, request.names):
-        file.names.position(name)
-    gathered = _Gathered(request.names)
+def _gather(files: Sequence[File], request: Request) -> _Gathered:
+    gathered = _Gathered(request)
     gathered.notes += _extra_columns(files)
     for file in files:
         start = gathered.rows
-        for chunk in file.chunks(request) if isinstance(file, DelimitedFile) else file.chunks(request.names):
-            if chunk.rows and any(is_text(chunk.columns[name].type) for name in request.numeric):
-                return None
+        for chunk in file.chunks(request):
             gathered.take(chunk)
         if isinstance(file, DelimitedFile):
             gathered.text_files.append(range(start, gathered.rows))
@@ -134,39 +154,40 @@ def _extra_columns(files: Sequence[File]) -> Iterator[Note]:
             return
 
 
-def _learn(name: str, files: Sequence[File], wants: Wants, read: ReadOptions, request: Request) -> Loaded | None:
-    """None if the columns that the parser turned into numbers have to be read as text after all."""
-    gathered = _gather(files, request)
-    if gathered is None:
-        return None
-    if not gathered.rows:
-        raise DataError(f"{name} has no rows. Check the step that wrote it.")
+def _learn(name: str, gathered: _Gathered, wants: Wants, read: ReadOptions) -> Loaded:
+    _require_rows(name, gathered.rows)
+    request = gathered.request
     cells: dict[str, pa.ChunkedArray | Text] = {}
-    surveys = {}
-    for column, want in wants.items():
-        whole = joined(gathered.pieces.pop(column))
-        if isinstance(files[0], DataFrameFile) and pa.types.is_boolean(whole.type) and want in ("feature", "optional"):
-            whole = whole.cast(pa.int8())  # as scikit-learn takes them, with one coefficient each
-        if needs_values(whole.type, want):
-            cells[column] = text = text_of(whole)
-            surveys[column] = Survey(whole.type, distinct=text.distinct, counts=text.counts)
-        else:
-            cells[column] = whole
-            surveys[column] = Survey(whole.type, _is_empty(whole), column in request.numeric and _shows_mark(whole))
+
+    def survey(column: str) -> Survey:
+        cells[column] = whole = joined(gathered.pieces.pop(column))
+        if not needs_values(whole.type, wants[column]):
+            return Survey(whole.type, _is_empty(whole), column in request.numeric and _shows_mark(whole))
+        cells[column] = text = text_of(whole)
+        return Survey(whole.type, distinct=text.distinct, counts=text.counts)
 
     def locate(column: str, value: str | None) -> str:
         text = cells[column]
         return gathered.where(text.first_row(value)) if value is not None and isinstance(text, Text) else name
 
+    surveys = gathered.for_each(survey, wants)
     formats, notes = learn_formats(surveys, wants, read, locate, request.marks if request.numeric else "")
     if any(formats[column].decimal != request.marks for column in request.numeric if column in formats):
-        return None
-    texts = [text for column, text in cells.items() if isinstance(text, Text) and wants[column] != "categorical"]
+        raise _NeedsText
+    texts = [
+        cells[key] for key in wants if isinstance(cells[key], Text) and (key not in formats or formats[key].labels)
+    ]
     converter = Converter(formats, read, training=True)
-    columns = {key: converter.column(cells.pop(key), format, gathered.where) for key, format in formats.items()}
+    columns = gathered.for_each(lambda key: converter.column(cells.pop(key), formats[key], gathered.where), formats)
+    pa.default_memory_pool().release_unused()
     for rows in gathered.text_files:
         refuse_sums(columns, texts, rows, gathered.where)
     return Loaded(Frame(columns, gathered.rows), formats, (*gathered.notes, *notes), gathered.where)
+
+
+def _require_rows(name: str, rows: int) -> None:
+    if not rows:
+        raise DataError(f"{name} has no rows. Check the step that wrote it.")
 
 
 def joined(pieces: list[pa.ChunkedArray]) -> pa.ChunkedArray:
@@ -203,8 +224,7 @@ def _shows_mark(numbers: pa.ChunkedArray) -> bool:
 def learn_in_passes(
     name: str, files: "Sequence[ParquetFile]", wants: Wants, read: ReadOptions
 ) -> tuple[dict[str, ColumnFormat], tuple[Note, ...]]:
-    if not sum(file.rows_hint for file in files):
-        raise DataError(f"{name} has no rows. Check the step that wrote it.")
+    _require_rows(name, sum(file.rows_hint for file in files))
     surveys = {column: _survey_in_passes(files, column, want) for column, want in wants.items()}
     formats, notes = learn_formats(surveys, wants, read, lambda column, value: name)
     return formats, (*_extra_columns(files), *notes)
@@ -213,7 +233,7 @@ def learn_in_passes(
 def _survey_in_passes(files: "Sequence[ParquetFile]", name: str, want: Want) -> Survey:
     types = [file.type_of(name) for file in files]
     kind = types[0] if len({declared_kind(each) for each in types}) == 1 else pa.large_string()
-    pieces = (chunk.columns[name] for file in files for chunk in file.chunks([name]))
+    pieces = (chunk.columns[name] for file in files for chunk in file.chunks(Request([name])))
     if not needs_values(kind, want):
         return Survey(kind, empty=is_flat(kind) and all(map(_is_empty, pieces)))
     counts: Counter[str] = Counter()

@@ -23,6 +23,10 @@ _UNIT = "[$€£¥₹₩₽₺₪%]"
 _GROUPING = "[ \u00a0\u2009\u202f'’]"
 _TWO_READINGS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 _NEGATIVES = ((r"[−–]", "-"), (r"^\(([^-+]*)\)$", r"-\1"), (r"^([^-+]+)-$", r"-\1"))
+_NOT_A_NUMBER = (
+    "which is not a number. Correct the cell, or remove the line if it holds units or totals. "
+    "A value that stands for a gap belongs in data.read.missing, and a column of labels in data.categorical."
+)
 
 # Loose on purpose: a column of these is meant as numbers, so a malformed one is an error and not a label.
 LOOKS_NUMERIC = re.compile(
@@ -99,9 +103,10 @@ class Spellings:
         return floats_of(pc.replace_substring(texts, ",", "."))
 
 
-def proven_mark(spellings: Spellings) -> str:
+def proven_mark(spellings: Spellings, read: ReadOptions) -> str:
     """The decimal mark that more of a column's values need, or empty if none needs one."""
-    points, commas = (int(spellings.proves(mark).sum()) for mark in ".,")
+    needs = spellings.proves if read.groups_by_mark else spellings.holds
+    points, commas = (int(needs(mark).sum()) for mark in ".,")
     return "," if commas > points else "." if points else ""
 
 
@@ -156,7 +161,7 @@ class NumberReader:
         has_unit = matches(spellings.trimmed, f".*{_UNIT}.*")
         if format.unit:
             has_unit &= ~spellings.holds(format.unit)
-        spellings.refuse((~readable | has_unit) & ~spellings.gaps, NOT_A_NUMBER)
+        spellings.refuse((~readable | has_unit) & ~spellings.gaps, _NOT_A_NUMBER)
         if format.unit == "%":
             problem = "but the column's numbers are percentages. Write it with a percent sign."
             spellings.refuse(~spellings.holds("%") & ~spellings.gaps, problem)
@@ -167,6 +172,8 @@ class NumberReader:
         return ~spellings.gaps & (mark == ",")
 
     def _commas(self, spellings: Spellings, format: ColumnFormat) -> BoolArray:
+        if not self._read.groups_by_mark:
+            return spellings.proves(",") | (spellings.ambiguous & spellings.holds(","))
         with_comma = spellings.ambiguous & spellings.holds(",")
         with_point = spellings.ambiguous & ~with_comma
         if "," not in (format.decimal, format.thousands):
@@ -184,9 +191,3 @@ class NumberReader:
                 spellings.refuse(spellings.proves(mark), problem + _two_readings())
         assumed.update(mark for mark in OTHER_MARK if assuming[mark].any())
         return spellings.proves(",") | assumes_comma
-
-
-NOT_A_NUMBER = (
-    "which is not a number. Correct the cell, or remove the line if it holds units or totals. "
-    "A value that stands for a gap belongs in data.read.missing, and a column of labels in data.categorical."
-)

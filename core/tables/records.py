@@ -5,7 +5,7 @@ a line of bare separators for a row. Those three things are done here, in a few 
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,7 +45,7 @@ def tabs_for_spaces(text: bytes) -> bytes:
     return re.sub(rb'("[^"\r\n]*")|[ \t]+', lambda match: match[1] or b"\t", trimmed)
 
 
-def split_records(blocks: Iterable[bytes], separator: str, name: str, line: int) -> Iterator[Records]:
+def split_records(blocks: Iterable[bytes], separator: str, name: str, line: int) -> Generator[Records, None, None]:
     """The records of text that starts on `line` of the file `name`."""
     rest = b""
     for block in _with_line_end(blocks):

@@ -1,7 +1,6 @@
 """The way in to data: files, folders, pipes and data frames, as typed columns."""
 
 import hashlib
-import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,13 +11,13 @@ import pyarrow as pa
 
 from linfit.models.errors import DataError, Note
 from linfit.models.frame import Column, Frame
-from linfit.tables.cells import Chunk
+from linfit.tables.cells import Chunk, Request
 from linfit.tables.conversion import Converter
 from linfit.tables.data_frame import DataFrameFile
-from linfit.tables.delimited import DelimitedFile, Request
-from linfit.tables.formats import ColumnFormat, ReadOptions, Want, match_label
+from linfit.tables.delimited import DelimitedFile
+from linfit.tables.formats import ColumnFormat, ReadOptions, Want, match_label, name_key
 from linfit.tables.inputs import Input, find_inputs
-from linfit.tables.learning import File, Loaded, Places, joined, learn, learn_in_passes
+from linfit.tables.learning import File, Loaded, Places, joined, learn, learn_in_passes, require_columns
 
 if TYPE_CHECKING:
     from linfit.tables.parquet import ParquetFile
@@ -47,7 +46,7 @@ class Part:
         return self.file.rows_in(self.groups)
 
     def batches(self, formats: Mapping[str, ColumnFormat], keep: Sequence[str] = ()) -> Iterator[Batch]:
-        return _batches(self.file.chunks(_names(formats, keep), self.groups), formats, keep, self.read)
+        return _batches(self.file.chunks(Request(_names(formats, keep)), self.groups), formats, keep, self.read)
 
 
 class Table:
@@ -70,7 +69,9 @@ class Table:
 
     def learn(self, columns: Mapping[str, Want]) -> Loaded:
         """Read the columns whole, and learn their formats."""
-        return learn(self.name, self._files, columns, self._read)
+        file = self._files[0]
+        files = [file.with_numeric_booleans(columns)] if isinstance(file, DataFrameFile) else self._files
+        return learn(self.name, files, columns, self._read)
 
     def learn_formats(self, columns: Mapping[str, Want]) -> tuple[dict[str, ColumnFormat], tuple[Note, ...]]:
         """The formats that `learn` finds in Parquet files, in bounded memory."""
@@ -78,13 +79,10 @@ class Table:
 
     def batches(self, formats: Mapping[str, ColumnFormat], keep: Sequence[str] = ()) -> Iterator[Batch]:
         """All rows under known formats, in bounded memory. There is at least one batch."""
-        names = _names(formats, keep)
-        for file, name in itertools.product(self._files, names):
-            file.names.position(name)
+        request = _request(formats, keep, self._read)
+        require_columns(self._files, request.names)
         for file in self._files:
-            is_text = isinstance(file, DelimitedFile)
-            chunks = file.chunks(_request(formats, keep, self._read) if is_text else names)  # type: ignore[arg-type]
-            yield from _batches(chunks, formats, keep, self._read)
+            yield from _batches(file.chunks(request), formats, keep, self._read)
 
     def read(self, formats: Mapping[str, ColumnFormat], keep: Sequence[str] = ()) -> Batch:
         """All rows under known formats, as one batch."""
@@ -118,8 +116,7 @@ def open_table(data: Any, read: ReadOptions, wanted: Sequence[str], optional: Se
         name = inputs[0].name if len(inputs) == 1 else str(data)
     else:
         inputs, files, name = [], [DataFrameFile(data)], DataFrameFile.name
-    for file, column in itertools.product(files, wanted):
-        file.names.position(column)
+    require_columns(files, wanted)
     return Table(name, files, inputs, read)
 
 
@@ -128,7 +125,7 @@ def _open_file(source: Input, read: ReadOptions, wanted: Sequence[str], optional
         from linfit.tables.parquet import ParquetFile
 
         # The index of a Parquet file is at its end, so one from a pipe has to be held whole.
-        return ParquetFile(source.name, source.path or source.open().read())
+        return ParquetFile(source.name, source.path or source.open().read(), source.partition)
     if source.name.lower().endswith((".parquet", ".pq")):
         raise DataError(f"{source.name} is not a Parquet file. Write it again, or rename it if it is CSV.")
     return DelimitedFile(source, read, wanted, optional)
@@ -147,18 +144,18 @@ def _names(formats: Mapping[str, ColumnFormat], keep: Sequence[str]) -> list[str
 def _request(formats: Mapping[str, ColumnFormat], keep: Sequence[str], read: ReadOptions) -> Request:
     """Let the parser read the numbers wherever it gives the same values as reading them one by one."""
     numbers = [format for format in formats.values() if format.kind == "number"]
-    as_text = {*keep, *(format.name for format in formats.values() if format.kind != "number" or format.unit)}
     marks = read.decimal_mark or "."
     if not read.decimal_mark and any(format.decimal == "," for format in numbers):
         marks = "," if any(format.thousands == "." for format in numbers) else ",."
-        as_text.update(format.name for format in numbers if format.decimal != ",")
-    return Request(
-        _names(formats, keep),
-        {format.name for format in numbers} - as_text,
-        marks,
-        lambda text: any(match_label(text, format) for format in formats.values()),
-        last_time=True,
-    )
+        numbers = [format for format in numbers if format.decimal == ","]
+    labelled = {name_key(format.name): format for format in formats.values() if format.kind == "label"}
+    as_text = {*map(name_key, keep), *labelled}
+    numeric = {format.name for format in numbers if not format.unit and name_key(format.name) not in as_text}
+
+    def is_label(name: str, text: str) -> bool:
+        return name_key(name) in labelled and match_label(text, labelled[name_key(name)]) is not None
+
+    return Request(_names(formats, keep), numeric, marks, is_label, predicting=True)
 
 
 def _batches(

@@ -18,13 +18,15 @@ _ROUNDING = 1e-4  # a total is often the sum of numbers with more digits than th
 _ENOUGH_TERMS = 5  # with fewer, a row that no word marks may be the sum by chance, as in 1, 2, 3
 
 
-def refuse_named_total(fields: Sequence[str], records: Records, is_label: Callable[[str], bool], place: str) -> None:
-    """Refuse a file whose last row, with these fields, is called Total, unless other rows are too."""
-    for field in fields:
-        if re.fullmatch(rf"({_WORD}) ?:?", field, re.IGNORECASE) and not is_label(field):
-            as_field = rb'(?<![\w-])(?<!\w )%b *["\W](?<! )' % re.escape(field.encode())
-            if len(re.findall(as_field, records.data.tobytes())) <= 1:
-                raise DataError(f"{place}: {field!r} marks a totals row. {_ADVICE}")
+def refuse_named_total(
+    last_row: Mapping[str, str], records: Records, is_label: Callable[[str, str], bool], place: str
+) -> None:
+    """Refuse a file whose last row is called Total, unless the rows before it use that word too."""
+    for name, field in last_row.items():
+        is_word = re.fullmatch(rf"({_WORD}) ?:?", field, re.IGNORECASE)
+        if is_word and not is_label(name, field) and records.data.tobytes().count(field.encode()) == 1:
+            advice = f"If it is one, list {name!r} under data.categorical, or move the row up."
+            raise DataError(f"{place}: {field!r} marks a totals row. {_ADVICE} {advice}")
 
 
 def refuse_sums(columns: Mapping[str, Column], texts: Sequence[Text], rows: range, where: Callable[[int], str]) -> None:
