@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from linfit.model.effects import Ranges
 from linfit.model.groups import GroupKey
 from linfit.model.predictor import Predictor
 from linfit.model.roles import Roles
@@ -43,6 +44,7 @@ class Model:
     # What the fitted rows held, by feature, so that anything new in later data can be counted.
     seen_labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     seen_gaps: tuple[str, ...] = ()
+    ranges: Ranges = field(default_factory=dict)
     pooled_groups: tuple[GroupKey, ...] = ()  # seen, but with no model of their own
     notes: tuple[Note, ...] = ()
 

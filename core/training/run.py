@@ -9,7 +9,6 @@ import warnings
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,8 @@ from linfit import __version__
 from linfit.config.job import Job, load_job
 from linfit.metrics.names import RATIOS
 from linfit.metrics.scoring import Scorer, scored_rows
+from linfit.metrics.tallies import Scored
+from linfit.model.effects import Ranges, value_ranges, widest
 from linfit.model.groups import split_rows
 from linfit.model.model import Model, Record
 from linfit.models.design import Layout
@@ -82,9 +83,11 @@ def run_job(job: Job, dataset: Dataset) -> Run:
     fitted = recipe.fit(dataset.source)
     fit_seconds = time.perf_counter() - start
     report_progress("Scoring")
-    record = _record(job, dataset, _training_scores(recipe, fitted), validated, digest.result())
+    scores, ranges = _scores_and_ranges(recipe, fitted)
+    record = _record(job, dataset, scores, validated, digest.result())
     notes = (*dataset.notes, *(validated.notes if validated else ()), *fitted.notes)
-    return Run(replace(_model(recipe, dataset, fitted, record), notes=tuple(dict.fromkeys(notes))), fit_seconds)
+    model = replace(_model(recipe, dataset, fitted, record), ranges=ranges, notes=tuple(dict.fromkeys(notes)))
+    return Run(model, fit_seconds)
 
 
 def enforce_requirements(job: Job, model: Model) -> None:
@@ -102,11 +105,18 @@ def _on_data(options: Options, dataset: Dataset) -> Options:
     return replace(options, positive_target=dataset.roles.positive)  # type: ignore[call-arg]
 
 
-def _training_scores(recipe: Recipe, fitted: Fitted) -> dict[str, Any]:
+def _scores_and_ranges(recipe: Recipe, fitted: Fitted) -> tuple[dict[str, Any], Ranges]:
+    """Both from one pass, since a pass may read the files again."""
+    predictor, ranges = fitted.predictor, []
+
+    def measure(frame: Frame) -> tuple[Scored, Ranges]:
+        return scored_rows(predictor, frame), value_ranges(frame, predictor.roles.features)
+
     scorer = Scorer(recipe.roles, recipe.options.quantiles(), vars(recipe.options))
-    for scored in fitted.problem.source.map(partial(scored_rows, fitted.predictor)):
+    for scored, found in fitted.problem.source.map(measure):
         scorer.add(scored)
-    return scorer.scores()
+        ranges.append(found)
+    return scorer.scores(), widest(ranges)
 
 
 def _record(job: Job, dataset: Dataset, train: dict[str, Any], validated: Validated | None, digest: str) -> Record:

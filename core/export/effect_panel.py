@@ -1,0 +1,95 @@
+"""Drawing one feature's effect."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from linfit.export.figures import shortened
+from linfit.model.effects import Effect, natural_order
+from linfit.models.errors import counted
+from linfit.models.frame import SECONDS_PER_DAY
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MAX_BARS = 31  # every day of a month
+_BARS_WHEN_MORE = 15
+_FAINT = {"color": "0.75", "linewidth": 0.8, "zorder": 0}
+
+
+def draw_effect(axes: "Axes", effects: Sequence[Effect], from_zero: bool = True) -> None:
+    """One column's effect under one or more outputs, in the colours C0, C1 and so on.
+
+    Without `from_zero` the values are predictions, not differences, so 0 is not marked and labels get dots.
+    """
+    axes.set_title(shortened(effects[0].column, 36), parse_math=False)
+    (_draw_labels if effects[0].kind == "label" else _draw_lines)(axes, effects, from_zero)
+
+
+def _draw_lines(axes: "Axes", effects: Sequence[Effect], from_zero: bool) -> None:
+    is_date = effects[0].kind == "date"
+    for index, effect in enumerate(effects):
+        x = np.round(np.asarray(effect.x) * SECONDS_PER_DAY * 1000).astype("datetime64[ms]") if is_date else effect.x
+        axes.plot(x, effect.y, color=f"C{index}", marker="o" if len(effect.y) == 1 else "")
+    # No margin for dates: one could reach past the years 1 to 9999.
+    axes.margins(x=0 if is_date else 0.02)
+    if from_zero:
+        axes.axhline(0, **_FAINT)
+    if is_date:
+        from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    else:
+        axes.locator_params(axis="x", nbins=5)
+    if any(effect.missing is not None for effect in effects):
+        _draw_missing(axes, effects)
+
+
+def _draw_missing(axes: "Axes", effects: Sequence[Effect]) -> None:
+    """In a strip of its own, since a gap is no point on the axis."""
+    strip = axes.inset_axes((1.04, 0, 0.1, 1), sharey=axes, facecolor="0.95")
+    for index, effect in enumerate(effects):
+        if effect.missing is not None:
+            strip.plot([0], [effect.missing], "D", color=f"C{index}", markersize=5)
+            axes.update_datalim([(0, effect.missing)], updatex=False)
+    strip.set_xticks([0], ["missing"], rotation=90, fontsize=7)
+    strip.yaxis.set_visible(False)
+    strip.spines[["left", "top", "right"]].set_visible(False)
+    axes.autoscale_view()
+
+
+def _draw_labels(axes: "Axes", effects: Sequence[Effect], from_zero: bool) -> None:
+    values = [dict(zip(effect.x, effect.y.tolist(), strict=True)) for effect in effects]
+    labels = _labels_to_show(values)
+    has_gaps = any(effect.missing is not None for effect in effects)
+    places = [*range(len(labels)), *[len(labels) + 0.5] * has_gaps]
+    thickness = 0.8 / len(effects)
+    for index, (effect, by_label) in enumerate(zip(effects, values, strict=True)):
+        sizes = [by_label.get(label, np.nan) for label in labels]
+        sizes += [np.nan if effect.missing is None else effect.missing] * has_gaps
+        if from_zero:
+            axes.barh(np.add(places, thickness * (index + 0.5) - 0.4), sizes, thickness, color=f"C{index}")
+        else:
+            axes.plot(sizes, places, "o", color=f"C{index}")
+    names = [shortened(label, 22) for label in labels] + ["(missing)"] * has_gaps
+    axes.set_yticks(places, names, parse_math=False, fontsize=min(8, 170 / max(len(places), 1)))
+    axes.set_ylim(max(places, default=0) + 0.6, -0.6)
+    axes.locator_params(axis="x", nbins=4)
+    if from_zero:
+        axes.axvline(0, **_FAINT)
+    if rest := len(set().union(*values)) - len(labels):
+        axes.set_xlabel(f"{counted(rest, 'more label')} not shown", fontsize=8, color="0.35")
+
+
+def _labels_to_show(values: Sequence[dict[str, float]]) -> list[str]:
+    """Of many, the most frequent. Labels that share the commonest value have no term, so they come last."""
+    labels = list(dict.fromkeys(label for by_label in values for label in by_label))
+    rows = {label: tuple(by_label.get(label, 0.0) for by_label in values) for label in labels}
+    if len(labels) > _MAX_BARS:
+        sharing = Counter(rows.values())
+        most = max(sharing.values())
+        labels = [labels[0], *sorted(labels[1:], key=lambda label: sharing[rows[label]] == most)][:_BARS_WHEN_MORE]
+    return natural_order(labels) or sorted(labels, key=lambda label: -sum(rows[label]))

@@ -1,0 +1,86 @@
+"""Each feature's additive effect: the sum of the terms that read that column alone."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from linfit.model.calendar import MONTHS, WEEKDAYS
+from linfit.models.evaluation import Evaluator
+from linfit.models.frame import GAP, Column, Frame, Kind
+from linfit.models.problem import Feature
+from linfit.models.solvers.arrays import FloatArray
+from linfit.models.terms import Fill, Output, Term
+
+# The lowest and highest training value of each number or date column.
+Ranges = Mapping[str, Sequence[float]]
+
+
+@dataclass(frozen=True)
+class Effect:
+    column: str
+    kind: Kind
+    x: FloatArray | Sequence[str]  # the corners of a line, two at each cut point; or labels, most frequent first
+    y: FloatArray
+    missing: float | None = None  # the effect of a gap, if training had any
+    importance: float = 0.0  # orders the features
+
+
+def value_ranges(frame: Frame, kinds: Mapping[str, Kind]) -> dict[str, list[float]]:
+    numeric = {name: frame[name].values for name, kind in kinds.items() if kind != "label" and frame.rows}
+    found = {name: [float(np.fmin.reduce(values)), float(np.fmax.reduce(values))] for name, values in numeric.items()}
+    return {name: ends for name, ends in found.items() if not math.isnan(ends[0])}
+
+
+def widest(parts: Iterable[Ranges]) -> dict[str, list[float]]:
+    """The ranges of several frames together."""
+    whole: dict[str, list[float]] = {}
+    for part in parts:
+        for name, ends in part.items():
+            values = [*whole.get(name, ()), *ends]
+            whole[name] = [min(values), max(values)]
+    return whole
+
+
+def additive_terms(output: Output) -> dict[str, list[Term]]:
+    """By column, the terms that read no other."""
+    by_column: dict[str, list[Term]] = {}
+    for term in output.terms:
+        if term.coefficient and len(columns := term.columns) == 1:
+            by_column.setdefault(columns.pop(), []).append(term)
+    return by_column
+
+
+def effect_of(terms: Sequence[Term], feature: Feature, fill: Fill, ranges: Ranges) -> Effect:
+    """The sum of one column's terms, less the `mean` of each, so that 0 is the average training row."""
+    x: FloatArray | Sequence[str]
+    if feature.kind == "label":
+        x = feature.labels
+        column = Column("label", np.array([*range(len(x)), GAP], dtype=np.int32), feature.labels)
+    else:
+        x = _corners(terms, ranges.get(feature.name, ()))
+        column = Column(feature.kind, np.append(x, np.nan))
+    values = Evaluator(Frame({feature.name: column}, len(x) + 1), fill).total(terms) - sum(t.mean for t in terms)
+    missing = float(values[-1]) if feature.has_gaps else None
+    return Effect(feature.name, feature.kind, x, values[:-1], missing, math.hypot(*(t.importance for t in terms)))
+
+
+def _corners(terms: Sequence[Term], ends: Sequence[float]) -> FloatArray:
+    cuts = [float(test.value or 0) for term in terms for test in term.conditions if test.op in ("<=", ">")]
+    low, high = min([*ends, *cuts], default=0.0), max([*ends, *cuts], default=0.0)
+    # A step at the very end of the axis would have no width on one side.
+    margin = (high - low) / 25 or max(abs(low), 1.0) / 25
+    low, high = low - margin * (low in cuts or low == high), high + margin * (high in cuts or low == high)
+    return np.unique([low, high, *cuts, *np.nextafter(cuts, np.inf)])
+
+
+def natural_order(labels: Sequence[str]) -> list[str] | None:
+    """The labels in their own order, if they have one: numbers, weekdays, months or quarters."""
+    for names in (WEEKDAYS, MONTHS, ("Q1", "Q2", "Q3", "Q4")):
+        if set(labels) <= set(names):
+            return sorted(labels, key=names.index)
+    try:
+        return sorted(labels, key=float)
+    except ValueError:
+        return None
