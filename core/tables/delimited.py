@@ -166,17 +166,16 @@ class _BlankLines:
     """Counts the blank lines that stand between data rows."""
 
     def __init__(self) -> None:
-        self._first_row = self._first_blank = self._between = self._pending = 0
+        self._first_row = self._first_blank = self._between = self._seen = 0
 
     def watch(self, records: Records) -> Records:
         if len(records) and not self._first_row:
             self._first_row = int(records.lines[0])
-        blanks = records.blank_lines[records.blank_lines > self._first_row] if self._first_row else []
+        blanks = records.blank_lines[records.blank_lines > (self._first_row or np.inf)]
         self._first_blank = self._first_blank or int(next(iter(blanks), 0))
-        self._pending += len(blanks)
+        self._seen += len(blanks)
         if len(records):
-            after = int((records.blank_lines > records.lines[-1]).sum())
-            self._between, self._pending = self._between + self._pending - after, after
+            self._between = self._seen - int((blanks > records.lines[-1]).sum())
         return records
 
     def notes(self, name: str, warning: bool) -> Iterator[Note]:

@@ -31,7 +31,6 @@ class Survey:
 
     type: pa.DataType
     empty: bool = False
-    fractional: bool = False  # it was parsed as numbers with a decimal mark that nothing else explains
     distinct: pa.Array | None = None
     counts: IntArray | None = None
 
@@ -164,34 +163,39 @@ def _lazily(texts: pa.Array) -> Iterator[str]:
     return (text.as_py() for text in texts)
 
 
+@dataclass(frozen=True)
+class Learned:
+    formats: dict[str, ColumnFormat]
+    left_out: dict[str, str]  # each with the reason, such as "is empty"
+    notes: list[Note]
+
+
 def learn_formats(
     surveys: Mapping[str, Survey],
     wants: Mapping[str, Want],
     read: ReadOptions,
     locate: Callable[[str, str | None], str],
-    parsed_mark: str = "",
-) -> tuple[dict[str, ColumnFormat], list[Note]]:
-    """The formats of the columns that are kept.
+    shown_mark: str = "",
+) -> Learned:
+    """`locate` gives the place of a column's first cell with some text.
 
-    `locate` gives the place of a column's first cell with some text. `parsed_mark` is the decimal mark under
-    which the parser has already turned columns into numbers.
+    `shown_mark` is the decimal mark, if any, that was seen in columns which the parser turned into numbers.
     """
     candidates = [_Candidate(name, surveys[name], want, read) for name, want in wants.items()]
-    marks = {candidate.own_mark for candidate in candidates} - {""}
-    if parsed_mark == "," or any(survey.fractional for survey in surveys.values()):
-        marks.add(parsed_mark)
+    marks = {shown_mark, *(candidate.own_mark for candidate in candidates)} - {""}
     file_mark = marks.pop() if len(marks) == 1 else ""
-    formats, notes = {}, []
+    formats, left_out, notes = {}, {}, []
     for candidate in candidates:
         name = candidate.name
         if candidate.want == "optional" and (reason := candidate.reason_to_leave_out()):
+            left_out[name] = reason
             notes.append(Note(f"Column {name!r} {reason}, so it was left out."))
             continue
         refuse_unless_flat(name, candidate.survey.type, locate(name, None))
         with located(name, partial(locate, name)):
             formats[name] = candidate.format(file_mark)
         notes += candidate.notes
-    return _sharing_thousands(formats), notes
+    return Learned(_sharing_thousands(formats), left_out, notes)
 
 
 def _sharing_thousands(formats: dict[str, ColumnFormat]) -> dict[str, ColumnFormat]:

@@ -46,7 +46,7 @@ class Input:
 
     def digest(self) -> str:
         with self.open() as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
 
     def blocks(self, read: ReadOptions, size: int, last_time: bool = False) -> Generator[bytes, None, None]:
         """The text in UTF-8, a block at a time."""

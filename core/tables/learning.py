@@ -42,6 +42,7 @@ class Loaded:
     formats: dict[str, ColumnFormat]
     notes: tuple[Note, ...]
     where: Callable[[int], str]
+    left_out: dict[str, str]  # optional columns, each with the reason
 
 
 class Places:
@@ -102,27 +103,31 @@ def require_columns(files: Sequence[File], names: Iterable[str]) -> None:
 
 def learn(name: str, files: Sequence[File], wants: Wants, read: ReadOptions) -> Loaded:
     require_columns(files, wants)
-    request = _plan(files, wants, read)
+    request, shown_mark = _plan(files, wants, read)
     with suppress(_NeedsText):
-        return _learn(name, _gather(files, request), wants, read)
+        return _learn(name, _gather(files, request), wants, read, shown_mark)
     return _learn(name, _gather(files, replace(request, numeric=())), wants, read)
 
 
-def _plan(files: Sequence[File], wants: Wants, read: ReadOptions) -> Request:
-    """Ask the parser for numbers in the columns whose first rows are plainly numeric."""
+def _plan(files: Sequence[File], wants: Wants, read: ReadOptions) -> tuple[Request, str]:
+    """Ask the parser for numbers where the first rows are plainly numeric. Also the decimal mark that they show."""
     as_typed = {name_key(name) for name, want in wants.items() if want == "categorical"}
     request = Request(list(wants), (), read.decimal_mark or ".", lambda name, text: name_key(name) in as_typed)
     text_files = [file for file in files if isinstance(file, DelimitedFile)]
     if len(text_files) < len(files) or not (sample := text_files[0].sample(request)):
-        return request
+        return request, ""
     names = [name for name, want in wants.items() if want not in ("label", "categorical")]
     texts = {name: sample.columns[name].combine_chunks() for name in names}
-    mark = read.decimal_mark or ("," if any(map(_has_decimal_comma, texts.values())) else ".")
-    return replace(request, numeric={name for name in names if _is_plain(texts[name], mark, read)}, marks=mark)
+    mark = read.decimal_mark or ("," if any(_shows_mark(cells, ",") for cells in texts.values()) else ".")
+    numeric = {name for name in names if _is_plain(texts[name], mark, read)}
+    is_shown = any(_shows_mark(cells, mark) for name, cells in texts.items() if name in numeric)
+    return replace(request, numeric=numeric, marks=mark), mark if is_shown else ""
 
 
-def _has_decimal_comma(cells: pa.Array) -> bool:
-    return bool(matches(cells, r"-?\d+,(\d\d?|\d{4,})").any() and matches(cells, r"-?[\d,]*").mean() > 0.5)
+def _shows_mark(cells: pa.Array, mark: str) -> bool:
+    """Whether the cells are mostly numbers, and one, unlike 12 or 1.234, needs this mark to be the decimal one."""
+    needs_mark = matches(cells, rf" *-?(\d+[{mark}](\d\d?|\d{{4,}})|(0|\d{{4,}})[{mark}]\d+) *")
+    return bool(needs_mark.any() and matches(cells, rf"[-\d {mark}]*").mean() > 0.5)
 
 
 def _is_plain(cells: pa.Array, mark: str, read: ReadOptions) -> bool:
@@ -154,7 +159,7 @@ def _extra_columns(files: Sequence[File]) -> Iterator[Note]:
             return
 
 
-def _learn(name: str, gathered: _Gathered, wants: Wants, read: ReadOptions) -> Loaded:
+def _learn(name: str, gathered: _Gathered, wants: Wants, read: ReadOptions, shown_mark: str = "") -> Loaded:
     _require_rows(name, gathered.rows)
     request = gathered.request
     cells: dict[str, pa.ChunkedArray | Text] = {}
@@ -162,7 +167,7 @@ def _learn(name: str, gathered: _Gathered, wants: Wants, read: ReadOptions) -> L
     def survey(column: str) -> Survey:
         cells[column] = whole = joined(gathered.pieces.pop(column))
         if not needs_values(whole.type, wants[column]):
-            return Survey(whole.type, _is_empty(whole), column in request.numeric and _shows_mark(whole))
+            return Survey(whole.type, _is_empty(whole))
         cells[column] = text = text_of(whole)
         return Survey(whole.type, distinct=text.distinct, counts=text.counts)
 
@@ -171,18 +176,19 @@ def _learn(name: str, gathered: _Gathered, wants: Wants, read: ReadOptions) -> L
         return gathered.where(text.first_row(value)) if value is not None and isinstance(text, Text) else name
 
     surveys = gathered.for_each(survey, wants)
-    formats, notes = learn_formats(surveys, wants, read, locate, request.marks if request.numeric else "")
+    learned = learn_formats(surveys, wants, read, locate, shown_mark)
+    formats = learned.formats
     if any(formats[column].decimal != request.marks for column in request.numeric if column in formats):
         raise _NeedsText
-    texts = [
-        cells[key] for key in wants if isinstance(cells[key], Text) and (key not in formats or formats[key].labels)
-    ]
+    words = (column for column in wants if column not in formats or formats[column].kind == "label")
+    texts = [text for column in words if isinstance(text := cells[column], Text)]
     converter = Converter(formats, read, training=True)
     columns = gathered.for_each(lambda key: converter.column(cells.pop(key), formats[key], gathered.where), formats)
     pa.default_memory_pool().release_unused()
     for rows in gathered.text_files:
         refuse_sums(columns, texts, rows, gathered.where)
-    return Loaded(Frame(columns, gathered.rows), formats, (*gathered.notes, *notes), gathered.where)
+    notes = (*gathered.notes, *learned.notes)
+    return Loaded(Frame(columns, gathered.rows), formats, notes, gathered.where, learned.left_out)
 
 
 def _require_rows(name: str, rows: int) -> None:
@@ -213,21 +219,13 @@ def _is_empty(cells: pa.ChunkedArray) -> bool:
     return bool(np.isnan(floats_of(cells)).all())
 
 
-def _shows_mark(numbers: pa.ChunkedArray) -> bool:
-    """Whether the first numbers include one, unlike 12 or 1.234, that needs its mark to be a decimal one."""
-    values = np.abs(floats_of(numbers.slice(0, 10_000)))
-    values = values[np.isfinite(values)]
-    values = values[values != np.floor(values)]
-    return bool(((values < 1) | (values >= 1000) | (values != values.round(3))).any())
-
-
 def learn_in_passes(
     name: str, files: "Sequence[ParquetFile]", wants: Wants, read: ReadOptions
 ) -> tuple[dict[str, ColumnFormat], tuple[Note, ...]]:
     _require_rows(name, sum(file.rows_hint for file in files))
     surveys = {column: _survey_in_passes(files, column, want) for column, want in wants.items()}
-    formats, notes = learn_formats(surveys, wants, read, lambda column, value: name)
-    return formats, (*_extra_columns(files), *notes)
+    learned = learn_formats(surveys, wants, read, lambda column, value: name)
+    return learned.formats, (*_extra_columns(files), *learned.notes)
 
 
 def _survey_in_passes(files: "Sequence[ParquetFile]", name: str, want: Want) -> Survey:

@@ -31,7 +31,7 @@ _NOT_A_NUMBER = (
 # Loose on purpose: a column of these is meant as numbers, so a malformed one is an error and not a label.
 LOOKS_NUMERIC = re.compile(
     rf"[-+−–(]?{_UNIT}?{_SPACE}?[-+−–]?(\d+([.,]\d*)?|[.,]\d+|\d{{1,3}}(([.,]|{_GROUPING})\d\d)*"
-    rf"(([.,]|{_GROUPING})\d{{3}})+([.,]\d+)?)([eE][-+]?\d+)?{_SPACE}?{_UNIT}?[-)]?|[-+]?(?i:inf|infinity)"
+    rf"(([.,]|{_GROUPING})\d{{3}})+([.,]\d+)?)([eE][-+−]?\d+)?{_SPACE}?{_UNIT}?[-)]?|[-+]?(?i:inf|infinity)"
 )
 
 

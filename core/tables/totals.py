@@ -42,7 +42,7 @@ def refuse_sums(columns: Mapping[str, Column], texts: Sequence[Text], rows: rang
 def _is_sum(total: float, terms: FloatArray, least: int) -> bool:
     if not total or np.isnan(total) or not abs(np.nansum(terms) - total) <= _ROUNDING * abs(total):
         return False
-    return np.count_nonzero(np.nan_to_num(terms)) >= least and abs(total) > np.nanmax(np.abs(terms))
+    return bool(np.count_nonzero(np.nan_to_num(terms)) >= least and abs(total) > np.nanmax(np.abs(terms)))
 
 
 def _marked_sum(numbers: list[FloatArray], texts: Sequence[Text], rows: range) -> int | None:
