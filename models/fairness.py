@@ -1,12 +1,17 @@
 """The options of a fairness bound, shared by the fair classifiers and the logistic rules."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
+from linfit.models.errors import suggest
 from linfit.models.estimator import Options
-from linfit.models.options import Option
+from linfit.models.options import Option, OptionError
 
 Criterion = Literal["demographic_parity", "equal_opportunity"]
+
+# Pairs of labels in which the second is plainly the favourable one.
+_NO_AND_YES = (("0", "1"), ("false", "true"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,4 +33,49 @@ class FairnessOptions(Options):
 
     def criterion(self) -> Criterion | None:
         """Which rates the bound is about."""
+        return None
+
+    @property
+    def threshold(self) -> float | None:
+        """The covariance bound that was given, if any."""
+        return None if isinstance(self.covariance_threshold, str) else self.covariance_threshold
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.threshold is not None or self.min_ratio is not None
+
+    def __post_init__(self) -> None:
+        bound = "covariance_threshold" if self.min_ratio is None else "min_ratio"
+        if self.criterion() is None:
+            if self.is_bounded:
+                raise OptionError(bound, "needs fairness: demographic_parity or equal_opportunity.")
+            return
+        if self.covariance_threshold == "unset" and self.min_ratio is None:
+            raise OptionError(
+                bound, "or min_ratio is required. Give one, such as min_ratio 0.8, or a threshold of null for no bound."
+            )
+        if self.threshold is not None and self.min_ratio is not None:
+            raise OptionError(bound, "chooses covariance_threshold, so give only one of the two.")
+        if self.is_bounded and not self.sensitive_cols:
+            raise OptionError("sensitive_cols", f"is required with {bound}. Name the columns that it is about.")
+        if self.criterion() == "equal_opportunity" and self.positive_target is None:
+            raise OptionError("positive_target", "is required for equal opportunity. Give the favourable label.")
+
+    def favourable(self, classes: Sequence[str]) -> int | None:
+        """The position of the favourable label in `classes`, or None where it is neither given, plain nor needed."""
+        if self.positive_target is not None:
+            if self.positive_target not in classes:
+                advice = suggest(self.positive_target, classes)
+                raise OptionError("positive_target", f"is {self.positive_target!r}, which no row has. {advice}")
+            return classes.index(self.positive_target)
+        folded = [label.casefold() for label in classes]
+        for no, yes in _NO_AND_YES:
+            if sorted(folded) == [no, yes]:
+                return folded.index(yes)
+        if self.min_ratio is not None:
+            raise OptionError(
+                "positive_target",
+                "is required with min_ratio: give the label of the favourable outcome. "
+                "A ratio of refusals can pass where the ratio of approvals fails.",
+            )
         return None

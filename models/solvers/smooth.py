@@ -19,21 +19,21 @@ _SAMPLE_ROWS_PER_COLUMN = 30
 class SmoothProblem:
     """mean(loss) + penalty, ready to be solved under one set of constraints after another.
 
-    Constraints are on the coefficients of `self.rows`, whose columns are the conditioned ones.
+    Constraints are on the coefficients of the conditioned columns.
     """
 
     def __init__(self, rows: Rows, loss: Loss, penalty: Penalty) -> None:
         size = max(_MIN_SAMPLE, _SAMPLE_ROWS_PER_COLUMN * rows.width, min(rows.count // 32, _MAX_SAMPLE))
         self._starts_from_sample = 4 * size <= rows.count
-        self._conditioned = conditioned = condition(rows, penalty, size * self._starts_from_sample)
-        self.rows, sample = conditioned.rows, conditioned.sample
+        self.conditioned = conditioned = condition(rows, penalty, size * self._starts_from_sample)
+        sample = conditioned.sample
         weights = np.full(len(sample), 1 / len(sample)) if sample.weights is None else sample.weights
         weights = weights / weights.sum()
         self._constant = np.zeros(rows.width)
         self._constant[: rows.intercept] = loss.constant(float(weights @ sample.y))
         values, _, curvatures = loss.derivatives(sample.y, np.full(len(sample), self._constant[0]))
         metric = (weights @ curvatures or 1.0) * conditioned.scale**2
-        self._newton = Newton(self.rows, loss, penalty, float(weights @ values), metric, conditioned.needed)
+        self._newton = Newton(conditioned.rows, loss, penalty, float(weights @ values), metric, conditioned.needed)
         self._last: Outcome | None = None
 
     def solve(
@@ -43,11 +43,11 @@ class SmoothProblem:
         max_iterations: int = MAX_ITERATIONS,
     ) -> Solution:
         """Begin at `start` if it is given, or else at the last solution. Both are in the original columns."""
-        constraints = constraints or Constraints.none(self.rows.width)
+        constraints = constraints or Constraints.none(len(self._constant))
         self._last = self._newton.minimize(self._first_point(constraints, start), constraints, max_iterations)
-        coef = self._conditioned.change.restore(self._last.point.coef)
+        coef = self.conditioned.change.restore(self._last.point.coef)
         iterations = max(1, self._last.iterations)
-        return Solution(coef, self._last.point.objective, self._last.gap, iterations, self._conditioned.unused(coef))
+        return Solution(coef, self._last.point.objective, self._last.gap, iterations, self.conditioned.unused(coef))
 
     @property
     def next_shift(self) -> float:
@@ -56,10 +56,10 @@ class SmoothProblem:
         At a minimum that is next to nothing. It stays near 1 where a logistic loss has no minimum.
         """
         assert self._last is not None
-        return float(np.abs(self._conditioned.sample.X.times(self._last.step.coef - self._last.point.coef)).max())
+        return float(np.abs(self.conditioned.sample.X.times(self._last.step.coef - self._last.point.coef)).max())
 
     def _first_point(self, constraints: Constraints, start: FloatArray | None) -> Point:
-        newton, conditioned = self._newton, self._conditioned
+        newton, conditioned = self._newton, self.conditioned
         if start is not None:
             return newton.evaluate(conditioned.change.enter(start) * conditioned.needed)
         if self._last is not None:
@@ -68,5 +68,5 @@ class SmoothProblem:
             return newton.evaluate(self._constant)
         # Past the sample's own noise there is nothing to learn, and a rare column could run off to separate it.
         rough = replace(newton, rows=Rows.in_memory(conditioned.sample))
-        noise = self.rows.width / len(conditioned.sample)
+        noise = len(self._constant) / len(conditioned.sample)
         return newton.evaluate(rough.minimize(rough.evaluate(self._constant), constraints, 30, noise).step.coef)

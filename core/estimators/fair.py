@@ -1,0 +1,81 @@
+"""The fair classifiers in Python."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from linfit.estimators.base import Classifier
+from linfit.models.fair import DEMOGRAPHIC_PARITY, EQUAL_OPPORTUNITY, fit_and_measure
+from linfit.models.frame import frame_of_matrix
+from linfit.models.group_rates import worst_ratio
+from linfit.models.problem import Problem
+from linfit.models.selection import Selection
+from linfit.models.solvers.arrays import FloatArray
+from linfit.models.terms import Fit
+
+
+@dataclass(frozen=True)
+class BinaryModel:
+    """One binary problem's answer, in the shapes of scikit-learn's LogisticRegression."""
+
+    coef_: FloatArray  # 1 × the features used
+    intercept_: FloatArray
+
+
+class _FairClassifier(Classifier):
+    """After `fit`, these describe the decisions on the training rows.
+
+    `group_rates_[label][column][group]` is the share of a group that is given a label, and `ratios_[label]` is the
+    lowest share over the highest in the worst column. They hold the favourable label, or every label if that is
+    unknown. `covariance_threshold_` is the bound that was given, or that `min_ratio` chose.
+    """
+
+    def _fit(self, problem: Problem, options: Any) -> Fit:
+        fit, selection = fit_and_measure(_with_feature_matrix(problem), options)
+        self.covariance_threshold_ = fit.chosen.get("covariance_threshold", options.threshold)
+        self._publish_selection(selection)
+        return fit
+
+    def _publish_selection(self, selection: Selection) -> None:
+        self.group_rates_: dict[Any, dict[str, dict[Any, float]]] = {}
+        self.ratios_: dict[Any, float | None] = {}
+        for position, label in enumerate(self.classes_.tolist()):
+            columns = {feature: rates for (feature, k), rates in selection.rates.items() if k == position}
+            for feature, rates in columns.items():
+                groups = [feature.labels[int(code)] if feature.labels else code for code in rates.groups.tolist()]
+                by_group = dict(zip(groups, rates.rates.tolist(), strict=True))
+                self.group_rates_.setdefault(label, {})[feature.name] = by_group
+                self.ratios_[label] = worst_ratio(list(columns.values()))
+
+    def _publish(self, fit: Fit, problem: Problem) -> None:
+        super()._publish(fit, problem)
+        self.coef_, self.intercept_ = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)  # type: ignore[assignment]
+        self.estimators_ = [BinaryModel(self.coef_[[k]], self.intercept_[[k]]) for k in range(len(fit.outputs))]
+
+
+class DemographicParityClassifier(_FairClassifier):
+    """Logistic regression with a bound on the covariance of its decision value with each sensitive column."""
+
+    declaration = DEMOGRAPHIC_PARITY
+
+
+class EqualOpportunityClassifier(_FairClassifier):
+    """Logistic regression with that covariance bounded among the rows whose label is `positive_target`."""
+
+    declaration = EQUAL_OPPORTUNITY
+
+
+def _with_feature_matrix(problem: Problem) -> Problem:
+    """Give the frame a matrix of the features alone: a view, where the sensitive columns are at the ends."""
+    frame, names = problem.frame, [feature.name for feature in problem.features]
+    if frame.matrix is None or len(names) in (0, frame.matrix.shape[1]):
+        return problem
+    position = {name: j for j, name in enumerate(frame.columns)}
+    used = [position[name] for name in names]
+    is_run = used[-1] - used[0] + 1 == len(used)
+    features = frame_of_matrix(
+        frame.matrix[:, used[0] : used[-1] + 1] if is_run else frame.matrix.take(used, axis=1), names
+    )
+    others = {name: column for name, column in frame.columns.items() if name not in features.columns}
+    return replace(problem, source=features.adding(others))

@@ -1,0 +1,103 @@
+"""A linear model under a loss that the user writes. `linfit.BaseScipyMinimizeRegressor` is the class to extend."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Annotated, NoReturn
+
+import numpy as np
+
+from linfit.models.design import Design
+from linfit.models.errors import ConfigError, Note
+from linfit.models.estimator import Estimator
+from linfit.models.linear import POSITIONAL, LinearOptions, ScipyMethod, linear_fit
+from linfit.models.options import Option
+from linfit.models.problem import Problem
+from linfit.models.solvers.arrays import FloatArray
+from linfit.models.solvers.black_box import minimize_black_box
+from linfit.models.solvers.scipy_start import Objective
+from linfit.models.terms import Fit
+
+# The loss and its gradient, as functions of the parameters. The intercept is the last of them.
+LossFunctions = tuple[Callable[[FloatArray], float], Callable[[FloatArray], FloatArray]]
+# From X, y, the row weights, and a constant to stand in for the penalty wherever the user's loss adds that in.
+MakeLoss = Callable[[FloatArray, FloatArray, FloatArray, float], LossFunctions]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CustomLossOptions(LinearOptions):
+    method: Annotated[ScipyMethod, Option("The SciPy method. If it stalls, SLSQP takes over.")] = "SLSQP"
+
+
+@dataclass(frozen=True, kw_only=True)
+class _BaseClassOptions(CustomLossOptions):
+    def __post_init__(self) -> None:
+        refuse_base_class()
+
+
+def refuse_base_class(*_: object) -> NoReturn:
+    raise ConfigError(
+        "BaseScipyMinimizeRegressor has no loss of its own. Subclass it, define _get_objective(self, X, y, "
+        "sample_weight) to return the loss and gradient functions, and name the subclass: "
+        "`estimator: package.module:Class`."
+    )
+
+
+def fit_custom_loss(problem: Problem, options: CustomLossOptions, make_loss: MakeLoss) -> Fit:
+    design = Design(problem, options.fit_intercept)
+    rows, penalty = design.rows, options.penalty(design)
+    block = rows.gather(lambda _: slice(None))
+    # The user's functions have the intercept last, and the design has it first.
+    shift = int(options.fit_intercept)
+    X = np.roll(block.X.to_array(), -shift, axis=1)
+    weights = np.ones(len(block)) if block.weights is None else block.weights
+
+    def objective_with(stand_in: float) -> Objective:
+        return _checked(make_loss(X, block.y, weights, stand_in), shift)
+
+    loss, notes = objective_with(0.0), []
+    if options.alpha:
+        share = _share_added(objective_with, rows.width)
+        penalty = replace(penalty, l1=share * penalty.l1, l2=share * penalty.l2)
+        if not share:
+            notes.append(Note("The loss does not add in self._regularized_loss(params), which applies alpha.", True))
+    solution = minimize_black_box(rows, loss, penalty, options.method)
+    return linear_fit(design, {"prediction": solution}, notes=tuple(notes))
+
+
+def _checked(functions: LossFunctions, shift: int) -> Objective:
+    if not (isinstance(functions, tuple | list) and len(functions) == 2 and all(map(callable, functions))):
+        raise ConfigError("_get_objective must return two functions of the parameters: the loss and its gradient.")
+    loss, gradient = functions
+
+    def objective(coef: FloatArray) -> tuple[float, FloatArray]:
+        params = np.roll(coef, -shift)
+        value, slopes = np.asarray(loss(params), dtype=float), np.asarray(gradient(params), dtype=float)
+        if value.size != 1 or slopes.size != len(coef):
+            raise ConfigError(
+                f"The loss must give 1 number and its gradient {len(coef)}, one for each column of X, "
+                f"but they give {value.size} and {slopes.size}."
+            )
+        return value.item(), np.roll(slopes.ravel(), shift)
+
+    return objective
+
+
+def _share_added(objective_with: Callable[[float], Objective], width: int) -> float:
+    """The multiple of the penalty that the user's loss adds. Kept apart from the loss, L1 gives exact zeros."""
+    zero = np.zeros(width)
+    plain = objective_with(0.0)(zero)[0]
+    # A power of two that dwarfs the loss, so that the difference keeps its digits.
+    large = 2.0 ** np.frexp(1e6 * (1 + abs(plain)))[1]
+    once, twice = ((objective_with(k * large)(zero)[0] - plain) / (k * large) for k in (1, 2))
+    if once < 0 or abs(once - twice) > 1e-6 * once:
+        raise ConfigError("The loss must add self._regularized_loss(params) to the rest, or a multiple of it.")
+    return once
+
+
+CUSTOM_LOSS = Estimator(
+    name="BaseScipyMinimizeRegressor",
+    summary="Your own loss: subclass this in Python, and name the subclass as package.module:Class.",
+    options=_BaseClassOptions,
+    fit=refuse_base_class,
+    positional=POSITIONAL,
+)

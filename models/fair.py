@@ -1,0 +1,163 @@
+"""Logistic regression under a fairness bound: minimise Σv·logloss + ‖w‖₁/C, or + ½‖w‖₂²/C, within the bound."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Annotated, Any, Literal, TypeVar
+
+import numpy as np
+
+from linfit.models.class_splits import Split, separation_notes, split_classes
+from linfit.models.covariance import Contrasts, counted_classes
+from linfit.models.design import Design
+from linfit.models.errors import DataError, SolverError, counted
+from linfit.models.estimator import Estimator
+from linfit.models.fairness import Criterion, FairnessOptions
+from linfit.models.linear import linear_fit
+from linfit.models.options import Option, OptionError
+from linfit.models.problem import Problem
+from linfit.models.ratio_search import fit_within_bound
+from linfit.models.selection import Selection
+from linfit.models.solvers.arrays import FloatArray
+from linfit.models.solvers.losses import Logistic
+from linfit.models.solvers.rows import Block, Rows
+from linfit.models.solvers.smooth import SmoothProblem
+from linfit.models.solvers.solution import TOLERANCE, Solution
+from linfit.models.solvers.threads import own_threads, thread_map
+from linfit.models.terms import Fit
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Where classes separate, each Newton step moves some log-odds by about 1, however small the gain.
+_STILL_MOVING = 0.1
+
+
+@dataclass(frozen=True, kw_only=True)
+class FairOptions(FairnessOptions):
+    C: Annotated[float, Option("The inverse of the penalty's strength.", gt=0)] = 1.0
+    penalty: Annotated[Literal["l1", "l2", "none"] | None, Option("The norm of the penalty.")] = "l1"
+    fit_intercept: Annotated[bool, Option("Fit an intercept. It is never penalised.")] = True
+    max_iter: Annotated[int, Option("The most Newton steps for one fit. Needing more is an error.", ge=1)] = 100
+    multi_class: Annotated[
+        Literal["ovr", "ovo"], Option("For more than two classes: each against the rest, or every pair.")
+    ] = "ovr"
+    n_jobs: Annotated[int | None, Option("How many binary problems to solve at once; -1 for one per core.")] = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.n_jobs == 0:
+            raise OptionError("n_jobs", "is 0, but must be at least 1, or -1 for one per core.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ParityOptions(FairOptions):
+    def criterion(self) -> Criterion:
+        return "demographic_parity"
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpportunityOptions(FairOptions):
+    def criterion(self) -> Criterion:
+        return "equal_opportunity"
+
+
+class _BinaryProblem:
+    """One output, solved at one threshold after another."""
+
+    def __init__(self, problem: Problem, options: FairOptions, design: Design, split: Split, sizes: FloatArray) -> None:
+        self._problem, self._options, self._design, self._split = problem, options, design, split
+        count, self._weight = sizes
+        if not count:
+            raise DataError(f"No training row belongs to {split.name}. Use multi_class ovr, or merge rare classes.")
+        # The solver takes the mean of the loss, and the objective its sum.
+        strength = 1 / (options.C * self._weight)
+        penalty = design.penalty(strength * (options.penalty == "l1"), strength * (options.penalty == "l2"))
+        self._smooth = SmoothProblem(design.rows.transformed(split.block, int(count)), Logistic(), penalty)
+
+    @cached_property
+    def _bound(self) -> tuple[Contrasts, FloatArray]:
+        """The sensitive contrasts, and their covariances with each conditioned column."""
+        options, rows, conditioned = self._options, self._design.rows, self._smooth.conditioned
+        classes = counted_classes(options.criterion(), options.favourable(self._problem.classes), self._split)
+        contrasts = Contrasts.learn(rows, self._problem.sensitive, classes)
+        return contrasts, contrasts.covariances(rows.transformed(conditioned.change.block), conditioned.scale)
+
+    def solve(self, threshold: float | None) -> Solution:
+        constraints = None if threshold is None else self._bound[0].constraints(self._bound[1], threshold)
+        limit = self._options.max_iter
+        self._solution = solution = self._smooth.solve(constraints, max_iterations=limit)
+        if solution.iterations >= limit and not (solution.gap or 0.0) <= TOLERANCE:
+            raise SolverError(f"The fit had not reached its optimum after {counted(limit, 'step')}. Raise max_iter.")
+        return replace(solution, objective=solution.objective * self._weight)
+
+    def covariances(self) -> FloatArray:
+        return self._bound[1] @ self._smooth.conditioned.change.enter(self._solution.coef)
+
+    def separates(self) -> bool:
+        return self._options.penalty in ("none", None) and self._smooth.next_shift > _STILL_MOVING
+
+
+def fit_fair(problem: Problem, options: FairOptions) -> Fit:
+    return fit_and_measure(problem, options)[0]
+
+
+def fit_and_measure(problem: Problem, options: FairOptions) -> tuple[Fit, Selection]:
+    design = Design(problem, options.fit_intercept)
+    link, splits = split_classes(problem.classes, options.multi_class)
+    sized = list(zip(splits, _sizes(problem, design.rows, splits), strict=True))
+    parts = _side_by_side(lambda pair: _BinaryProblem(problem, options, design, *pair), sized, options.n_jobs)
+
+    def fit_at(threshold: float | None) -> Fit:
+        solutions = _side_by_side(lambda part: part.solve(threshold), parts, options.n_jobs)
+        names = [split.name for split in splits]
+        separated = [name for name, part in zip(names, parts, strict=True) if part.separates()]
+        notes = separation_notes(separated, "A penalty gives a minimum.")
+        return linear_fit(design, dict(zip(names, solutions, strict=True)), link, notes)
+
+    return fit_within_bound(problem, options, fit_at, lambda: np.concatenate([part.covariances() for part in parts]))
+
+
+def _sizes(problem: Problem, rows: Rows, splits: Sequence[Split]) -> list[FloatArray]:
+    """For each binary problem, its number of rows and their weight. It takes a pass only where it must."""
+    if problem.weight is None and splits[0].classes is None:
+        return [np.full(2, float(rows.count))] * len(splits)
+    count = len(problem.classes)
+
+    def sums(block: Block) -> tuple[Any, ...]:
+        codes = block.y.astype(np.intp)
+        return np.bincount(codes, minlength=count), np.bincount(codes, block.weights, count)
+
+    by_class = np.column_stack(rows.sum(sums)).astype(float)
+    return [by_class[list(split.classes or range(count))].sum(axis=0) for split in splits]
+
+
+def _side_by_side(function: Callable[[T], R], items: Sequence[T], jobs: int | None) -> list[R]:
+    """One at a time, the threads share each problem's rows. Otherwise each thread takes whole problems."""
+    if jobs is None or jobs == 1:
+        return list(map(function, items))
+    with own_threads(jobs if jobs > 0 else max(1, (os.cpu_count() or 1) + 1 + jobs)):
+        return list(thread_map(function, items))
+
+
+_POSITIONAL = ("sensitive_cols", "C", "penalty", "fit_intercept", "max_iter", "train_sensitive_cols")
+
+DEMOGRAPHIC_PARITY = Estimator(
+    name="DemographicParityClassifier",
+    summary="Logistic regression that limits how far its decisions follow the sensitive columns.",
+    options=ParityOptions,
+    fit=fit_fair,
+    positional=("covariance_threshold", *_POSITIONAL),
+    task="classification",
+    in_passes=True,
+)
+EQUAL_OPPORTUNITY = Estimator(
+    name="EqualOpportunityClassifier",
+    summary="Logistic regression that keeps decisions on the favourable label's rows from following the groups.",
+    options=OpportunityOptions,
+    fit=fit_fair,
+    positional=("covariance_threshold", "positive_target", *_POSITIONAL),
+    task="classification",
+    in_passes=True,
+)

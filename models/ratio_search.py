@@ -1,0 +1,98 @@
+"""A classifier under its fairness options: at a given threshold, or at the loosest that reaches `min_ratio`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from linfit.models.errors import DataError, RequirementError
+from linfit.models.fairness import FairnessOptions
+from linfit.models.problem import Problem
+from linfit.models.selection import Selection, measure_selection, no_groups_text, selection_notes, ungrouped
+from linfit.models.solvers.arrays import FloatArray
+from linfit.models.terms import Fit
+
+_STEPS = 16
+_MAX_TAIL = 32
+_ZOOMS = 3
+_PRECISION = 1e-3  # of the threshold, relative to it
+_MAX_HALVINGS = 14
+
+
+def fit_within_bound(
+    problem: Problem,
+    options: FairnessOptions,
+    fit_at: Callable[[float | None], Fit],
+    covariances: Callable[[], FloatArray],
+) -> tuple[Fit, Selection]:
+    """The fit, which under `min_ratio` has the threshold in `chosen`, and whom it selects.
+
+    `fit_at(threshold)` fits under that bound, or none, and should start from its last answer. `covariances()` gives
+    those of its last answer, for every constraint and output.
+    """
+    # A missing or misspelt label is refused before any fit.
+    options.favourable(problem.classes)
+    fit = fit_at(options.threshold)
+    selection = measure_selection(problem, options, fit)
+    if options.min_ratio is not None:
+        for feature in ungrouped(problem, selection):
+            raise DataError(f"{no_groups_text(feature)}. Put them in bands, or give covariance_threshold instead.")
+        threshold = None
+        if (selection.ratio or 0.0) < options.min_ratio:
+            tried: dict[float, tuple[Fit, Selection]] = {}
+
+            def ratio_at(threshold: float) -> float:
+                candidate = fit_at(threshold)
+                tried[threshold] = candidate, measure_selection(problem, options, candidate)
+                return tried[threshold][1].ratio or 0.0
+
+            threshold = loosest_threshold(ratio_at, options.min_ratio, np.abs(covariances()), selection.ratio or 0.0)
+            fit, selection = tried[threshold]
+        fit = replace(fit, chosen={**fit.chosen, "covariance_threshold": threshold})
+    return replace(fit, notes=(*fit.notes, *selection_notes(problem, options, selection))), selection
+
+
+def loosest_threshold(ratio_at: Callable[[float], float], goal: float, free: FloatArray, free_ratio: float) -> float:
+    """`free` holds the sizes of the unbounded fit's covariances, and `free_ratio` is its ratio, short of `goal`.
+
+    The ratio need not rise steadily as the bound tightens: it can peak and fall again. So this scans from loose to
+    tight, looks closer around the best ratio if none reaches the goal, and bisects above the first that does.
+    """
+    ratios = {float(free.max(initial=0.0)): free_ratio}
+
+    def reaches(threshold: float) -> bool:
+        if threshold not in ratios:
+            ratios[threshold] = ratio_at(threshold)
+        return ratios[threshold] >= goal
+
+    candidates = _ladder(free)
+    for _ in range(1 + _ZOOMS):
+        if (tight := next(filter(reaches, candidates), None)) is not None:
+            break
+        tried = sorted(ratios, reverse=True)
+        peak = int(np.argmax([ratios[threshold] for threshold in tried]))
+        candidates = np.linspace(tried[max(peak - 1, 0)], tried[min(peak + 1, len(tried) - 1)], _STEPS + 1).tolist()
+    else:
+        best = max(ratios, key=ratios.__getitem__)
+        raise RequirementError(
+            f"No covariance bound reaches min_ratio {goal:g} on the training rows. The best ratio reached is "
+            f"{np.floor(ratios[best] * 1e4) / 1e4:g}, at covariance_threshold {best:.4g}. "
+            "Lower min_ratio, or merge small groups."
+        )
+    loose = min(threshold for threshold in ratios if threshold > tight)
+    for _ in range(_MAX_HALVINGS):
+        if loose - tight <= _PRECISION * loose:
+            break
+        middle = (tight + loose) / 2
+        tight, loose = (middle, loose) if reaches(middle) else (tight, middle)
+    return tight
+
+
+def _ladder(free: FloatArray) -> list[float]:
+    """Even steps down from the largest covariance, then shrinking ones until they bind the smallest, then 0."""
+    if not free.any():
+        return []
+    even = free.max() * np.arange(_STEPS - 1, 1, -1) / _STEPS
+    lowest = max(free[free > 0].min(), 1e-9 * free.max()) / _STEPS
+    count = min(_MAX_TAIL, int(np.ceil(2 * np.log2(even[-1] / lowest))))
+    return [*even.tolist(), *np.geomspace(even[-1], lowest, count + 1)[1:].tolist(), 0.0]

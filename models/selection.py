@@ -1,0 +1,86 @@
+"""Whom a fitted classifier selects on its training rows, group by group, and the notes that say so."""
+
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from linfit.models.design import sensitive_values
+from linfit.models.errors import Note
+from linfit.models.evaluation import apply_link, chunks, scores
+from linfit.models.fairness import FairnessOptions
+from linfit.models.frame import Frame
+from linfit.models.group_rates import MAX_NUMERIC_GROUPS, GroupRates, group_rates, worst_ratio
+from linfit.models.problem import Feature, Problem
+from linfit.models.solvers.arrays import IntArray
+from linfit.models.solvers.threads import thread_map
+from linfit.models.terms import Fit
+
+
+@dataclass(frozen=True)
+class Selection:
+    decisions: IntArray  # rows given each class
+    # By sensitive column and class. A numeric column with too many values to form groups is absent.
+    rates: dict[tuple[Feature, int], GroupRates]
+
+    def __add__(self, other: "Selection") -> "Selection":
+        merged = {key: rates + other.rates[key] for key, rates in self.rates.items() if key in other.rates}
+        return Selection(self.decisions + other.decisions, _with_groups(merged))
+
+    @property
+    def ratio(self) -> float | None:
+        """The worst column's."""
+        return worst_ratio(list(self.rates.values()))
+
+
+def _with_groups(rates: dict[tuple[Feature, int], GroupRates]) -> dict[tuple[Feature, int], GroupRates]:
+    return {key: of for key, of in rates.items() if key[0].kind == "label" or len(of.groups) <= MAX_NUMERIC_GROUPS}
+
+
+def measure_selection(problem: Problem, options: FairnessOptions, fit: Fit) -> Selection:
+    """One pass. The decisions come from the terms as `predict` adds them up, so the ratio holds for the saved model."""
+    favourable = options.favourable(problem.classes)
+    labels = range(len(problem.classes)) if favourable is None else [favourable]
+    among_deserving = options.criterion() == "equal_opportunity"
+
+    def measure(chunk: Frame) -> Selection:
+        decisions = apply_link(fit.link, scores(fit, chunk, problem.fill)).argmax(axis=1)
+        counts = np.bincount(decisions, minlength=len(problem.classes))
+        groups, weights = sensitive_values(problem, chunk), problem.weights(chunk)
+        if groups is None:
+            return Selection(counts, {})
+        rows = np.flatnonzero(problem.targets(chunk) == favourable) if among_deserving else slice(None)
+        rates = {
+            (feature, label): group_rates(
+                values[rows], decisions[rows] == label, weights if weights is None else weights[rows]
+            )
+            for feature, values in zip(problem.sensitive, groups.T, strict=True)
+            for label in labels
+        }
+        return Selection(counts, _with_groups(rates))
+
+    def measure_frame(frame: Frame) -> Selection:
+        return reduce(Selection.__add__, thread_map(measure, list(chunks(frame))))
+
+    return reduce(Selection.__add__, problem.source.map(measure_frame))
+
+
+def selection_notes(problem: Problem, options: FairnessOptions, selection: Selection) -> tuple[Note, ...]:
+    notes = [Note(f"{no_groups_text(feature)}, so it has no ratio.") for feature in ungrouped(problem, selection)]
+    if options.min_ratio is not None:
+        reached = f"The ratio on the training rows is {selection.ratio:.4f}"
+        notes.append(Note(f"{reached}, which meets your limit of {options.min_ratio:g}."))
+    if np.count_nonzero(selection.decisions) == 1:
+        label = problem.classes[int(selection.decisions.argmax())]
+        advice = "Loosen the bound or the penalty" if options.is_bounded else "Loosen the penalty"
+        notes.append(Note(f"The model predicts one class, {label}, for every training row. {advice}.", warning=True))
+    return tuple(notes)
+
+
+def ungrouped(problem: Problem, selection: Selection) -> list[Feature]:
+    grouped = {feature for feature, _ in selection.rates}
+    return [feature for feature in problem.sensitive if feature not in grouped]
+
+
+def no_groups_text(feature: Feature) -> str:
+    return f"Sensitive column {feature.name!r} has more than {MAX_NUMERIC_GROUPS} distinct values, too many for groups"

@@ -1,0 +1,156 @@
+"""Minimising a loss of which only values and gradients are known, with SciPy.
+
+SciPy's methods stop short on unscaled problems and report success. So each run gets variables and an objective of
+unit size, and an answer counts only once a second run, started some way off, ends at the same value.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from linfit.models.errors import SolverError
+from linfit.models.solvers.arrays import BoolArray, FloatArray
+from linfit.models.solvers.conditioning import condition
+from linfit.models.solvers.rows import Rows
+from linfit.models.solvers.scipy_start import Objective, run_scipy
+from linfit.models.solvers.solution import TOLERANCE, Penalty, Solution
+from linfit.models.solvers.triangular import inverse_of_lower, ridged_cholesky
+
+_MAX_RUNS = 12
+# SLSQP keeps a whole Hessian, and so gets past the corners of losses at which the other methods halt.
+_RUNS_BEFORE_SLSQP = 3
+_NEARLY_PERFECT = 1e-6
+_AT_BOUND = 1e-10
+
+
+@dataclass(frozen=True)
+class _Run:
+    coef: FloatArray
+    value: float
+    iterations: int = 0
+
+
+def minimize_black_box(rows: Rows, loss: Objective, penalty: Penalty, method: str) -> Solution:
+    """Minimise loss + penalty. `rows` are those that the loss is about, and serve only to choose the variables."""
+    search = _Search(rows, loss, penalty)
+    best = search.at(np.zeros(rows.width))
+    if not np.isfinite(best.value):
+        raise SolverError("The loss is not finite when every coefficient is 0, which is where the search starts.")
+    for _ in range(2 * rows.intercept):
+        best = search.run(best, abs(best.value) or 1.0, method, np.arange(rows.width) == 0)
+    baseline, iterations = best.value, 0
+    for count in range(_MAX_RUNS):
+        size = max(abs(best.value), _NEARLY_PERFECT * (baseline - best.value)) or 1.0
+        method = method if count < _RUNS_BEFORE_SLSQP else "SLSQP"
+        found = search.run(best, size, method, search.conditioned.needed, jump=0.1 * 0.5**count if count else 0.0)
+        iterations += found.iterations
+        difference = abs(found.value - best.value) / size
+        best = min(best, found, key=lambda run: run.value)
+        if count and difference <= TOLERANCE:
+            search.require_true_gradient(best, size)
+            return Solution(best.coef, best.value, None, max(1, iterations), search.conditioned.unused(best.coef))
+    search.require_true_gradient(best, size)
+    raise SolverError(
+        f"SciPy did not converge: after {_MAX_RUNS} runs, its answers still differ by {difference:.1e} of the loss. "
+        "Check that the loss has a minimum, and round off its corners if it has any."
+    )
+
+
+class _Search:
+    def __init__(self, rows: Rows, loss: Objective, penalty: Penalty) -> None:
+        self._loss, self._penalty = loss, penalty
+        self.conditioned = conditioned = condition(rows, penalty)
+        self._gram = conditioned.gram / len(conditioned.sample)
+        self._restore = np.column_stack([conditioned.change.restore(column) for column in np.eye(rows.width)])
+        self._random = np.random.default_rng(0)
+        self._reach = 1.0
+
+    def at(self, coef: FloatArray) -> _Run:
+        with np.errstate(all="ignore"):
+            return _Run(coef, self._loss(coef)[0] + self._penalty.value(coef))
+
+    def run(self, start: _Run, size: float, method: str, used: BoolArray, jump: float = 0.0) -> _Run:
+        """One run of SciPy over the `used` columns. `size` is a large change in the loss, and `jump` moves the start."""
+        penalty = self._penalty
+        self._measure_reach(start.coef, self._direction(used), size)
+        basis, columns, signs = self._variables(used, size / self._reach**2)
+        # An L1 term is smooth in a coefficient's positive and negative parts, and a bound gives the exact zero.
+        bounded = np.arange(basis.shape[1]) >= basis.shape[1] - len(columns)
+        units, first = np.abs(basis[columns, bounded]), np.zeros(len(bounded))
+        first[bounded] = np.maximum(signs * start.coef[columns], 0.0) / units
+        origin, costs = start.coef - basis @ first, penalty.l1[columns] * units
+        origin[columns] = 0.0
+
+        def objective(point: FloatArray) -> tuple[float, FloatArray]:
+            coef = origin + basis @ point
+            value, gradient = self._loss(coef)
+            value += 0.5 * penalty.l2 @ coef**2 + costs @ point[bounded]
+            slopes = (gradient + penalty.l2 * coef) @ basis
+            slopes[bounded] += costs
+            if not (np.isfinite(value) and np.isfinite(slopes).all()):
+                # A wall that the line search can back away from.
+                return 1e6, point - first
+            return (value - start.value) / size, slopes / size
+
+        moved = first + jump * self._random.standard_normal(len(first)) / np.sqrt(len(first))
+        result = run_scipy(objective, np.where(bounded, np.abs(moved), moved), bounded, method, thorough=True)
+        point = np.where(bounded & (result.point < _AT_BOUND), 0.0, result.point)
+        return replace(self.at(origin + basis @ point), iterations=result.iterations)
+
+    def require_true_gradient(self, near: _Run, size: float) -> None:
+        """With a wrong gradient, runs can agree on the wrong point."""
+        for _ in range(3):
+            direction = self._reach * self._direction(self.conditioned.needed)
+            coef = near.coef + 0.3 * direction
+            with np.errstate(all="ignore"):
+                (low, low_slope), (high, high_slope) = (self._loss(coef + h * direction) for h in (-1e-3, 1e-3))
+            measured, claimed = (high - low) / 2e-3, (low_slope + high_slope) @ direction / 2
+            # One agreement is enough, because a corner or a wall can spoil a difference.
+            if not abs(measured - claimed) > 0.01 * abs(measured) + 1e-7 * size:
+                return
+        raise SolverError(
+            f"The gradient does not match the loss: along one line it gives a slope of {claimed:.4g}, "
+            f"where the loss changes by {measured:.4g}. Correct the gradient function."
+        )
+
+    def _direction(self, used: BoolArray) -> FloatArray:
+        """A random change of the coefficients that moves the predictions by about 1."""
+        shares = self._random.choice([-1.0, 1.0], len(used)) * self._random.uniform(0.5, 1.5, len(used))
+        return self._restore @ (shares * used / self.conditioned.scale) / np.sqrt(max(1, used.sum()))
+
+    def _measure_reach(self, coef: FloatArray, direction: FloatArray, size: float) -> None:
+        """Find how far the predictions must move for the loss to change by half of `size`, to a factor of 3."""
+        value = self._loss(coef)[0]
+
+        def is_far() -> bool:
+            with np.errstate(all="ignore"):
+                changes = [self._loss(coef + side * self._reach * direction)[0] - value for side in (-1, 1)]
+            return not np.abs(changes).max() < size / 2
+
+        before, was_far = self._reach, is_far()
+        for _ in range(80):
+            self._reach *= 1 / 3 if was_far else 3
+            if is_far() != was_far:
+                return
+        self._reach = before
+
+    def _variables(self, used: BoolArray, curvature: float) -> tuple[FloatArray, np.ndarray, FloatArray]:
+        """A basis in which the Hessian is near the identity, if the loss has this `curvature` in each prediction.
+
+        Its last vectors each move one coefficient that has a corner at zero: the `columns`, towards the `signs`.
+        """
+        penalty = self._penalty
+        hessian = curvature * self._gram + np.diag(penalty.l2)
+        unit = 1 / np.sqrt(np.where(hessian.diagonal() > 0, hessian.diagonal(), 1.0))
+        hessian *= unit * unit[:, None]
+        kinked = used & ((penalty.l1 > 0) | penalty.nonnegative)
+        free, two_sided = np.flatnonzero(used & ~kinked), np.flatnonzero(kinked & ~penalty.nonnegative)
+        columns = np.concatenate([np.flatnonzero(kinked), two_sided])
+        signs = np.where(np.arange(len(columns)) < kinked.sum(), 1.0, -1.0)
+        whitener = inverse_of_lower(ridged_cholesky(hessian[free][:, free]))
+        shared = whitener @ hessian[free][:, columns]
+        lengths = signs / np.sqrt(np.maximum(1 - (shared**2).sum(axis=0), 1e-6))
+        basis = np.zeros((len(used), len(free) + len(columns)))
+        basis[free] = np.hstack([whitener.T, -(whitener.T @ shared) * lengths])
+        basis[columns, len(free) + np.arange(len(columns))] = lengths
+        return self._restore @ (basis * unit[:, None]) * self._reach * np.sqrt(curvature), columns, signs
