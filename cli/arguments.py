@@ -34,3 +34,9 @@ def names_in(comma_separated: list[str] | None) -> list[str]:
 
     rows = csv.reader(comma_separated or (), skipinitialspace=True)
     return list(dict.fromkeys(name.strip() for row in rows for name in row if name.strip()))
+
+
+def estimator_names(incomplete: str) -> list[str]:
+    from linfit.models.registry import NAMES
+
+    return [name for name in NAMES if name.casefold().startswith(incomplete.casefold())]

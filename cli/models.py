@@ -4,16 +4,12 @@ from typing import Annotated
 
 import typer
 
-
-def _estimator_names(incomplete: str) -> list[str]:
-    from linfit.models.registry import NAMES
-
-    return [name for name in NAMES if name.casefold().startswith(incomplete.casefold())]
+from linfit.cli.arguments import estimator_names
 
 
 def models(
     name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="An estimator.", autocompletion=_estimator_names)
+        str | None, typer.Argument(metavar="[NAME]", help="An estimator.", autocompletion=estimator_names)
     ] = None,
     schema: Annotated[bool, typer.Option("--schema", help="Print the JSON Schema of a config, for editors.")] = False,
 ) -> None:

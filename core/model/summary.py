@@ -45,7 +45,9 @@ def _headline(model: Model, fit_seconds: float | None) -> str:
     return "\n".join(lines)
 
 
-def columns_sheet(formats: Mapping[str, ColumnFormat], roles: Roles, with_gaps: Sequence[str]) -> Sheet:
+def columns_sheet(
+    formats: Mapping[str, ColumnFormat], roles: Roles, with_gaps: Sequence[str], shown: int = _COLUMNS_SHOWN
+) -> Sheet:
     """How each column was read."""
     uses = {
         "target": [roles.target],
@@ -59,15 +61,16 @@ def columns_sheet(formats: Mapping[str, ColumnFormat], roles: Roles, with_gaps: 
 
     def row(name: str, found: ColumnFormat) -> list[str]:
         reading = found.kind if found.kind != "label" else f"{counted(len(found.labels), 'label')}"
+        reading += "".join(f", {detail}" for detail in found.details())
         reading += ", with gaps" * (name in with_gaps)
         parts = [part for column, part in roles.calendar.values() if column == name]
         reading += f", and its {listed(parts)}" * bool(parts)
         return [name, ", ".join(use for use, names in uses.items() if name in names), reading]
 
     names = sorted(formats, key=lambda name: name != roles.target)
-    rest = len(names) - _COLUMNS_SHOWN
+    rest = len(names) - shown
     caption = f"{counted(rest, 'more column')}: `linfit check` lists all." if rest > 0 else ""
-    rows = [row(name, formats[name]) for name in names[:_COLUMNS_SHOWN]]
+    rows = [row(name, formats[name]) for name in names[:shown]]
     return Sheet("", ["Column", "Role", "Read as"], rows, text_columns=3, caption=caption)
 
 

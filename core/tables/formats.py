@@ -123,6 +123,17 @@ class ColumnFormat:
     date_order: str = ""  # "day" or "month", whichever came first, if dates were written as 31/01/2024
     date_format: str = ""
 
+    def details(self) -> list[str]:
+        """What was not plain about the column's spelling, in words."""
+        words = {
+            "as typed": self.as_typed,
+            "decimal comma": self.decimal == ",",
+            f"{self.thousands!r} between thousands": self.thousands,
+            f"in {self.unit}": self.unit,
+            self.date_format or f"{self.date_order} first": self.date_format or self.date_order,
+        }
+        return [detail for detail, applies in words.items() if applies]
+
     @cached_property
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self.labels, self.as_typed)

@@ -1,0 +1,1 @@
+"""A first config for a table, as `linfit init` writes it."""
