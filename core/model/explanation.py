@@ -94,7 +94,7 @@ def _smoother_parts(model: Model) -> dict[str, Any]:
             points, values = curve(fit.smoother, model.predictor.fill, name)
             shown = [_json_value(p if isinstance(p, str | None) else float(p), name, model.roles) for p in points]
             curves.append({"column": name, **_group_entry(key, model.roles), "x": shown, "y": values.tolist()})
-    return {"settings": {**model.params, "rows": model.record.train["rows"]}, "curves": curves}
+    return {"settings": {**model.params, "rows": model.record.rows}, "curves": curves}
 
 
 def reading_notes(model: Model) -> list[str]:

@@ -70,8 +70,8 @@ class Model:
         """The classes as numbers or booleans if they all are such, and otherwise as text."""
         classes = self.roles.classes
         if not self.formats[self.roles.target].as_typed:
-            if set(classes) == {"false", "true"}:
-                return np.array([label == "true" for label in classes])
+            if tuple(map(str.casefold, classes)) == ("false", "true"):
+                return np.array([False, True])
             if all(label.removeprefix("-").isdecimal() and str(int(label[:18])) == label for label in classes):
                 return np.array([int(label) for label in classes])
         return np.array(classes, dtype=object)

@@ -11,10 +11,9 @@ from linfit.model.calendar import with_calendar
 from linfit.model.groups import group_text, split_rows
 from linfit.model.model import Model
 from linfit.model.usable import dropped_notes, usable_rows
-from linfit.models.errors import ConfigError, DataError, Note, counted, listed
+from linfit.models.errors import DataError, Note, counted, listed
 from linfit.models.frame import Frame
 from linfit.models.options import build
-from linfit.models.solvers.threads import ahead
 from linfit.models.wording import value_text
 from linfit.tables.formats import ColumnFormat, ReadOptions, carried_over, match_name
 from linfit.tables.table import Batch, Part, open_table
@@ -131,13 +130,11 @@ class NewData:
     def map(self, function: Callable[[Frame, Batch], T]) -> Iterator[T]:
         """`function` of each batch in order, in bounded memory, on threads or on the cluster."""
         work = partial(_work, self._prepare, function)
-        if current_client() is None:
-            results = ahead(work, self.table.batches(self._formats, self._keep))
-        elif parts := self.table.parts():
+        if current_client() is not None and (parts := self.table.parts()):
             by_part = map_parts(partial(_work_on_part, work, self._formats, self._keep), parts)
             results = (result for part in by_part for result in part)
         else:
-            raise ConfigError(f"--scheduler shares out Parquet files, and {self.table.name} is not one. Convert it.")
+            results = map_parts(work, self.table.batches(self._formats, self._keep))  # type: ignore[assignment]
         for result, found in results:
             self._found.merge(found)
             yield result

@@ -14,7 +14,7 @@ from linfit.models.errors import ConfigError, DataError, Note
 from linfit.models.frame import Column, Frame
 from linfit.progress import report_progress
 from linfit.tables.table import Batch
-from linfit.tables.writing import Encoded, Writer, arrow_of
+from linfit.tables.writing import CsvWriter, Encoded, Writer, arrow_of
 from linfit.text import guard_note
 
 
@@ -41,7 +41,8 @@ def _encoded(model: Model, writer: Writer, reasons: int, frame: Frame, batch: Ba
     arrays = [arrow_of(Column("number", np.ascontiguousarray(column))) for column in values.T]
     if model.roles.classes:
         decisions = arrow_of(Column("label", values.argmax(axis=1).astype(np.int32), model.roles.classes))
-        types = {"b": pa.bool_(), "i": pa.int64()}
+        # CSV has no types, so there `TRUE` stays as the user spelt it.
+        types = {} if isinstance(writer, CsvWriter) else {"b": pa.bool_(), "i": pa.int64()}
         arrays.insert(0, decisions.cast(types.get(model.classes_.dtype.kind, decisions.type)))
     columns = dict(zip(model.columns, arrays, strict=True))
     if reasons:

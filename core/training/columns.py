@@ -109,7 +109,7 @@ def select_columns(job: Job, names: Sequence[str]) -> Selection:
 
 def ordered_classes(labels: Iterable[str], target: str) -> tuple[str, ...]:
     """By value if all are numbers, and otherwise by spelling."""
-    classes = sorted(labels)
+    classes = sorted(labels, key=lambda label: (label.casefold(), label))
     if not 2 <= len(classes) <= MAX_CLASSES:
         advice = "For a number, use a regressor." if len(classes) > 1 else "Give rows of another class too."
         raise DataError(
@@ -125,7 +125,7 @@ def ordered_classes(labels: Iterable[str], target: str) -> tuple[str, ...]:
 def positive_class(given: str | None, classes: Sequence[str], target: ColumnFormat) -> str | None:
     """The class that `positive_target` names or, of 0/1 and false/true, the second."""
     if given is None:
-        return classes[1] if tuple(classes) in (("0", "1"), ("false", "true")) else None
+        return classes[1] if tuple(map(str.casefold, classes)) in (("0", "1"), ("false", "true")) else None
     label = match_label(given, target)
     if label not in classes:
         raise DataError(

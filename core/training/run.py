@@ -22,11 +22,13 @@ from linfit.metrics.tallies import Scored
 from linfit.model.effects import Ranges, value_ranges, widest
 from linfit.model.groups import split_rows
 from linfit.model.model import Model, Record
+from linfit.model.predictor import Predictor
 from linfit.models.design import Layout
-from linfit.models.errors import LinfitWarning, RequirementError
+from linfit.models.errors import LinfitWarning, Note, RequirementError
 from linfit.models.estimator import Options
 from linfit.models.features import learn_features
-from linfit.models.frame import Frame
+from linfit.models.frame import Frame, Source
+from linfit.models.problem import Problem
 from linfit.models.solvers.threads import own_threads
 from linfit.progress import report_progress
 from linfit.training.dataset import Dataset, load_dataset, open_training_table
@@ -34,6 +36,9 @@ from linfit.training.fitting import Fitted, Recipe
 from linfit.training.memory import require_room
 from linfit.training.problems import make_problem
 from linfit.training.validation import Validated, missed_limits, validate
+
+# A smoother visits its training rows for each prediction, so scoring them all would take quadratic time.
+_SMOOTHER_ROWS_SCORED = 10_000
 
 
 @dataclass(frozen=True)
@@ -83,9 +88,11 @@ def run_job(job: Job, dataset: Dataset) -> Run:
     fitted = recipe.fit(dataset.source)
     fit_seconds = time.perf_counter() - start
     report_progress("Scoring")
-    scores, ranges = _scores_and_ranges(recipe, fitted)
+    scored, scoring_notes = _rows_to_score(recipe, fitted.problem)
+    scores, ranges = _scores_and_ranges(recipe, fitted.predictor, scored)
     record = _record(job, dataset, scores, validated, digest.result())
-    notes = (*dataset.notes, *(validated.notes if validated else ()), *fitted.notes)
+    record = replace(record, calibration_rows=record.rows - fitted.problem.source.rows)
+    notes = (*dataset.notes, *(validated.notes if validated else ()), *fitted.notes, *scoring_notes)
     model = replace(_model(recipe, dataset, fitted, record), ranges=ranges, notes=tuple(dict.fromkeys(notes)))
     return Run(model, fit_seconds)
 
@@ -105,15 +112,23 @@ def _on_data(options: Options, dataset: Dataset) -> Options:
     return replace(options, positive_target=dataset.roles.positive)  # type: ignore[call-arg]
 
 
-def _scores_and_ranges(recipe: Recipe, fitted: Fitted) -> tuple[dict[str, Any], Ranges]:
+def _rows_to_score(recipe: Recipe, problem: Problem) -> tuple[Source, list[Note]]:
+    if recipe.estimator.form != "smoother" or problem.source.rows <= _SMOOTHER_ROWS_SCORED:
+        return problem.source, []
+    picks = np.random.default_rng(problem.seed).choice(problem.source.rows, _SMOOTHER_ROWS_SCORED, replace=False)
+    note = Note(f"The training metrics are of {len(picks):,} rows picked at random; `linfit evaluate` scores all.")
+    return problem.frame.take(picks), [note]
+
+
+def _scores_and_ranges(recipe: Recipe, predictor: Predictor, source: Source) -> tuple[dict[str, Any], Ranges]:
     """Both from one pass, since a pass may read the files again."""
-    predictor, ranges = fitted.predictor, []
+    ranges = []
 
     def measure(frame: Frame) -> tuple[Scored, Ranges]:
         return scored_rows(predictor, frame), value_ranges(frame, predictor.roles.features)
 
     scorer = Scorer(recipe.roles, recipe.options.quantiles(), vars(recipe.options))
-    for scored, found in fitted.problem.source.map(measure):
+    for scored, found in source.map(measure):
         scorer.add(scored)
         ranges.append(found)
     return scorer.scores(), widest(ranges)
@@ -129,7 +144,6 @@ def _record(job: Job, dataset: Dataset, train: dict[str, Any], validated: Valida
         versions={"linfit": __version__, **versions},
         rows=dataset.source.rows,
         train=train,
-        calibration_rows=dataset.source.rows - train["rows"],
         validation=validated.scores if validated else None,
         tuning=_plain(validated.tuning) if validated else None,
     )

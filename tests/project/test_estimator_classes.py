@@ -1,0 +1,55 @@
+import inspect
+import pickle
+
+import numpy as np
+import pytest
+from command_line import predict, train
+from numpy.testing import assert_allclose
+from samples import line, shops
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+import linfit
+
+LINEAR = [linfit.QuantileRegression, linfit.LADRegression, linfit.ImbalancedLinearRegression]
+
+
+@pytest.mark.parametrize("kind", [*LINEAR, linfit.ProbWeightRegression])
+def test_scikit_learns_checks_pass(kind):
+    results = check_estimator(kind(), on_skip=None, on_fail=None)
+    assert {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"} == {}
+
+
+@pytest.mark.parametrize("kind", LINEAR)
+def test_in_a_pipeline_and_a_grid_search(kind):
+    table = line()
+    grid = {f"{kind.__name__.lower()}__alpha": [0, 10]}
+    search = GridSearchCV(make_pipeline(StandardScaler(), kind()), grid, cv=2).fit(table[["x"]], table.y)
+    assert list(search.best_params_.values()) == [0]
+
+
+def test_positional_arguments_keep_the_published_order():
+    parameters = list(inspect.signature(linfit.QuantileRegression).parameters)
+    assert parameters == ["alpha", "l1_ratio", "fit_intercept", "copy_X", "positive", "method", "quantile"]
+
+
+@pytest.mark.usefixtures("folder")
+def test_a_data_frame_fits_as_the_command_does_and_matches_by_name():
+    table = shops().drop(columns=["won", "day"])
+    train(table, "QuantileRegression", {"quantile": [0.2, 0.7]})
+    fitted = linfit.QuantileRegression(quantile=[0.2, 0.7]).fit(table.drop(columns="y"), table.y)
+    assert fitted.coef_.shape == (2, len(fitted.terms_[0]))
+    shuffled = table[table.columns[::-1]]
+    assert_allclose(pickle.loads(pickle.dumps(fitted)).predict(shuffled), predict(table).frame)
+
+
+def test_arrays_are_left_unchanged_and_predict_as_frames_do():
+    table = shops()[["price", "y"]].assign(other=np.arange(240.0))
+    X = table[["price", "other"]].to_numpy()
+    X.flags.writeable = False
+    from_array = linfit.LADRegression(copy_X=False).fit(X, table.y)
+    from_frame = linfit.LADRegression().fit(table[["price", "other"]], table.y)
+    assert_allclose(from_array.predict(X), X @ from_array.coef_ + from_array.intercept_)
+    assert_allclose(from_array.predict(X), from_frame.predict(X))
