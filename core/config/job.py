@@ -64,7 +64,7 @@ def load_job(source: str | os.PathLike[str] | Mapping[str, Any], settings: Itera
         config = build(Config, document.tree)
         if config.tune and config.validation is None:
             config = replace(config, validation=Validation())
-        estimator = _estimator(config.estimator)
+        estimator = _estimator(config.estimator, file)
         candidates = _candidates(config, estimator)
         _check_combinations(config, estimator, candidates[0])
     return Job(config, estimator, candidates, document, file)
@@ -83,12 +83,12 @@ def _placing_errors(document: Document) -> Iterator[None]:
         raise _placed(document, error) from None
 
 
-def _estimator(name: str) -> Estimator:
+def _estimator(name: str, config_file: Path | None) -> Estimator:
     if ":" not in name:
         return find_estimator(name)
     from linfit.estimators.custom_loss import declaration_of
 
-    return declaration_of(name)
+    return declaration_of(name, config_file.parent if config_file else None)
 
 
 def _candidates(config: Config, estimator: Estimator) -> tuple[Options, ...]:

@@ -110,7 +110,7 @@ class DeclaredEstimator(BaseEstimator):
     def _problem(self, X: Any, y: Any, sample_weight: Any, options: Options) -> Problem:
         if y is None:
             raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        self._inputs, frame = Inputs.learn(self, X, allow_nan=self.declaration.form == "rules")
+        frame = self._learn_inputs(X)
         names = list(frame.columns)
         sensitive = sensitive_names(options, names, names)
         features = [name for name in names if name not in sensitive or trains_on_sensitive(options)]
@@ -127,6 +127,10 @@ class DeclaredEstimator(BaseEstimator):
             sensitive={name: frame[name].kind for name in sensitive},
         )
         return make_problem(frame, roles, self.declaration)
+
+    def _learn_inputs(self, X: Any) -> Frame:
+        self._inputs, frame = Inputs.learn(self, X, allow_nan=self.declaration.form == "rules")
+        return frame
 
     def _target(self, y: Any, rows: int) -> Column:
         return number_column(y, rows)
