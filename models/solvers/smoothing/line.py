@@ -17,8 +17,8 @@ from linfit.models.solvers.smoothing.series import series_fits
 from linfit.models.solvers.smoothing.windows import Windows, find_windows, nearest_rows, span_radii
 
 # Narrower windows are quicker to sum directly.
-_MIN_SERIES_ROWS = 200
-_SERIES_POINTS = 2**13
+_MIN_SERIES_ROWS = 80
+_MIN_SERIES_POINTS = 2**11
 
 
 def line_fits(sample: Sample, points: Points) -> FloatArray:
@@ -30,7 +30,9 @@ def line_fits(sample: Sample, points: Points) -> FloatArray:
     fits = np.full(len(at), np.nan)
 
     wide = np.flatnonzero(windows.sizes >= _MIN_SERIES_ROWS)
-    fits[wide] = fit_in_blocks(lambda block: series_fits(sample, windows.take(block)), wide, 1, _SERIES_POINTS)
+    # Each block of points may sum over all the rows, so more rows call for larger blocks.
+    size = max(_MIN_SERIES_POINTS, len(sample) // 16)
+    fits[wide] = fit_in_blocks(lambda block: series_fits(sample, windows.take(block)), wide, 1, size)
     rest = np.flatnonzero(np.isnan(fits) & (windows.sizes > 0))
     sizes = windows.sizes[rest]
     fits[rest] = fit_in_blocks(lambda block: _direct_fits(sample, windows.take(block)), rest, sizes, BLOCK_PAIRS)

@@ -13,14 +13,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linfit.models.solvers.arrays import FloatArray, IntArray
+from linfit.models.solvers.arrays import BoolArray, FloatArray, IntArray
 from linfit.models.solvers.smoothing.direct import gaussian_weights
 from linfit.models.solvers.smoothing.sample import ALLOWED_ERROR, ROUNDING, Sample
 from linfit.models.solvers.smoothing.windows import Windows, nearest_rows
 
 _TAYLOR_TERMS = 26  # even, so that the sums that bound the remainder are of positive terms
 _TRICUBE_TERMS = 10
-_PIECE_ROWS = 2048
+_PIECE_ROWS = 64
+_BATCH_ROWS = 2**14
 
 
 @dataclass(frozen=True)
@@ -120,42 +121,64 @@ def _dot(coef: FloatArray, moments: FloatArray) -> FloatArray:
 
 def _running_moments(sample: Sample, cells: _Cells, ends: IntArray, count: int) -> FloatArray:
     """Ends × powers × (1, y) × points: the sums from the anchor to each end, negative for an end before it."""
-    moments = np.zeros((*ends.shape, count, 2))
-    usable = np.flatnonzero(np.isfinite(cells.centre))
-    order = usable[np.lexsort((cells.centre[usable], cells.width[usable]))]
-    changes = np.flatnonzero((np.diff(cells.centre[order]) != 0) | (np.diff(cells.width[order]) != 0)) + 1
-    for members in np.split(order, changes) if len(order) else ():
-        lengths = ends[:, members] - cells.anchor[members[0]]
-        for direction in (1, -1):
-            end, member = np.nonzero(direction * lengths > 0)
-            if len(end):
-                sums = _outward_sums(sample, cells, members[0], direction, direction * lengths[end, member], count)
-                moments[end, members[member]] = direction * sums
-    return np.ascontiguousarray(moments.transpose(0, 2, 3, 1))
+    lengths = np.where(np.isfinite(cells.centre), ends - cells.anchor, 0).ravel()
+    asked = np.flatnonzero(lengths)
+    # A run is one side of one cell's anchor. Its sums serve all the ends on that side.
+    _, members, cell = np.unique(cells.centre + 1j * cells.width, return_index=True, return_inverse=True)
+    runs = 2 * np.tile(cell, len(ends))[asked] + (lengths[asked] > 0)
+    reaches = np.zeros(2 * len(members), dtype=np.intp)
+    np.maximum.at(reaches, runs, np.abs(lengths[asked]))
+
+    moments = np.zeros((count, len(lengths)), dtype=complex)
+    waiting = np.argsort(-reaches)[: np.count_nonzero(reaches)]
+    while len(waiting):
+        # Short runs go together, padded to the longest.
+        padded = -(-reaches[waiting[0]] // _PIECE_ROWS) * _PIECE_ROWS
+        batch, waiting = np.split(waiting, [max(1, _BATCH_ROWS // padded)])
+        slots = np.full(len(reaches), -1)
+        slots[batch] = np.arange(len(batch))
+        own = np.flatnonzero(slots[runs] >= 0)
+        terms, u = _run_terms(sample, cells, members[batch // 2], batch % 2 == 1, padded)
+        moments[:, asked[own]] = _sums_of_powers(
+            terms, u, slots[runs[own]] * padded + np.abs(lengths[asked[own]]) - 1, count
+        )
+    return np.ascontiguousarray(moments.view(float).reshape(count, *ends.shape, 2).transpose(1, 0, 3, 2))
 
 
-def _outward_sums(
-    sample: Sample, cells: _Cells, point: int, direction: int, lengths: IntArray, count: int
-) -> FloatArray:
-    """Lengths × powers × (1, y): sums over that many rows on one side of the anchor of the point's cell."""
-    anchor, origin = cells.anchor[point], sample.points.numbers[0, cells.anchor[point]]
-    side = slice(anchor, None) if direction > 0 else slice(anchor - 1, None, -1)
+def _run_terms(
+    sample: Sample, cells: _Cells, points: IntArray, rightwards: BoolArray, length: int
+) -> tuple[np.ndarray, FloatArray]:
+    """Runs × rows, outwards from the anchors of the points' cells: ±weight·(1, y), and u.
+
+    The pair is held as a complex number, so that one addition advances both sums.
+    """
+    anchor, centre, width = (part[points, None] for part in (cells.anchor, cells.centre, cells.width))
+    direction = np.where(rightwards, 1, -1)[:, None]
+    rows = anchor - ~rightwards[:, None] + direction * np.arange(length)
     x, targets, weights = (
-        values[side][: lengths.max()] for values in (sample.points.numbers[0], sample.targets, sample.weights)
+        part.take(rows, mode="clip") for part in (sample.points.numbers[0], sample.targets, sample.weights)
     )
+    origin = sample.points.numbers[0, anchor]
+    weights *= direction
     if not sample.kernel.tricube:
-        centre = cells.centre[point]
-        weights = weights * gaussian_weights((x - origin) * ((x - centre) + (origin - centre)), sample.kernel.sigma)
-    # As the halves of a complex number, the two sums of a power advance in one step.
-    weighted = weights + 1j * (weights * targets)
-    u = (x - origin) / cells.width[point]
-    sums = np.empty((len(lengths), count), dtype=complex)
-    pieces, places = np.divmod(lengths - 1, _PIECE_ROWS)
-    before = np.zeros(count, dtype=complex)
-    for piece in range(pieces.max() + 1):
-        rows = slice(piece * _PIECE_ROWS, (piece + 1) * _PIECE_ROWS)
-        powers = _powers(u[rows], count)
-        if (ending := np.flatnonzero(pieces == piece)).size:
-            sums[ending] = before + np.cumsum(powers * weighted[rows], axis=1).T[places[ending]]
-        before += (powers @ weighted[rows].view(float).reshape(-1, 2)).view(complex)[:, 0]
-    return sums.view(float).reshape(-1, count, 2)
+        weights *= gaussian_weights((x - origin) * ((x - centre) + (origin - centre)), sample.kernel.sigma)
+    return np.stack([weights, weights * targets], axis=2).view(complex)[:, :, 0], (x - origin) / width
+
+
+def _sums_of_powers(terms: np.ndarray, u: FloatArray, lasts: IntArray, count: int) -> np.ndarray:
+    """Powers × lasts: Σ term·uᵏ from the start of a run to each of the flat positions `lasts`.
+
+    Adding whole pieces first is quicker than one running sum, and rounds less.
+    """
+    runs, pieces, factors = len(terms), terms.reshape(-1, _PIECE_ROWS), u.repeat(2).reshape(-1, 2 * _PIECE_ROWS)
+    piece, place = np.divmod(lasts, _PIECE_ROWS)
+    is_entered = np.bincount(piece, minlength=len(pieces)) > 0
+    entered, inner = np.flatnonzero(is_entered), (np.cumsum(is_entered)[piece] - 1) * _PIECE_ROWS + place
+    before = np.zeros((runs, len(pieces) // runs), dtype=complex)
+    sums = np.empty((count, len(lasts)), dtype=complex)
+    halves = pieces.view(float)
+    for k in range(count):
+        np.cumsum(pieces.sum(axis=1).reshape(runs, -1)[:, :-1], axis=1, out=before[:, 1:])
+        np.add(before.take(piece), pieces.take(entered, axis=0).cumsum(axis=1).take(inner), out=sums[k])
+        halves *= factors
+    return sums
