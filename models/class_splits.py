@@ -43,6 +43,6 @@ def separation_notes(names: Sequence[str], remedy: str) -> tuple[Note, ...]:
         return ()
     text = (
         f"The classes separate perfectly on some or all rows (for {listed(names)}), so the loss has no minimum. "
-        f"The fit stopped within tolerance of its limit, and the sizes of the largest coefficients mean little. {remedy}"
+        f"The fit stopped within tolerance of its limit, and the largest coefficients' sizes mean little. {remedy}"
     )
     return (Note(text),)

@@ -19,8 +19,8 @@ from linfit.models.terms import Fit
 
 # The loss and its gradient, as functions of the parameters. The intercept is the last of them.
 LossFunctions = tuple[Callable[[FloatArray], float], Callable[[FloatArray], FloatArray]]
-# From X, y, the row weights, and a constant to stand in for the penalty wherever the user's loss adds that in.
-MakeLoss = Callable[[FloatArray, FloatArray, FloatArray, float], LossFunctions]
+# From X, y, the row weights, alpha, and a constant to stand in for the penalty where the user's loss adds that in.
+MakeLoss = Callable[[FloatArray, FloatArray, FloatArray, float, float], LossFunctions]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,17 +51,15 @@ def fit_custom_loss(problem: Problem, options: CustomLossOptions, make_loss: Mak
     X = np.roll(block.X.to_array(), -shift, axis=1)
     weights = np.ones(len(block)) if block.weights is None else block.weights
 
-    def objective_with(stand_in: float) -> Objective:
-        return _checked(make_loss(X, block.y, weights, stand_in), shift)
+    def objective_with(stand_in: float, alpha: float = options.alpha) -> Objective:
+        return _checked(make_loss(X, block.y, weights, alpha, stand_in), shift)
 
-    loss, notes = objective_with(0.0), []
-    if options.alpha:
-        share = _share_added(objective_with, rows.width)
-        penalty = replace(penalty, l1=share * penalty.l1, l2=share * penalty.l2)
-        if not share:
-            notes.append(Note("The loss does not add in self._regularized_loss(params), which applies alpha.", True))
+    loss, share = objective_with(0.0), _share_added(objective_with, rows.width) if options.alpha else 1.0
+    penalty = replace(penalty, l1=share * penalty.l1, l2=share * penalty.l2)
     solution = minimize_black_box(rows, loss, penalty, options.method)
-    return linear_fit(design, {"prediction": solution}, notes=tuple(notes))
+    ignores_alpha = not share and loss(solution.coef)[0] == objective_with(0.0, alpha=0.0)(solution.coef)[0]
+    warning = Note("alpha has no effect, because the loss does not add in self._regularized_loss(params).", True)
+    return linear_fit(design, {"prediction": solution}, notes=(warning,) * ignores_alpha)
 
 
 def _checked(functions: LossFunctions, shift: int) -> Objective:

@@ -58,9 +58,11 @@ class BaseScipyMinimizeRegressor(Regressor):
         return build(CustomLossOptions, {name: getattr(self, name) for name in names if hasattr(self, name)})
 
     def _fit(self, problem: Problem, options: Any) -> Fit:
-        def make_loss(X: FloatArray, y: FloatArray, weights: FloatArray, stand_in: float) -> LossFunctions:
+        def make_loss(
+            X: FloatArray, y: FloatArray, weights: FloatArray, alpha: float, stand_in: float
+        ) -> LossFunctions:
             twin = copy.copy(self)
-            twin._stand_in = stand_in
+            twin.alpha, twin._stand_in = alpha, stand_in
             return twin._get_objective(X, y, weights)
 
         return fit_custom_loss(problem, options, make_loss)

@@ -21,6 +21,7 @@ _MAX_RUNS = 12
 _RUNS_BEFORE_SLSQP = 3
 _NEARLY_PERFECT = 1e-6
 _AT_BOUND = 1e-10
+_BOTTOMLESS = -1e100
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ def minimize_black_box(rows: Rows, loss: Objective, penalty: Penalty, method: st
         iterations += found.iterations
         difference = abs(found.value - best.value) / size
         best = min(best, found, key=lambda run: run.value)
+        if best.value < _BOTTOMLESS:
+            raise SolverError("SciPy did not converge: the loss falls without end. Check its signs.")
         if count and difference <= TOLERANCE:
             search.require_true_gradient(best, size)
             return Solution(best.coef, best.value, None, max(1, iterations), search.conditioned.unused(best.coef))
@@ -70,7 +73,7 @@ class _Search:
             return _Run(coef, self._loss(coef)[0] + self._penalty.value(coef))
 
     def run(self, start: _Run, size: float, method: str, used: BoolArray, jump: float = 0.0) -> _Run:
-        """One run of SciPy over the `used` columns. `size` is a large change in the loss, and `jump` moves the start."""
+        """One run of SciPy over the `used` columns, from `jump` away. `size` is a large change in the loss."""
         penalty = self._penalty
         self._measure_reach(start.coef, self._direction(used), size)
         basis, columns, signs = self._variables(used, size / self._reach**2)
