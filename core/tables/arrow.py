@@ -40,6 +40,12 @@ def matches(texts: pa.Array, pattern: str) -> BoolArray:
     return mask_of(pc.match_substring_regex(texts, f"^(?:{pattern})$"))
 
 
+def one_of(texts: pa.Array, words: Iterable[str]) -> BoolArray:
+    """Which texts are among the words, ignoring letter case and surrounding space."""
+    listed = text_array((word.strip().lower() for word in words), texts.type)
+    return mask_of(pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(texts)), value_set=listed))
+
+
 def pick(texts: pa.Array, mask: BoolArray) -> pa.Array:
     return texts.filter(pa.Array.from_buffers(pa.bool_(), len(mask), [None, _bits(mask)]))
 

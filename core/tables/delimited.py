@@ -9,13 +9,12 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv
 
 from linfit.models.errors import DataError, Note, counted
 from linfit.models.solvers.arrays import IntArray
 from linfit.models.solvers.threads import in_order
-from linfit.tables.arrow import mask_of, matches, text_array
+from linfit.tables.arrow import matches, one_of
 from linfit.tables.cells import Chunk, Request
 from linfit.tables.formats import ReadOptions, name_key
 from linfit.tables.header import NOT_UTF8, Names, fields_of, find_layout, with_decimal_commas
@@ -152,9 +151,8 @@ class DelimitedFile:
         if len(names) < 2 or not named:
             return
         keys = sorted(map(name_key, names))
-        cells = pc.utf8_lower(pc.utf8_trim(table[named[0]].combine_chunks(), " \t\ufeff"))
-        is_name = pc.is_in(cells, value_set=text_array(name.lower() for name in names if name))
-        for row in np.flatnonzero(mask_of(is_name))[:100]:
+        is_name = one_of(table[named[0]].combine_chunks(), [*filter(None, names), f"\ufeff{names[0]}"])
+        for row in np.flatnonzero(is_name)[:100]:
             if sorted(map(name_key, self._fields(records, row, request)[: len(names)])) == keys:
                 raise DataError(
                     f"{_place(self.name, records.lines, row)}: repeated header, as when two exports are joined. "

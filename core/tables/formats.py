@@ -6,12 +6,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from linfit.models.errors import DataError, listed
-from linfit.models.frame import Kind
 from linfit.models.options import Option, OptionError, build
 from linfit.tables.labels import Vocabulary, trim
+
+if TYPE_CHECKING:
+    from linfit.models.frame import Kind
 
 # What training asks of a column. `optional` is a feature that nobody named, so it may be left out.
 Want = Literal["feature", "optional", "number", "label", "categorical"]
@@ -114,7 +116,7 @@ class ColumnFormat:
     """What training saw in a column. It settles the values that have two readings in new data."""
 
     name: str
-    kind: Kind
+    kind: "Kind"
     as_typed: bool = False  # letter case and leading zeros tell labels apart
     labels: tuple[str, ...] = ()
     decimal: str = "."

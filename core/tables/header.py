@@ -90,6 +90,10 @@ def fields_of(lines: Iterator[str], separator: str) -> tuple[list[str], int]:
         return ["…"], 1
 
 
+def _has_text(line: str) -> bool:
+    return bool(line.strip(",; \t\r\n"))
+
+
 def _decoded(line: bytes) -> str:
     return line.decode(errors="surrogateescape")
 
@@ -105,7 +109,7 @@ class _Head:
         self.first = 1 if hint else 0
         likely = [hint[1] if hint else "", read.fallback.delimiter, *_SEPARATORS]
         self.separators = [read.delimiter] if read.delimiter else list(dict.fromkeys(filter(None, likely)))
-        filled = (at for at in range(self.first, len(self.lines)) if self.lines[at].strip(",; \t\r\n"))
+        filled = (at for at in range(self.first, len(self.lines)) if _has_text(self.lines[at]))
         self.top = next(filled, -1)
         self._stated = (read.delimiter, read.fallback.delimiter)
 
@@ -185,8 +189,15 @@ def _find_header(head: _Head, wanted: set[str], optional: set[str]) -> _Row:
         return max(rows, key=lambda row: (row.separator != SPACES and len(row.filled) > 1, len(row.filled)))
     most = max(row.count_of(wanted) for row in rows)
     rows = [row for row in rows if row.count_of(wanted) == most]
-    rivals = [row for row in rows if row.start == rows[0].start or not any(row.numbers)]
+    rivals = [row for row in rows if row.start == rows[0].start or _is_caption(head, rows[0], row)]
     return max(rivals, key=lambda row: len(row.filled))
+
+
+def _is_caption(head: _Head, first: _Row, later: _Row) -> bool:
+    """Whether a line with a wanted name is a title or a detail above a later header, and not a table's own."""
+    words = set(map(name_key, filter(None, first.fields)))
+    is_set_apart = not all(map(_has_text, head.lines[first.stop : later.start]))
+    return not any(later.numbers) and (len(words) == 1 or (is_set_apart and later.count_of(words) == 1))
 
 
 def _outranks_columns(header: _Row, wanted: set[str], columns: list[str], stated: bool) -> bool:
@@ -212,12 +223,11 @@ def _without_header(head: _Head, columns: list[str]) -> Layout:
 
 def _advice(head: _Head, header: _Row) -> str:
     """What to do when no wanted name is found and the likely header is not one."""
-    top = head.top
-    row = max([head.row(top, separator) for separator in head.separators], key=lambda row: sum(row.numbers))
+    row = max([head.row(head.top, separator) for separator in head.separators], key=lambda row: sum(row.numbers))
     below = head.first_row(row.stop, row.separator)
     if any(row.numbers) and (below is None or below.numbers == row.numbers):
         return (
-            f"Line {top + 1} looks like data. If the file has no header, name its {len(row.filled):,} columns in "
+            f"Line {head.top + 1} looks like data. If the file has no header, name its {len(row.filled):,} columns in "
             "order, as in --set 'data.read.columns=[a, b, c]'."
         )
     if len(header.filled) == 1 and not re.fullmatch(r"[\w ]*", header.filled[0]):

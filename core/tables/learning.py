@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import numpy as np
@@ -14,15 +14,14 @@ import pyarrow as pa
 
 from linfit.models.errors import DataError, Note, listed
 from linfit.models.frame import Frame
-from linfit.tables.arrow import floats_of, matches, text_array
+from linfit.tables.arrow import floats_of, text_array
 from linfit.tables.cells import Chunk, Request, Text, declared_kind, is_flat, is_text, plain, text_of
 from linfit.tables.conversion import Converter
 from linfit.tables.data_frame import DataFrameFile
-from linfit.tables.dates import readings
 from linfit.tables.delimited import DelimitedFile
 from linfit.tables.formats import ColumnFormat, ReadOptions, Want, name_key
-from linfit.tables.inference import LEADING_ZEROS, Survey, learn_formats, needs_values
-from linfit.tables.labels import GAP_WORDS
+from linfit.tables.inference import Survey, learn_formats, needs_values
+from linfit.tables.planning import plan
 from linfit.tables.totals import refuse_sums
 
 if TYPE_CHECKING:
@@ -103,41 +102,14 @@ def require_columns(files: Sequence[File], names: Iterable[str]) -> None:
 
 def learn(name: str, files: Sequence[File], wants: Wants, read: ReadOptions) -> Loaded:
     require_columns(files, wants)
-    request, shown_mark = _plan(files, wants, read)
-    with suppress(_NeedsText):
-        return _learn(name, _gather(files, request), wants, read, shown_mark)
-    return _learn(name, _gather(files, replace(request, numeric=())), wants, read)
-
-
-def _plan(files: Sequence[File], wants: Wants, read: ReadOptions) -> tuple[Request, str]:
-    """Ask the parser for numbers where the first rows are plainly numeric. Also the decimal mark that they show."""
-    as_typed = {name_key(name) for name, want in wants.items() if want == "categorical"}
-    request = Request(list(wants), (), read.decimal_mark or ".", lambda name, text: name_key(name) in as_typed)
+    as_typed = {name_key(column) for column, want in wants.items() if want == "categorical"}
+    request = Request(list(wants), (), read.decimal_mark or ".", lambda column, _: name_key(column) in as_typed)
     text_files = [file for file in files if isinstance(file, DelimitedFile)]
-    if len(text_files) < len(files) or not (sample := text_files[0].sample(request)):
-        return request, ""
-    names = [name for name, want in wants.items() if want not in ("label", "categorical")]
-    texts = {name: sample.columns[name].combine_chunks() for name in names}
-    mark = read.decimal_mark or ("," if any(_shows_mark(cells, ",") for cells in texts.values()) else ".")
-    numeric = {name for name in names if _is_plain(texts[name], mark, read)}
-    is_shown = any(_shows_mark(cells, mark) for name, cells in texts.items() if name in numeric)
-    return replace(request, numeric=numeric, marks=mark), mark if is_shown else ""
-
-
-def _shows_mark(cells: pa.Array, mark: str) -> bool:
-    """Whether the cells are mostly numbers, and one, unlike 12 or 1.234, needs this mark to be the decimal one."""
-    needs_mark = matches(cells, rf" *-?(\d+[{mark}](\d\d?|\d{{4,}})|(0|\d{{4,}})[{mark}]\d+) *")
-    return bool(needs_mark.any() and matches(cells, rf"[-\d {mark}]*").mean() > 0.5)
-
-
-def _is_plain(cells: pa.Array, mark: str, read: ReadOptions) -> bool:
-    is_number = matches(cells, rf" *[-+]?(\d+[{mark}]?\d*|[{mark}]\d+)([eE][-+]?\d+)? *")
-    if not is_number.any() or matches(cells, LEADING_ZEROS).any():
-        return False
-    if read.date_format and readings(cells[int(is_number.argmax())].as_py(), read.date_format):
-        return False
-    others = (cells[at].as_py() for at in np.flatnonzero(~is_number).tolist())
-    return all(text.lower() in GAP_WORDS or text in read.missing for text in others)
+    if len(text_files) == len(files):
+        planned, shown_mark = plan(text_files[0], request, wants, read)
+        with suppress(_NeedsText):
+            return _learn(name, _gather(files, planned), wants, read, shown_mark)
+    return _learn(name, _gather(files, request), wants, read)
 
 
 def _gather(files: Sequence[File], request: Request) -> _Gathered:
@@ -180,7 +152,7 @@ def _learn(name: str, gathered: _Gathered, wants: Wants, read: ReadOptions, show
     formats = learned.formats
     if any(formats[column].decimal != request.marks for column in request.numeric if column in formats):
         raise _NeedsText
-    words = (column for column in wants if column not in formats or formats[column].kind == "label")
+    words = [*learned.left_out, *(key for key, found in formats.items() if found.labels and not found.as_typed)]
     texts = [text for column in words if isinstance(text := cells[column], Text)]
     converter = Converter(formats, read, training=True)
     columns = gathered.for_each(lambda key: converter.column(cells.pop(key), formats[key], gathered.where), formats)

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from linfit.models.solvers.arrays import BoolArray, FloatArray
-from linfit.tables.arrow import floats_of, mask_of, matches, pick, text_array
+from linfit.tables.arrow import floats_of, mask_of, matches, one_of, pick
 from linfit.tables.cells import CellError
 from linfit.tables.formats import ColumnFormat, ReadOptions
 from linfit.tables.labels import BOOLEANS, GAP_WORDS
@@ -48,8 +48,7 @@ class Spellings:
     def __init__(self, texts: pa.Array, missing: Iterable[str]) -> None:
         self.texts = texts
         self.trimmed = pc.utf8_trim_whitespace(texts)
-        gap_words = text_array(GAP_WORDS.union(word.strip().lower() for word in missing), texts.type)
-        self.gaps = mask_of(pc.is_in(pc.utf8_lower(self.trimmed), value_set=gap_words))
+        self.gaps = one_of(texts, [*GAP_WORDS, *missing])
 
     @cached_property
     def plain(self) -> FloatArray | None:
@@ -122,7 +121,7 @@ def learn_number(name: str, spellings: Spellings, mark: str) -> ColumnFormat:
 def _two_readings(reason: str = "") -> str:
     return (
         f"which has two readings{reason}. "
-        "Name the file's decimal mark, with --set data.read.decimal=, or --set data.read.decimal=."
+        "Add --set data.read.decimal=, if the decimal mark is a comma, or --set data.read.decimal=. if it is a point."
     )
 
 

@@ -13,7 +13,7 @@ from linfit.tables.cells import Text
 from linfit.tables.records import Records
 
 _WORD = r"(grand |sub-? ?)?(totals?|totaal|totale|totalt)|sum|summe|summa|gesamt|итого|合計|合计|总计"
-_ADVICE = "Remove the line, since it is not an observation."
+_ADVICE = "Remove the line."
 _ROUNDING = 1e-4  # a total is often the sum of numbers with more digits than the file shows
 _ENOUGH_TERMS = 5  # with fewer, a row that no word marks may be the sum by chance, as in 1, 2, 3
 
@@ -25,7 +25,7 @@ def refuse_named_total(
     for name, field in last_row.items():
         is_word = re.fullmatch(rf"({_WORD}) ?:?", field, re.IGNORECASE)
         if is_word and not is_label(name, field) and records.data.tobytes().count(field.encode()) == 1:
-            advice = f"If it is one, list {name!r} under data.categorical, or move the row up."
+            advice = f"If {field!r} is an ordinary label, move the row up, or list {name!r} under data.categorical."
             raise DataError(f"{place}: {field!r} marks a totals row. {_ADVICE} {advice}")
 
 

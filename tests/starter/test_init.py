@@ -122,8 +122,8 @@ def test_hostile_names_and_read_settings_reach_training():
     names = ["no", "a: #b\n- c", "*é", "[y]"]
     table = sales().set_axis(names, axis=1)
     table["copy\n: '"] = table["[y]"]
-    table.to_csv("sales.csv", index=False, sep="~", decimal=",", encoding="cp1252")
-    settings = ["encoding=cp1252", "separator=~", "decimal=,", "missing=-200", "date_format=%d/%m/%Y"]
+    table.to_csv("sales.csv", index=False, sep="^", decimal=",", encoding="cp1252")
+    settings = ["encoding=cp1252", "separator=^", "decimal=,", "missing=-200", "date_format=%d/%m/%Y"]
     options = [word for setting in settings for word in ("--set", f"data.read.{setting}")]
     run("init", "sales.csv", "--target", "[y]", *LINEAR, *options, "-o", "job.yaml")
     assert run("train", "job.yaml", "--json").json["rows"] == 80
