@@ -1,0 +1,84 @@
+"""The matrix of a restricted problem: the linear terms, then the rules."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from typing import Any, TypeVar
+
+import numpy as np
+
+from linfit.models.rules.cases import Cases
+from linfit.models.rules.covers import unpacked
+from linfit.models.solvers.arrays import FloatArray, IntArray
+from linfit.models.solvers.matrix import Matrix
+from linfit.models.solvers.rows import Block, Rows
+from linfit.models.solvers.threads import thread_map
+
+T = TypeVar("T")
+
+# Up to this size the matrix is kept. A larger one stays as bits, and each pass expands a block at a time.
+_KEPT_CELLS = 2**19
+_BLOCK_ROWS = 2048
+_TASK_ROWS = 16 * _BLOCK_ROWS
+
+
+class Columns:
+    def __init__(self, cases: Cases, linear: Sequence[int], packed: IntArray) -> None:
+        self._cases, self._linear, self._packed = cases, linear, packed
+        self.count = len(linear) + len(packed)
+        self._whole = self._expand(0, len(cases)) if self.count * len(cases) <= _KEPT_CELLS else None
+
+    def _expand(self, start: int, stop: int) -> FloatArray:
+        block = np.empty((self.count, stop - start))
+        if self._linear:
+            block[: len(self._linear)] = self._cases.linear[self._linear, start:stop]
+        block[len(self._linear) :] = unpacked(self._packed, start, stop)
+        return block
+
+    def map(self, function: Callable[[FloatArray, slice], T]) -> Iterator[T]:
+        """`function` of each block of terms × cases, and of the slice of cases that it holds."""
+        total = len(self._cases)
+        if self._whole is not None:
+            return iter([function(self._whole, slice(None))])
+
+        def task(first: int) -> list[T]:
+            starts = range(first, min(first + _TASK_ROWS, total), _BLOCK_ROWS)
+            spans = [slice(start, min(start + _BLOCK_ROWS, total)) for start in starts]
+            return [function(self._expand(span.start, span.stop), span) for span in spans]
+
+        return (result for results in thread_map(task, range(0, total, _TASK_ROWS)) for result in results)
+
+    def total(self, function: Callable[[FloatArray, slice], FloatArray]) -> FloatArray:
+        return reduce(np.add, self.map(function))
+
+    def scores(self, coef: FloatArray) -> FloatArray:
+        """Each case's sum of terms, for a vector of coefficients or for each row of a matrix of them."""
+        if self._whole is not None:
+            return coef @ self._whole
+        return np.concatenate(list(self.map(lambda block, _: coef @ block)), axis=-1)
+
+    def sums(self, values: FloatArray) -> FloatArray:
+        """Each term's product with a vector over the cases, or with each row of a matrix."""
+        return self.total(lambda block, span: values[..., span] @ block.T)
+
+    def gram(self, weights: FloatArray, values: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The terms' weighted products with each other, and `sums(values)` from the same pass."""
+        roots = np.sqrt(weights)
+
+        def both(block: FloatArray, span: slice) -> FloatArray:
+            scaled = block * roots[span]
+            return np.concatenate([scaled @ scaled.T, (block @ values[span])[None]])
+
+        products = self.total(both)
+        return products[:-1], products[-1]
+
+    @property
+    def rows(self) -> Rows:
+        """As the linear models' solvers take them. The intercept is a column like any other."""
+        y, weights, sensitive = self._cases.y, self._cases.weights, self._cases.sensitive.T
+
+        def over_blocks(function: Callable[[Block], Any]) -> Iterator[Any]:
+            return self.map(
+                lambda block, span: function(Block(Matrix(block.T), y[span], weights[span], sensitive[span]))
+            )
+
+        return Rows(len(y), self.count, False, over_blocks)

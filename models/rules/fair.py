@@ -1,0 +1,60 @@
+"""The log loss under a bound on the covariance of the scores with each sensitive column."""
+
+from dataclasses import dataclass, field, replace
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from linfit.models.covariance import Contrasts
+from linfit.models.problem import Feature
+from linfit.models.rules.cases import Cases
+from linfit.models.rules.objectives import EXACT, LogLoss, Restricted, l1_penalty
+from linfit.models.rules.pool import Pool
+from linfit.models.solvers.arrays import FloatArray
+from linfit.models.solvers.matrix import Matrix
+from linfit.models.solvers.quadratic import minimize_quadratic
+from linfit.models.solvers.rows import Block, Rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class FairLogLoss(LogLoss):
+    """The cases' `sensitive` holds the sensitive columns, then each case's class."""
+
+    features: tuple[Feature, ...]
+    counted: tuple[int, ...] | None  # the classes whose cases the covariance is over; None for all
+    threshold: float | None
+    _learned: WeakKeyDictionary[Cases, tuple[Contrasts, FloatArray]] = field(default_factory=WeakKeyDictionary)
+
+    def _contrasts(self, cases: Cases) -> tuple[Contrasts, FloatArray]:
+        """With their weights, constraints × cases."""
+        if cases not in self._learned:
+            block = _by_class(Block(Matrix(np.empty((len(cases), 0))), cases.y, cases.weights, cases.sensitive.T))
+            contrasts = Contrasts.learn(Rows.in_memory(block), self.features, self.counted)
+            self._learned[cases] = contrasts, contrasts.weights(block)
+        return self._learned[cases]
+
+    def covariances(self, pool: Pool) -> FloatArray:
+        """Constraints × terms."""
+        contrasts, _ = self._contrasts(pool.cases)
+        return contrasts.covariances(pool.columns.rows.transformed(_by_class), np.ones(len(pool.coef)))
+
+    def solve(self, pool: Pool, costs: FloatArray, steps: int = EXACT) -> Restricted:
+        if self.threshold is None:
+            return super().solve(pool, costs, steps)
+        contrasts, weights = self._contrasts(pool.cases)
+        covariances = self.covariances(pool)
+        constraints = contrasts.constraints(covariances, self.threshold)
+        if not constraints.hold_at(pool.coef):
+            # Steps from inside the bound stay inside. Every covariance shrinks with the coefficients.
+            pool = pool.with_coef(pool.coef * (self.threshold / np.abs(covariances @ pool.coef).max()))
+
+        def within_bound(hessian: FloatArray, slopes: FloatArray, start: FloatArray) -> tuple[FloatArray, FloatArray]:
+            found = minimize_quadratic(hessian, hessian @ start - slopes, l1_penalty(costs), start, constraints)
+            return found.coef, found.multipliers @ weights
+
+        return self._newton(pool, costs, steps, within_bound)
+
+
+def _by_class(block: Block) -> Block:
+    assert block.sensitive is not None
+    return replace(block, y=block.sensitive[:, -1], sensitive=block.sensitive[:, :-1])

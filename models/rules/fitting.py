@@ -1,0 +1,104 @@
+"""One output at given prices: generate the rules, cut them down to the limit, and refit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from linfit.models.rules.cases import Cases
+from linfit.models.rules.generation import Growth, generate
+from linfit.models.rules.objectives import Objective, Restricted
+from linfit.models.rules.pool import Pool, Prices
+from linfit.models.rules.pricing import SAMPLE_SIZE, Pricer
+from linfit.models.rules.search import Search
+from linfit.models.rules.trimming import best_subset
+from linfit.models.solvers.arrays import IntArray
+
+# With a unit diagonal, a Cholesky pivot this small marks a column that earlier ones add up to.
+_DEPENDENT_PIVOT = 1e-5
+
+
+@dataclass(frozen=True)
+class Limit:
+    """How many terms a saved table may have beside the intercept, and how many each linear term counts as."""
+
+    terms: int | None
+    linear_sizes: Sequence[int]
+
+    def sizes(self, pool: Pool) -> IntArray:
+        return np.array([*(self.linear_sizes[index] for index in pool.linear), 0] + [1] * (len(pool.rules) - 1))
+
+
+@dataclass(frozen=True)
+class Task:
+    """One output to fit."""
+
+    name: str
+    rows: Cases  # shuffled, and not merged
+    objective: Objective
+
+
+class Fitter:
+    """Fits on one set of rows. Each `grow` starts from the rules that the last one ended with."""
+
+    def __init__(self, rows: Cases, objective: Objective, search: Search, limit: Limit) -> None:
+        self.objective, self._limit = objective, limit
+        self.cases = rows.merged(objective.averages_target)
+        self._pricer = Pricer(self.cases, search)
+        self._pool: Pool | None = None
+
+    def grow(self, prices: Prices) -> Growth:
+        pool, stand_in = self._pool or self._first_pool(prices), self.objective.stand_in()
+        if stand_in is not self.objective:
+            pool = generate(pool, stand_in, prices, self._pricer).solution.pool
+        growth = generate(pool, self.objective, prices, self._pricer)
+        self._pool = growth.solution.pool
+        return growth
+
+    def _first_pool(self, prices: Prices) -> Pool:
+        cases = self.cases
+        if len(cases) > 3 * SAMPLE_SIZE:
+            # The cases are shuffled, and most of the rules show in a sample, where a round is far cheaper.
+            sample = cases.take(np.linspace(0, len(cases) - 1, SAMPLE_SIZE).astype(np.intp))
+            pool = (
+                Fitter(sample, self.objective.stand_in(), self._pricer.search, self._limit).grow(prices).solution.pool
+            )
+            pool = pool.without_unused_rules().on(cases)
+            return pool.keeping(self._supported(pool))
+        linear = list(range(len(cases.linear)))
+        return Pool.of(cases, linear, [()], np.array([0.0] * len(linear) + [self.objective.constant(cases)]))
+
+    def _supported(self, pool: Pool) -> np.ndarray:
+        keep = np.ones(len(pool.coef), dtype=bool)
+        if self._pricer.search.min_support:
+            keep[pool.intercept + 1 :] = pool.supports()[1:] >= self._pricer.search.min_support
+        return keep
+
+    def select(self, solution: Restricted, prices: Prices) -> Restricted:
+        """The penalised optimum over the terms that the table will have, with no others in its pool."""
+        used = solution.pool.in_use()
+        pool, hessian = solution.pool.keeping(used), solution.hessian[used][:, used]
+        costs, keep = pool.costs(prices), _independent(hessian, pool.intercept)
+        sizes = self._limit.sizes(pool)
+        if self._limit.terms is not None and sizes @ keep > self._limit.terms:
+            # The quadratic model of the loss alone.
+            linear = hessian @ pool.coef + costs * np.sign(pool.coef)
+            keep[keep] = best_subset(hessian[keep][:, keep], linear[keep], sizes[keep], self._limit.terms)
+        if keep.all():
+            return Restricted(pool, solution.objective, solution.gradient, hessian, solution.exact)
+        return self.select(self.objective.solve(pool.keeping(keep), costs[keep]), prices)
+
+    def refit(self, selected: Restricted, prices: Prices) -> Restricted:
+        """The selected terms without the penalty."""
+        pool = selected.pool
+        return selected if len(pool.coef) == 1 else self.objective.refit(pool, pool.costs(prices))
+
+
+def _independent(hessian: np.ndarray, intercept: int) -> np.ndarray:
+    """Which columns add something to the intercept and those before. Terms that tie can share one coefficient."""
+    order = [intercept, *range(intercept), *range(intercept + 1, len(hessian))]
+    unit = 1 / np.sqrt(hessian.diagonal())
+    scaled = (hessian * unit * unit[:, None])[order][:, order]
+    keep = np.empty(len(order), dtype=bool)
+    keep[order] = np.linalg.cholesky(scaled + 1e-12 * np.eye(len(order))).diagonal() > _DEPENDENT_PIVOT
+    return keep

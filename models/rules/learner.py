@@ -1,0 +1,129 @@
+"""From a problem, its options and one task for each output, to a fit."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from linfit.models.errors import Note, listed
+from linfit.models.problem import Problem
+from linfit.models.rules.encoding import Encoding
+from linfit.models.rules.fitting import Fitter, Limit, Task
+from linfit.models.rules.generation import MAX_TERMS, Growth
+from linfit.models.rules.options import RuleOptions
+from linfit.models.rules.pool import Pool, Prices
+from linfit.models.rules.search import Search
+from linfit.models.rules.tuning import DEBIAS_SHARES, Choice, cross_validate
+from linfit.models.terms import Fit, Link, Output
+
+# Below this, a gain is the rounding error of its own sum.
+_LEAST_TOLERANCE = 1e-10
+
+
+@dataclass(frozen=True)
+class Units:
+    """The target is centre + size × the cases' `y`, and the objective is `objective` × the mean loss of those."""
+
+    centre: float = 0.0
+    size: float = 1.0
+    objective: float = 1.0
+
+
+@dataclass(frozen=True)
+class _Result:
+    pool: Pool  # with the coefficients to save
+    objective: float
+    growth: Growth
+    separated: bool
+
+
+def encode(problem: Problem, options: RuleOptions, linear_only: Collection[str] | None) -> Encoding:
+    """With `linear_only`, those features are the only linear terms, and only the others give conditions."""
+    names = {feature.name for feature in problem.features}
+    linear = names if linear_only is None else set(linear_only)
+    binned = names - set(linear_only or ())
+    return Encoding(problem, binned, linear if options.useOrd else (), options.numThresh, options.min_support)
+
+
+class Learner:
+    """Settles the prices once. Each `fit` starts from the last, so a fitter's objective may change in between."""
+
+    def __init__(self, encoding: Encoding, tasks: Sequence[Task], options: RuleOptions, seed: int) -> None:
+        self._encoding, self._tasks, self._options = encoding, tasks, options
+        search = Search(
+            rules_per_round=options.K,
+            beam_width=options.B,
+            bound_weight=options.wLB,
+            stop_early=options.stopEarly,
+            max_rounds=options.iterMax,
+            tolerance=max(options.eps, _LEAST_TOLERANCE),
+            max_conditions=options.max_conditions,
+            min_support=options.min_support,
+        )
+        limit = Limit(options.max_rules, encoding.linear_sizes)
+        if options.lambda0 == "auto":
+            shares = DEBIAS_SHARES if options.debias is True else (float(options.debias),)
+            self._choice = cross_validate(tasks, search, limit, shares, seed)
+        else:
+            self._choice = Choice(Prices(options.lambda0, options.lambda1), float(options.debias))
+        self.fitters = [Fitter(task.rows, task.objective, search, limit) for task in tasks]
+        self.pools: list[Pool] = []  # of the last fit
+
+    def fit(self, link: Link, units: Units) -> Fit:
+        choice, results = self._choice, list(map(self._fit_output, self._tasks, self.fitters))
+        self.pools = [result.pool for result in results]
+        chosen = {"lambda0": choice.prices.rule, "lambda1": choice.prices.condition, "debias": choice.debias}
+        return Fit(
+            outputs=tuple(
+                Output(task.name, self._encoding.terms(pool, units.centre, units.size))
+                for task, pool in zip(self._tasks, self.pools, strict=True)
+            ),
+            link=link,
+            objective=units.objective * sum(result.objective for result in results),
+            gap=None,
+            notes=self._notes(results),
+            iterations=max(result.growth.rounds for result in results),
+            chosen=chosen if choice.path else {},
+            path=choice.path,
+        )
+
+    def _fit_output(self, task: Task, fitter: Fitter) -> _Result:
+        prices, debias = self._choice.prices, self._choice.debias
+        growth = fitter.grow(prices)
+        selected = fitter.select(growth.solution, prices)
+        refitted = fitter.refit(selected, prices) if debias else selected
+        # A fairness bound holds at both ends, and so all the way between.
+        pool = selected.pool.with_coef((1 - debias) * selected.pool.coef + debias * refitted.pool.coef)
+        objective = selected.objective
+        if task.objective.averages_target:
+            # Merging took away the targets' spread within each case.
+            objective += max(0.0, task.rows.shares @ task.rows.y**2 - pool.cases.shares @ pool.cases.y**2)
+        pool = pool.keeping(pool.in_use())
+        return _Result(pool, float(objective * task.objective.scale), growth, refitted.separated)
+
+    def _notes(self, results: Sequence[_Result]) -> tuple[Note, ...]:
+        options = self._options
+        remedy = (
+            "Cross-validation found no table that does better." if self._choice.path else "Lower lambda0 and lambda1."
+        )
+        kinds = [
+            (
+                [len(result.pool.coef) == 1 for result in results],
+                Note(f"No term was kept{{}}, so the prediction is a constant. {remedy}", warning=True),
+            ),
+            (
+                [not result.growth.finished and result.growth.rounds == options.iterMax for result in results],
+                Note(f"The search{{}} stopped after {options.iterMax:,} rounds. Raise iterMax to let it finish."),
+            ),
+            (
+                [not result.growth.finished and result.growth.rounds < options.iterMax for result in results],
+                Note(f"The search{{}} stopped at its limit of {MAX_TERMS:,} rules. Raise lambda0.", warning=True),
+            ),
+            (
+                [result.separated for result in results],
+                Note("Some rules separate the classes{}, so the refit keeps 1% of the penalty to stay finite."),
+            ),
+        ]
+        notes = []
+        for applies, note in kinds:
+            if names := [task.name for task, flag in zip(self._tasks, applies, strict=True) if flag]:
+                notes.append(replace(note, text=note.text.format(f" for {listed(names)}" * (len(results) > 1))))
+        return tuple(notes)

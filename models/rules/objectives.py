@@ -1,0 +1,173 @@
+"""The smooth losses that rules can be fitted under, each with the solver of its restricted problem.
+
+Every loss is divided by a scale of its own, so that the penalty is just Σ cost·|coefficient|.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from linfit.models.rules.cases import Cases
+from linfit.models.rules.pool import Pool
+from linfit.models.solvers.arrays import FloatArray
+from linfit.models.solvers.losses import Imbalanced, Logistic, Loss
+from linfit.models.solvers.pivoting import pivoted_lasso
+from linfit.models.solvers.quadratic import minimize_quadratic
+from linfit.models.solvers.solution import Penalty
+
+ROUGH, EXACT = 1, 200  # Newton steps: one is enough to find more rules
+# Newton's method doubles its digits, so a step that moves no score further than this ends at the optimum.
+_SETTLED = 2e-4
+_ROUNDING = 1e-14
+# Unpenalised log-odds that have not settled after this many steps are on their way to infinity.
+_STEPS_TO_SETTLE = 14
+_PENALTY_UNDER_SEPARATION = 0.01
+
+# From a Hessian, a gradient and the coefficients that they were taken at, to the penalised minimum of that
+# quadratic model and what any constraints then add to each case's slope.
+ModelMinimizer = Callable[[FloatArray, FloatArray, FloatArray], tuple[FloatArray, FloatArray | float]]
+
+
+@dataclass(frozen=True)
+class Restricted:
+    """The best coefficients for one pool of terms."""
+
+    pool: Pool
+    objective: float
+    gradient: FloatArray  # in each case's score: the dual values that new rules are priced by
+    hessian: FloatArray  # in the coefficients, roughly
+    exact: bool
+    separated: bool = False  # some of the penalty had to stay, to keep the coefficients finite
+
+
+def l1_penalty(costs: FloatArray) -> Penalty:
+    return Penalty(costs, np.zeros(len(costs)), np.zeros(len(costs), dtype=bool))
+
+
+@dataclass(frozen=True)
+class Objective:
+    """mean(loss) / scale + penalty, for a loss with a continuous slope."""
+
+    loss: Loss
+    scale: float = 1.0
+    averages_target: ClassVar[bool] = False  # whether cases that differ only in their target can be merged
+
+    def constant(self, cases: Cases) -> float:
+        """Where the intercept starts."""
+        return self.loss.constant(float(cases.shares @ cases.y))
+
+    def losses(self, y: FloatArray, scores: FloatArray) -> FloatArray:
+        return self.loss.derivatives(y, scores)[0] / self.scale
+
+    def stand_in(self) -> "Objective":
+        """A near and quicker objective, to find most of the rules by and to cross-validate with."""
+        return self
+
+    def refit(self, pool: Pool, costs: FloatArray) -> Restricted:
+        """Solve with no penalty, in place of `costs`."""
+        return self.solve(pool, 0 * costs)
+
+    def solve(self, pool: Pool, costs: FloatArray, steps: int = EXACT) -> Restricted:
+        """Start from the pool's coefficients."""
+
+        def minimize_model(hessian: FloatArray, slopes: FloatArray, start: FloatArray) -> tuple[FloatArray, float]:
+            return _lasso_step(hessian, slopes, costs, start, steps == ROUGH), 0.0
+
+        return self._newton(pool, costs, steps, minimize_model)
+
+    def _newton(self, pool: Pool, costs: FloatArray, steps: int, minimize_model: ModelMinimizer) -> Restricted:
+        """Proximal Newton. The scores stay in memory, so that a step takes two passes and its line search none."""
+        columns, y, shares = pool.columns, pool.cases.y, pool.cases.shares / self.scale
+        coef, scores = pool.coef, columns.scores(pool.coef)
+        values, slopes, curvatures = self.loss.derivatives(y, scores)
+        objective = shares @ values + costs @ np.abs(coef)
+        for _ in range(steps):
+            curvatures *= shares
+            slopes *= shares
+            hessian, coef_slopes = columns.gram(curvatures, slopes)
+            aim, pull = minimize_model(hessian, coef_slopes, coef)
+            move = aim - coef
+            shift = columns.scores(move)
+            # The model's own slopes at its minimum, by which no term of the pool seems to gain.
+            gradient = slopes + curvatures * shift + pull
+            settled = np.abs(shift).max() <= _SETTLED
+            while True:
+                values, slopes, curvatures = self.loss.derivatives(y, scores + shift)
+                reached = shares @ values + costs @ np.abs(coef + move)
+                if settled or not reached > objective * (1 + _ROUNDING):
+                    break
+                move, shift = move / 2, shift / 2
+            coef, scores, objective = coef + move, scores + shift, reached
+            if settled:
+                break
+        return Restricted(pool.with_coef(coef), float(objective), gradient, hessian, settled and steps > ROUGH)
+
+
+def _lasso_step(
+    hessian: FloatArray, slopes: FloatArray, costs: FloatArray, start: FloatArray, rough: bool
+) -> FloatArray:
+    coef = pivoted_lasso(hessian, slopes, costs, start, rough)
+    return (
+        minimize_quadratic(hessian, hessian @ start - slopes, l1_penalty(costs), start).coef if coef is None else coef
+    )
+
+
+@dataclass(frozen=True)
+class Squared(Objective):
+    """mean(r²). Its Hessian never changes, so a round computes the new terms' products alone."""
+
+    loss: Loss = Imbalanced(1.0)
+    scale: float = 0.5
+    averages_target: ClassVar[bool] = True
+
+    def solve(self, pool: Pool, costs: FloatArray, steps: int = EXACT) -> Restricted:
+        gram, moments = _completed_products(pool)
+        hessian, linear = gram / self.scale, moments / self.scale
+        coef = _lasso_step(hessian, hessian @ pool.coef - linear, costs, pool.coef, steps == ROUGH)
+        pool = pool.with_coef(coef, gram=gram, moments=moments)
+        excess = pool.columns.scores(coef) - pool.cases.y
+        weighted = pool.cases.shares * excess
+        objective = float(weighted @ excess + costs @ np.abs(coef))
+        return Restricted(pool, objective, weighted / self.scale, hessian, steps > ROUGH)
+
+
+def _completed_products(pool: Pool) -> tuple[FloatArray, FloatArray]:
+    known, count, cases = 0 if pool.gram is None else len(pool.gram), len(pool.coef), pool.cases
+    gram, moments = np.empty((count, count)), np.empty(count)
+    gram[:known, :known], moments[:known] = pool.gram, pool.moments
+
+    def new_products(block: FloatArray, span: slice) -> FloatArray:
+        weighted = block[known:] * cases.shares[span]
+        return np.concatenate([block @ weighted.T, (weighted @ cases.y[span])[None]])
+
+    if known < count:
+        products = pool.columns.total(new_products)
+        gram[:, known:], moments[known:] = products[:-1], products[-1]
+        gram[known:, :known] = gram[:known, known:].T
+    return gram, moments
+
+
+@dataclass(frozen=True)
+class LogLoss(Objective):
+    loss: Loss = Logistic()
+
+    def refit(self, pool: Pool, costs: FloatArray) -> Restricted:
+        """Where the terms separate the classes there is no minimum without a penalty, so a little of it stays."""
+        cases = pool.cases
+        # A rule whose rows are all of one class is the usual cause, and is quicker to see than to run into.
+        by_class = pool.columns.sums(np.array([cases.y, 1 - cases.y]))
+        if by_class[:, pool.intercept :].all():
+            solution = self.solve(pool, 0 * costs, _STEPS_TO_SETTLE)
+            if solution.exact:
+                return solution
+        least = np.where(np.arange(len(costs)) == pool.intercept, 0.0, 1e-7)
+        return replace(self.solve(pool, np.maximum(costs * _PENALTY_UNDER_SEPARATION, least)), separated=True)
+
+
+def imbalanced_objective(rows: Cases, factor: float) -> Objective:
+    """Scaled by half the mean size of its slope at the best constant, as the squared loss is."""
+    loss = Imbalanced(factor)
+    constant = Objective(loss).solve(Pool.of(rows, [], [()], np.zeros(1)), np.zeros(1))
+    return Objective(loss, float(np.abs(constant.gradient).sum()) / 2 or 1.0)

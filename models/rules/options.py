@@ -1,0 +1,91 @@
+"""The options of the two rule models."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from linfit.models.estimator import Options
+from linfit.models.fairness import Criterion, FairnessOptions
+from linfit.models.options import Option, OptionError, fields_of
+
+Lambda0 = Annotated[
+    float | Literal["auto"],
+    Option("The cost of a rule. auto chooses it, and how far to debias, by cross-validation.", ge=0),
+]
+Lambda1 = Annotated[float, Option("The cost of each condition in a rule; under auto, a fifth of lambda0.", ge=0)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuleOptions(Options):
+    lambda0: Lambda0 = 0.05
+    lambda1: Lambda1 = 0.01
+    useOrd: Annotated[bool, Option("Also offer each number and date column as a linear term.")] = False
+    debias: Annotated[
+        bool | float,
+        Option("Refit the chosen terms without the penalty. A share goes that far towards the refit.", ge=0, le=1),
+    ] = True
+    K: Annotated[int, Option("The most rules to add in one round.", ge=1, le=1000)] = 30
+    iterMax: Annotated[int, Option("The most rounds.", ge=1)] = 200
+    B: Annotated[
+        int,
+        Option("The width of the beam. A wider search gives a lower objective and a longer table.", ge=1, le=10_000),
+    ] = 3
+    wLB: Annotated[float, Option("In the beam, the weight of a rule's bound against its own value.", ge=0, le=1)] = 0.5
+    stopEarly: Annotated[bool, Option("Stop deepening the beam once it has found a rule.")] = False
+    eps: Annotated[float, Option("The least gain for a rule to enter, relative to the target's scale.", ge=0)] = 1e-6
+    max_rules: Annotated[
+        int | None, Option("The most terms beside the intercept, for each class or quantile.", ge=0)
+    ] = None
+    max_conditions: Annotated[int, Option("The most conditions in a rule.", ge=1)] = 10
+    min_support: Annotated[float, Option("The smallest share of the rows that a rule may cover.", ge=0, le=1)] = 0.0
+    numThresh: Annotated[int, Option("Cut points for each number or date column.", ge=1, le=250)] = 9
+
+    def __post_init__(self) -> None:
+        if self.lambda0 == "auto" and self.lambda1 != fields_of(type(self))["lambda1"].default:  # type: ignore[arg-type]
+            raise OptionError("lambda1", "is chosen by lambda0 auto. Leave it out, or give lambda0 a number.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearRuleOptions(RuleOptions):
+    loss: Annotated[Literal["squared", "quantile", "imbalanced"], Option("What the rules minimise.")] = "squared"
+    quantile: Annotated[
+        float | tuple[float, ...] | None,
+        Option(
+            "For loss quantile: the level to fit, or a list of levels. The default is 0.5.",
+            gt=0,
+            lt=1,
+            hint="For the 90th percentile, write 0.9.",
+        ),
+    ] = None
+    overestimation_punishment_factor: Annotated[
+        float | None,
+        Option("For loss imbalanced: how many times as much an overestimate costs. The default is 1.", gt=0),
+    ] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, loss in (("quantile", "quantile"), ("overestimation_punishment_factor", "imbalanced")):
+            if getattr(self, name) is not None and self.loss != loss:
+                raise OptionError(name, f"has no effect when loss is {self.loss}. Set loss to {loss}, or leave it out.")
+        if self.quantile == ():
+            raise OptionError("quantile", "is an empty list. Give at least one level.")
+        if len(set(self.quantiles())) < len(self.quantiles()):
+            raise OptionError("quantile", "lists a level twice. Give each once.")
+
+    def quantiles(self) -> tuple[float, ...]:
+        if self.loss != "quantile":
+            return ()
+        return tuple(sorted(self.quantile)) if isinstance(self.quantile, tuple) else (self.quantile or 0.5,)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogisticRuleOptions(FairnessOptions, RuleOptions):
+    lambda0: Lambda0 = 0.005
+    lambda1: Lambda1 = 0.001
+    fairness: Annotated[Criterion | None, Option("Which rates to bound, across the groups of sensitive_cols.")] = None
+
+    def __post_init__(self) -> None:
+        RuleOptions.__post_init__(self)
+        FairnessOptions.__post_init__(self)
+
+    def criterion(self) -> Criterion | None:
+        return self.fairness

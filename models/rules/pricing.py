@@ -1,0 +1,117 @@
+"""Pricing: search all the cases or a sample of them, and add the best new rules to the pool."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from operator import itemgetter
+
+import numpy as np
+
+from linfit.models.rules.cases import Cases
+from linfit.models.rules.columns import Columns
+from linfit.models.rules.conditions import Rule
+from linfit.models.rules.covers import Covers
+from linfit.models.rules.histograms import Histograms
+from linfit.models.rules.objectives import Restricted
+from linfit.models.rules.pool import Pool, Prices
+from linfit.models.rules.search import Candidate, Gains, Search
+from linfit.models.solvers.arrays import FloatArray, IntArray
+
+# With more cases than this, rules are always sought on a sample, and then checked on all.
+SAMPLE_SIZE = 2**15
+_MIN_SAMPLE_SIZE = 2**11
+_MAX_SAMPLE_CELLS = 2**25
+# The noise of a typical rule's sum in a sample of n is about this much of Σ|gradient| / √n.
+_NOISE = 0.3
+# Rules near those in the pool are legion, and most gain a trifle. They must gain this share of lambda0.
+_WORTHWHILE = 0.1
+
+
+class Pricer:
+    """Each search returns the solution's pool with the rules that it found, or None if it found none."""
+
+    def __init__(self, cases: Cases, search: Search) -> None:
+        self.cases, self.search = cases, search
+        affordable = _MAX_SAMPLE_CELLS // cases.conditions.dense_count
+        self._largest_sample = min(SAMPLE_SIZE, max(_MIN_SAMPLE_SIZE, affordable))
+
+    def near(self, solution: Restricted, prices: Prices) -> Pool | None:
+        pool, least = solution.pool.without_unused_rules(), max(_WORTHWHILE * prices.rule, self.search.tolerance)
+        size = self._largest_sample
+        if len(self.cases) > 2 * _MIN_SAMPLE_SIZE:
+            # A smaller sample will do if its noise is well below the gains that are sought.
+            needed = max(_MIN_SAMPLE_SIZE, int((2 * _NOISE * np.abs(solution.gradient).sum() / least) ** 2))
+            size = min(size, needed) if 2 * needed < len(self.cases) else size
+        gains, noise = self._gains(solution.gradient, prices, size)
+        found = gains.near(pool.rules, max(least, noise))
+        return self._admit(found, pool, solution.gradient, prices, noise) if found else None
+
+    def beam(self, solution: Restricted, prices: Prices) -> Pool | None:
+        gains, noise = self._gains(solution.gradient, prices, self._largest_sample)
+        found = gains.beam(max(self.search.tolerance, noise))
+        return (
+            self._admit(found, solution.pool.without_unused_rules(), solution.gradient, prices, noise)
+            if found
+            else None
+        )
+
+    @cached_property
+    def _histograms(self) -> Histograms:
+        return Histograms(self.cases.conditions, self.cases.bins, self.cases.covers)
+
+    def _gains(self, gradient: FloatArray, prices: Prices, size: int) -> tuple[Gains, float]:
+        """On at most `size` cases, with the noise of that sample. Chasing smaller gains would never end."""
+        cases = self.cases
+        if len(cases) <= size:
+            return Gains(self.search, self._histograms, gradient, cases.shares, prices), 0.0
+        rows, inflation = _importance_sample(gradient, cases.shares, size)
+        bins = cases.bins.take(rows, axis=1)
+        histograms = Histograms(cases.conditions, bins, Covers(cases.conditions, bins))
+        gains = Gains(self.search, histograms, gradient[rows] * inflation, cases.shares[rows] * inflation, prices)
+        return gains, _NOISE * float(np.abs(gradient).sum()) * (1 / size - 1 / len(cases)) ** 0.5
+
+    def _admit(
+        self, found: list[Candidate], pool: Pool, gradient: FloatArray, prices: Prices, noise: float
+    ) -> Pool | None:
+        """Add the best candidates that are new, and that gain and have enough support on all the cases."""
+        search, cases = self.search, self.cases
+        fresh = self._distinct(sorted(found, key=itemgetter(0), reverse=True), pool)
+        if not fresh:
+            return None
+        estimates, rules, covers = zip(*fresh, strict=True)
+        packed = cases.covers.packed(covers)
+        rounding = len(cases) * np.abs(gradient).sum() / 2**24
+        if not noise and not search.min_support and min(estimates) > search.tolerance + rounding:
+            return pool.adding(rules, covers, packed)
+        columns = Columns(cases, [], packed)
+        gains = np.abs(columns.sums(gradient)) - [prices.of(len(rule)) for rule in rules]
+        passed = gains > max(search.tolerance, noise)
+        if search.min_support:
+            passed &= columns.sums(cases.shares) >= search.min_support * (1 - 1e-12)
+        kept = passed.nonzero()[0].tolist()
+        return pool.adding([rules[k] for k in kept], [covers[k] for k in kept], packed[passed]) if kept else None
+
+    def _distinct(self, ranked: Iterable[Candidate], pool: Pool) -> list[tuple[float, Rule, int]]:
+        """The first rules that split the cases in a new or a cheaper way, in their shortest form, with their covers."""
+        covers = self.cases.covers
+        degrees = {covers.split(cover): len(rule) for rule, cover in zip(pool.rules, pool.covers, strict=True)}
+        fresh: dict[int, tuple[float, Rule, int]] = {}
+        for gain, rule in ranked:
+            cover = covers.of(rule)
+            split = covers.split(cover)
+            if len(rule) < degrees.get(split, len(rule) + 1):
+                shortest = covers.without_redundancy(rule, cover)
+                fresh[split], degrees[split] = (gain, tuple(sorted(shortest)), cover), len(shortest)
+                if len(fresh) == self.search.rules_per_round:
+                    break
+        return list(fresh.values())
+
+
+def _importance_sample(gradient: FloatArray, shares: FloatArray, size: int) -> tuple[IntArray, FloatArray]:
+    """Cases drawn at even steps, mostly by the size of their gradient, and the factors that undo the draw."""
+    expected = np.abs(gradient)
+    expected *= 0.9 * size / (expected.sum() or 1.0)
+    expected += 0.1 * size * shares
+    # An irrational offset keeps the steps off the boundaries between cases that are equally likely.
+    draws = np.diff(np.floor(expected.cumsum() + 0.5**0.5), prepend=0.0)
+    rows = (draws > 0).nonzero()[0]
+    return rows, draws[rows] / expected[rows]

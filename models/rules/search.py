@@ -1,0 +1,147 @@
+"""Two searches for rules whose rows' gradient adds up to more than the rule costs.
+
+A rule's gain is |Σ gradient over its rows| − its cost. Any rule with a gain would lower the objective.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from linfit.models.rules.conditions import ALWAYS, Rule
+from linfit.models.rules.covers import Covers
+from linfit.models.rules.histograms import Histograms, whole_numbers
+from linfit.models.rules.pool import Prices
+from linfit.models.solvers.arrays import FloatArray
+
+# Parents priced together, which bounds the memory of a wide search.
+_BATCH = 512
+
+Candidate = tuple[float, Rule]  # with its gain
+
+
+@dataclass(frozen=True)
+class Search:
+    """How widely to look, and which rules are allowed."""
+
+    rules_per_round: int
+    beam_width: int
+    bound_weight: float
+    stop_early: bool
+    max_rounds: int
+    tolerance: float
+    max_conditions: int
+    min_support: float
+
+
+class Gains:
+    """The gains of rules under one gradient. Inside, sums and costs are counted in the gradient's `unit`."""
+
+    def __init__(
+        self, search: Search, histograms: Histograms, gradient: FloatArray, shares: FloatArray, prices: Prices
+    ) -> None:
+        self._search, self._histograms = search, histograms
+        self._values, self._unit = whole_numbers(gradient)
+        self._prices = prices.times(1 / self._unit)
+        self._shares = whole_numbers(shares) if search.min_support else None
+
+    def near(self, rules: Sequence[Rule], least: float) -> list[Candidate]:
+        """The given rules, the empty one first, with a condition added, dropped or swapped: those that gain `least`."""
+        shorter = [rule[:place] + rule[place + 1 :] for rule in rules for place in range(len(rule))]
+        parents = [rule for rule in dict.fromkeys([*rules, *shorter]) if len(rule) < self._search.max_conditions]
+        found: list[Candidate] = []
+        for start in range(0, len(parents), _BATCH):
+            batch = parents[start : start + _BATCH]
+            (sums,) = self._sums(list(map(self._histograms.covers.of, batch)), self._values[None])
+            found += self._best_children(batch, np.abs(sums, out=sums), least)[0]
+        return found
+
+    def beam(self, least: float) -> list[Candidate]:
+        """From single conditions down, following the most promising rules of each length for each sign."""
+        search, covers = self._search, self._histograms.covers
+        parts = np.maximum(np.array([self._values, -self._values]), 0)
+        level: list[tuple[int, Rule]] = [(covers[ALWAYS], ())]
+        seen = {covers[ALWAYS]}, {covers[ALWAYS]}
+        found: list[Candidate] = []
+        previous, setbacks = -np.inf, 0
+        for degree in range(1, search.max_conditions + 1):
+            best, hopes = -np.inf, ([], [])  # type: tuple[float, tuple[list[Candidate], list[Candidate]]]
+            for start in range(0, len(level), _BATCH):
+                parent_covers, parents = zip(*level[start : start + _BATCH], strict=True)
+                masses = self._sums(parent_covers, parts)
+                children, gain = self._best_children(parents, np.abs(masses[0] - masses[1]), least)
+                found, best = found + children, max(best, gain)
+                if degree < search.max_conditions:
+                    for side, rank, rule in self._promising(parents, masses, degree, least):
+                        hopes[side].append((rank, rule))
+            # The bounds are loose, so a narrow beam would otherwise follow its rules long after they have peaked.
+            previous, setbacks = best, setbacks + (best <= previous)
+            if setbacks >= max(2, search.beam_width - 1) or (found and search.stop_early):
+                break
+            chosen = (_unseen(sorted(hopes[side]), covers, seen[side], search.beam_width) for side in (0, 1))
+            if not (level := list({cover: rule for of_side in chosen for cover, rule in of_side}.items())):
+                break
+        return found
+
+    def _sums(self, covers: Sequence[int], values: FloatArray) -> FloatArray:
+        """`Histograms.sums`, but 0 for the children that have too little support."""
+        if self._shares is None:
+            return self._histograms.sums(covers, values)
+        shares, unit = self._shares
+        sums = self._histograms.sums(covers, np.concatenate([values, shares[None]]))
+        # Each row's share was rounded by up to half a unit. The exact test comes when a rule is admitted.
+        return sums[:-1] * (sums[-1] >= self._search.min_support / unit - len(shares) / 2)
+
+    def _best_children(self, parents: Sequence[Rule], sizes: FloatArray, least: float) -> tuple[list[Candidate], float]:
+        """Those that gain `least`, and the highest gain of all.
+
+        Each parent offers one child, since its others are mostly near copies; but the empty rule offers many.
+        """
+        rule_cost, condition_cost, enough = self._prices.rule, self._prices.condition, least / self._unit
+        sizes[:, ALWAYS] += condition_cost  # that child is the parent itself, which is a condition cheaper
+        nodes, conditions = np.arange(len(parents)), sizes.argmax(axis=1)
+        costs = np.array([rule_cost + condition_cost * (len(parent) + 1) for parent in parents])
+        gains = sizes[nodes, conditions] - costs
+        found = [
+            (gain * self._unit, parent if condition == ALWAYS else (*parent, condition))
+            for gain, parent, condition in zip(gains.tolist(), parents, conditions.tolist(), strict=True)
+            if gain > enough
+        ]
+        if found and not parents[0]:
+            singles = sizes[0] - costs[0]
+            gaining = (singles > enough).nonzero()[0]
+            found += zip((singles[gaining] * self._unit).tolist(), zip(gaining.tolist()), strict=True)
+        return found, gains.max()
+
+    def _promising(
+        self, parents: Sequence[Rule], masses: FloatArray, degree: int, least: float
+    ) -> Iterable[tuple[int, float, Rule]]:
+        """The leading children that further conditions could give a gain, each with its side and rank.
+
+        `masses` holds the gradient's positive part and its negative part, each of which helps one side and opposes
+        the other. At best, further conditions shed all the opposing mass and none of the helping. A condition
+        that sheds less opposing mass than it costs is in no best rule.
+        """
+        opposing, prices = masses[::-1], self._prices
+        hopeful = masses > prices.of(degree + 1) + least / self._unit
+        hopeful &= opposing < opposing[:, :, :1] - prices.condition
+        ranks = np.where(hopeful, (1 - self._search.bound_weight) * opposing - masses, np.inf).reshape(2, -1)
+        # The same rule comes from several parents, so more than a beam's width are needed.
+        last = min(self._search.beam_width * (degree + 2), ranks.shape[1] - 1)
+        cutoffs = np.minimum(np.partition(ranks, last)[:, last, None], 2.0**25)
+        sides, places = (ranks <= cutoffs).nonzero()
+        width = masses.shape[2]
+        rules = [(*parents[place // width], place % width) for place in places.tolist()]
+        return zip(sides.tolist(), ranks[sides, places].tolist(), rules, strict=True)
+
+
+def _unseen(ranked: Iterable[Candidate], covers: Covers, seen: set[int], count: int) -> list[tuple[int, Rule]]:
+    """The first `count` rules whose covers are not in `seen`, with those covers, which are added to it."""
+    chosen: list[tuple[int, Rule]] = []
+    for _, rule in ranked:
+        if (cover := covers.of(rule)) not in seen:
+            seen.add(cover)
+            chosen.append((cover, rule))
+            if len(chosen) == count:
+                break
+    return chosen
