@@ -78,12 +78,22 @@ class Contrasts:
         # Under a bound of 0, a row of rounding errors would bind as hard as a real one.
         return np.where(np.abs(matrix) > _ROUNDING * np.outer(spread, scale), matrix, 0.0)
 
-    def constraints(self, covariances: FloatArray, threshold: float) -> Constraints:
-        # A column's indicators add up to 1, so at 0 one follows from the rest. Rounding would hide that.
-        bounds = np.where(self._implied_at_zero() & (threshold == 0), np.inf, threshold)
-        return Constraints(covariances, -bounds, bounds)
+    def constraints(self, covariances: FloatArray, threshold: float, free: FloatArray | None = None) -> Constraints:
+        """Only `min_ratio` goes below 0, and it needs `free`: the covariances of the fit without a bound.
 
-    def _implied_at_zero(self) -> BoolArray:
+        Each covariance is then held on the side opposite to its free value, the largest at |threshold|.
+        """
+        if threshold > 0:
+            return Constraints.within(covariances, threshold)
+        held = np.zeros(len(covariances))
+        if threshold < 0:
+            assert free is not None
+            held = threshold * free / (np.abs(free).max() or 1.0)
+        # A column's indicators add up to 1, so one equality follows from the rest. Rounding would hide that.
+        slack = np.where(self._implied(), np.inf, 0.0)
+        return Constraints(covariances, held - slack, held + slack)
+
+    def _implied(self) -> BoolArray:
         return np.concatenate(
             [_levels(feature) == 0 if feature.kind == "label" else [False] for feature in self.features]
         )

@@ -85,15 +85,20 @@ class _BinaryProblem:
         return contrasts, contrasts.covariances(rows.transformed(conditioned.change.block), conditioned.scale)
 
     def solve(self, threshold: float | None) -> Solution:
-        constraints = None if threshold is None else self._bound[0].constraints(self._bound[1], threshold)
+        constraints = None
+        if threshold is not None:
+            contrasts, covariances = self._bound
+            constraints = contrasts.constraints(covariances, threshold, self.free if threshold < 0 else None)
         limit = self._options.max_iter
-        self._solution = solution = self._smooth.solve(constraints, max_iterations=limit)
+        solution = self._smooth.solve(constraints, max_iterations=limit)
         if solution.iterations >= limit and not (solution.gap or 0.0) <= TOLERANCE:
             raise SolverError(f"The fit had not reached its optimum after {counted(limit, 'step')}. Raise max_iter.")
         return replace(solution, objective=solution.objective * self._weight)
 
-    def covariances(self) -> FloatArray:
-        return self._bound[1] @ self._smooth.conditioned.change.enter(self._solution.coef)
+    @cached_property
+    def free(self) -> FloatArray:
+        """The covariances of the fit without a bound."""
+        return self._bound[1] @ self._smooth.conditioned.change.enter(self.solve(None).coef)
 
     def separates(self) -> bool:
         return self._options.penalty in ("none", None) and self._smooth.next_shift > _STILL_MOVING
@@ -116,7 +121,9 @@ def fit_and_measure(problem: Problem, options: FairOptions) -> tuple[Fit, Select
         notes = separation_notes(separated, "A penalty gives a minimum.")
         return linear_fit(design, dict(zip(names, solutions, strict=True)), link, notes)
 
-    return fit_within_bound(problem, options, fit_at, lambda: np.concatenate([part.covariances() for part in parts]))
+    return fit_within_bound(
+        problem, options, fit_at, lambda: np.concatenate([part.free for part in parts]), past_zero=True
+    )
 
 
 def _sizes(problem: Problem, rows: Rows, splits: Sequence[Split]) -> list[FloatArray]:

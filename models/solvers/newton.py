@@ -19,7 +19,7 @@ MAX_ITERATIONS = 500
 # Below this many cells, a pass costs little more than the calls around it.
 _CHEAP_CELLS = 300_000
 # The gap to aim for where passes are dear, and where they are cheap. Coefficients get half as many digits.
-_DEAR_GOAL, _CHEAP_GOAL = 1e-11, 1e-18
+_DEAR_GOAL, _CHEAP_GOAL = 1e-11, 1e-16
 _NOISE = 1e-14  # of an objective, relative to it
 _MAX_VIOLATION = 1e-10  # of the step's own KKT conditions, beyond which it certifies nothing
 _LENGTHS = 0.5 ** np.arange(1, 11)

@@ -39,6 +39,11 @@ class Constraints:
         """|matrix·w| ≤ bound."""
         return cls(matrix, np.full(len(matrix), -bound), np.full(len(matrix), bound))
 
+    def point_inside(self) -> FloatArray:
+        """The shortest coefficients that put each row at its admissible value nearest to zero."""
+        bounded = np.isfinite(self.lower) | np.isfinite(self.upper)
+        return np.linalg.lstsq(self.matrix[bounded], np.clip(0.0, self.lower, self.upper)[bounded])[0]
+
     def excess(self, coef: FloatArray) -> FloatArray:
         """How far each row is above its upper bound (positive) or below its lower one (negative)."""
         values = self.matrix @ coef
@@ -64,7 +69,7 @@ def minimize_quadratic(
     start: FloatArray | None = None,
     constraints: Constraints | None = None,
 ) -> QuadraticSolution:
-    """H is positive semi-definite. `start` must respect the sign bounds, and it or zero the constraints.
+    """H is positive semi-definite. `start` must respect the sign bounds; it or `point_inside` must respect them all.
 
     A column that adds nothing to earlier ones, and starts at zero, stays at exactly zero.
     """
@@ -122,7 +127,7 @@ class _ActiveSet:
         return QuadraticSolution(self.coef, multipliers, float(worst / size) if size else 0.0)
 
     def _begin(self, start: FloatArray) -> None:
-        """A start outside the constraints walks onto them within its face, or else gives way to zero."""
+        """A start outside the constraints walks onto them within its face, or else gives way to a point inside."""
         rows = self.constraints
         self.coef, self.signs = start, np.sign(start)
         # +1 for a constraint held at its upper bound, -1 at its lower one.
@@ -132,8 +137,9 @@ class _ActiveSet:
         self._hold_reached_rows()
         if not rows.hold_at(start):
             self._descend(self.hessian @ start - self.linear, np.empty(0, dtype=np.intp), self.signs)
-            if not rows.hold_at(self.coef) and rows.hold_at(np.zeros_like(start)):
-                self.coef[:] = self.signs[:] = 0.0
+            if not rows.hold_at(self.coef):
+                self.coef = rows.point_inside()
+                self.signs = np.sign(self.coef)
             self._hold_reached_rows()
 
     def _hold_reached_rows(self) -> None:
