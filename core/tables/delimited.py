@@ -23,6 +23,7 @@ from linfit.tables.labels import GAP_WORDS
 from linfit.tables.records import Records, field_separator, split_records
 from linfit.tables.totals import refuse_named_total
 
+_SAMPLE_BYTES = 1 << 16
 _MAX_THREADS = 8  # each holds a block and its columns, and memory has to stay bounded
 _GAP_SPELLINGS = sorted({case(word) for word in GAP_WORDS for case in (str.lower, str.upper, str.title)} | {"NaN"})
 
@@ -41,9 +42,9 @@ class DelimitedFile:
 
     def sample(self, request: Request) -> Chunk | None:
         """The first rows."""
-        with closing(self._records(request, 1 << 16)) as batches:
+        with closing(self._records(request, BLOCK_BYTES)) as batches:
             records = next(filter(len, batches), None)
-        return self._chunk(records, request) if records else None
+        return self._chunk(records.head(_SAMPLE_BYTES), request) if records else None
 
     def chunks(self, request: Request) -> Iterator[Chunk]:
         """At least one chunk. The last one bears the notes on the file."""

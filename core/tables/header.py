@@ -172,6 +172,8 @@ def _refuse_unless_text(head: _Head) -> None:
         raise DataError(f"{head.name} is empty{extent}. Check the step that wrote it.")
     if head.raw[0].startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise DataError(f"{head.name} is a spreadsheet or a zip archive. Save the table as CSV or Parquet.")
+    if head.raw[0].startswith((b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")):
+        raise DataError(f"{head.name} is compressed, but not with gzip. Unpack it to a file or a pipe.")
     if b"\0" in head.raw[0]:
         raise DataError(f"{head.name} {NOT_UTF8}")
 

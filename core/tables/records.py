@@ -34,6 +34,11 @@ class Records:
     def __getitem__(self, row: int) -> bytes:
         return self.data[self.bounds[row] : self.bounds[row + 1]].tobytes()
 
+    def head(self, size: int) -> "Records":
+        """The records that start within the first `size` bytes."""
+        count = int(np.searchsorted(self.bounds[:-1], size))
+        return Records(self.data[: self.bounds[count]], self.bounds[: count + 1], self.lines[:count], self.blank_lines)
+
 
 def field_separator(separator: str) -> str:
     """The separator within Records, where runs of spaces have become tabs."""

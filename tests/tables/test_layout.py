@@ -77,6 +77,7 @@ def test_one_table_saved_in_many_ways(content):
         ("x,y\na,1\né,2\n".encode("cp1252"), "data.csv:3: this line is not UTF-8"),
         ("é,y\na,1\n".encode("cp1252"), "data.csv:1: this line is not UTF-8"),
         ("x,y\n1,2\n".encode("utf-16"), "data.read.encoding"),
+        (b"\x28\xb5\x2f\xfd\0", "compressed, but not with gzip"),
         (b"PK\x03\x04rest", "spreadsheet"),
         (gzip.compress(b"x,y\n1,2\n")[:-6], "truncated gzip"),
         pytest.param("y" + ",c" * MAX_COLUMNS, "the limit is 20,000", id="too wide"),
