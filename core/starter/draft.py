@@ -76,6 +76,7 @@ def draft_config(path: str, target: str, name: str | None, settings: Iterable[st
     tree["estimator"] = name if name and ":" in name else estimator.name
     advice = _complete_params(tree, estimator, outcome)
 
+    features.clear()  # the data is about to be read again, this time as `train` reads it
     job = load_job(tree)
     dataset = load_dataset(job, table)
     notes = [*check_job(job, dataset), *columns.notes, *advice]

@@ -24,7 +24,9 @@ from linfit.tables.records import Records, field_separator, split_records
 from linfit.tables.totals import refuse_named_total
 
 _SAMPLE_BYTES = 1 << 16
-_MAX_THREADS = 8  # each holds a block and its columns, and memory has to stay bounded
+# Each block under way is held with its columns, and memory has to stay bounded.
+_MAX_THREADS = 8
+_BYTES_AHEAD = 64 << 20
 _GAP_SPELLINGS = sorted({case(word) for word in GAP_WORDS for case in (str.lower, str.upper, str.title)} | {"NaN"})
 
 
@@ -56,7 +58,7 @@ class DelimitedFile:
         chunk, records = None, None
         with ThreadPoolExecutor(threads, thread_name_prefix="linfit-read") as pool:
             futures = (pool.submit(lambda each: (self._chunk(each, request), each), batch) for batch in batches)
-            for parsed in in_order(futures, waiting=2 * threads):
+            for parsed in in_order(futures, waiting=min(threads + 2, _BYTES_AHEAD // size)):
                 if chunk:
                     yield chunk
                 chunk, records = parsed

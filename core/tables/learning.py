@@ -175,12 +175,10 @@ def joined(pieces: list[pa.ChunkedArray]) -> pa.ChunkedArray:
     if len({piece.type for piece in pieces}) > 1:
         if nested := [piece for piece in pieces if not is_flat(piece.type)]:
             return nested[0]
-        pieces = [_as_text(piece) for piece in pieces]
+        others = [piece.type for piece in pieces if not pa.types.is_integer(piece.type)]
+        common = pa.float64() if others and all(map(pa.types.is_floating, others)) else pa.large_string()
+        pieces = [plain(piece).cast(common, safe=False) for piece in pieces]
     return pa.chunked_array([chunk for piece in pieces for chunk in piece.chunks], pieces[0].type)
-
-
-def _as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return plain(cells).cast(pa.large_string())
 
 
 def _is_empty(cells: pa.ChunkedArray) -> bool:

@@ -6,6 +6,7 @@ This is only a guess, for speed. Where a later row belies it, the file is read a
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -35,13 +36,13 @@ def plan(file: DelimitedFile, request: Request, wants: Mapping[str, Want], read:
     def numbers(mark: str) -> BoolArray:
         return fit(rf"[-+]?(\d+[{mark}]?\d*|[{mark}]\d+)([eE][-+]?\d+)?")
 
-    def showing(mark: str) -> BoolArray:
+    def showing(mark: str) -> Any:
         """The columns with a number that, unlike 12 or 1.234, needs this mark to be the decimal one."""
         return fit(rf"-?(\d+[{mark}](\d\d?|\d{{4,}})|(0|\d{{4,}})[{mark}]\d+)").any(axis=1)
 
     gaps = one_of(cells, [*GAP_WORDS, *read.missing]).reshape(len(names), -1)
 
-    def plain(mark: str) -> BoolArray:
+    def plain(mark: str) -> Any:
         return (numbers(mark) | gaps).all(axis=1) & numbers(mark).any(axis=1) & ~fit(LEADING_ZEROS).any(axis=1)
 
     mark = read.decimal_mark or ("," if showing(",").any() and (showing(",") & plain(",")).any() else ".")

@@ -128,6 +128,13 @@ def test_files_in_a_folder_are_matched_by_name():
     assert "d.csv has no column 'x'" in refusal(learn, Path("in [1]"))
 
 
+def test_files_may_store_a_column_in_different_types():
+    saved(as_parquet({"y": np.array([0.1], np.float32), "id": np.array([1], np.int8)}), "in/a.parquet")
+    saved(as_parquet({"y": [2], "id": [2**53 + 1]}), "in/b.parquet")
+    expected = {"y": [float(np.float32(0.1)), 2], "id": ["1", str(2**53 + 1)]}
+    assert cells(learn(Path("in"), {"y": "number", "id": "label"})) == expected
+
+
 def test_partition_folders_are_columns():
     pq.write_to_dataset(pa.table({"y": [1, 2, 3], "city": ["A/B", "Oslo", None]}), "sales", ["city"])
     assert cells(learn(Path("sales"))) == {"y": [1, 2, 3], "city": ["A/B", "Oslo", None]}
