@@ -10,7 +10,7 @@ from linfit.models.errors import DataError, Note, counted
 from linfit.models.estimator import Estimator, Options
 from linfit.models.evaluation import Evaluator
 from linfit.models.frame import GAP, Column, Frame
-from linfit.models.options import Option, fields_of
+from linfit.models.options import Option
 from linfit.models.problem import Feature, Problem
 from linfit.models.solvers.arrays import FloatArray, IntArray
 from linfit.models.solvers.smoothing.sample import Kernel, Points, Sample
@@ -76,14 +76,6 @@ def smooth(smoother: Smoother, frame: Frame, fill: Fill) -> FloatArray:
     with own_threads():
         points = _encode(_features(smoother), frame, fill)
         return fitted_values(_sample(smoother), smoother["robustness"], points)
-
-
-def settings(smoother: Smoother) -> dict[str, Any]:
-    """The options that were used, and the number of rows kept."""
-    unused = "sigma" if smoother["kernel"] == "tricube" else None
-    return {name: smoother[name] for name in fields_of(LowessOptions) if name != unused} | {
-        "rows": len(smoother["targets"])
-    }
 
 
 def curve(smoother: Smoother, fill: Fill, name: str) -> tuple[FloatArray | list[str], FloatArray]:

@@ -88,7 +88,7 @@ class _RuleModel(DeclaredEstimator):
             frame = self._frame(Xorig)
         else:
             frame = self._binarized.original_frame(Xorig)
-            outputs = [replace(out, terms=tuple(_in_original_units(out.terms, fb))) for out in outputs]
+            outputs = tuple(replace(out, terms=tuple(_in_original_units(out.terms, fb))) for out in outputs)
         wanted = list(frame.columns) if features is None else [str(name) for name in np.atleast_1d(features)]
         for name in wanted:
             if name not in frame.columns:
@@ -112,7 +112,7 @@ class _RuleModel(DeclaredEstimator):
             raise DataError("useOrd needs Xstd beside the 0/1 columns. FeatureBinarizer(returnOrd=True) returns both.")
         self._binarized = Binarized.learn(X, Xstd if self.useOrd else None)
         self.n_features_in_ = X.shape[1]
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         return self._binarized.frame(X, Xstd)
 
     def _fit(self, problem: Problem, options: Any) -> Fit:

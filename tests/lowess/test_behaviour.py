@@ -11,7 +11,7 @@ from linfit import LinfitWarning, LowessRegression
 from linfit.model.roles import Roles
 from linfit.models.errors import ConfigError, DataError
 from linfit.models.frame import GAP, Column, Frame
-from linfit.models.lowess import LOWESS, LowessOptions, curve, settings, smooth
+from linfit.models.lowess import LOWESS, LowessOptions, curve, smooth
 from linfit.training.problems import make_problem
 
 
@@ -130,7 +130,6 @@ def test_the_smoother_is_plain_data():
     smoother, _ = fitted(features, [1, 5, 20], kernel="tricube")
     plain = {key: value for key, value in smoother.items() if not isinstance(value, np.ndarray)}
     assert json.loads(json.dumps(plain)) == plain
-    assert settings(smoother) == {"span": None, "kernel": "tricube", "degree": 0, "robust_iterations": 0, "rows": 3}
 
 
 def test_the_training_rows_are_kept_and_it_says_so():

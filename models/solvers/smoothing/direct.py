@@ -32,7 +32,7 @@ class Neighbours:
     def sums(self, values: FloatArray) -> FloatArray:
         return np.add.reduceat(values, self.starts)
 
-    def spread(self, per_point: FloatArray) -> FloatArray:
+    def spread(self, per_point: np.ndarray) -> np.ndarray:
         return np.repeat(per_point, self.counts)
 
 
@@ -116,6 +116,6 @@ def invert_covariances(
     directions *= units[:, :, None]
 
     def inverse(vectors: FloatArray) -> FloatArray:
-        return np.vecdot(directions, (gains * np.vecdot(directions, vectors[:, :, None], axis=1))[:, None])
+        return np.vecdot(directions, (gains * np.vecdot(directions.mT, vectors[:, None]))[:, None])
 
     return inverse, strengths[:, 0]

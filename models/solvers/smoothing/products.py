@@ -54,7 +54,7 @@ def _weighted_sums(sample: Sample, factors: FloatArray, at: FloatArray, codes: I
     """Points × summands."""
     left = np.column_stack([at, np.ones(len(at)), np.vecdot(at, at)])
     costs = sample.label_costs / sample.kernel.sigma
-    sums = 0.0
+    sums = np.zeros(())
     for start in range(0, len(sample), _TILE_ROWS):
         rows = slice(start, start + _TILE_ROWS)
         right, summands = factors[:, rows], _summands(sample, factors[:-2, rows] / 2, rows)
@@ -69,7 +69,7 @@ def _weighted_sums(sample: Sample, factors: FloatArray, at: FloatArray, codes: I
                 np.maximum(exponents, _LEAST_EXPONENT, out=exponents)
             parts.append(np.exp(exponents, out=exponents) @ summands.T)
         sums = sums + np.concatenate(parts)
-    return np.asarray(sums)
+    return sums
 
 
 def _summands(sample: Sample, x: FloatArray, rows: slice) -> FloatArray:

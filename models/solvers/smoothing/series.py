@@ -83,7 +83,7 @@ def _tricube_sums(sample: Sample, windows: Windows, cells: _Cells) -> tuple[list
 
     even, odd = polynomial({0: 1, 6: 3}), polynomial({3: 3, 9: 1})
     both, left_less_right = stop - start, 2 * middle - start - stop
-    sums = [_dot(even, both[j:]) + _dot(odd, left_less_right[j:]) for j in range(orders)]
+    sums: list[FloatArray] = [_dot(even, both[j:]) + _dot(odd, left_less_right[j:]) for j in range(orders)]
     sizes = np.abs(moments[:, :, 0])
     sizes, bound = sizes[0] + 2 * sizes[1] + sizes[2], np.abs(even) + np.abs(odd)
     return sums, [ROUNDING * _dot(bound, sizes[j:]) for j in range(0, orders, 2)]
@@ -152,7 +152,7 @@ def _run_terms(
 
     The pair is held as a complex number, so that one addition advances both sums.
     """
-    anchor, centre, width = (part[points, None] for part in (cells.anchor, cells.centre, cells.width))
+    anchor, centre, width = cells.anchor[points, None], cells.centre[points, None], cells.width[points, None]
     direction = np.where(rightwards, 1, -1)[:, None]
     rows = anchor - ~rightwards[:, None] + direction * np.arange(length)
     x, targets, weights = (
