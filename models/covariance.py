@@ -15,7 +15,7 @@ from linfit.models.errors import DataError
 from linfit.models.fairness import Criterion
 from linfit.models.problem import Feature
 from linfit.models.solvers.arrays import BoolArray, FloatArray
-from linfit.models.solvers.quadratic import Constraints
+from linfit.models.solvers.constraints import Constraints
 from linfit.models.solvers.rows import Block, Rows
 
 MAX_GROUPS = 200

@@ -1,6 +1,6 @@
 """Whom a fitted classifier selects on its training rows, group by group, and the notes that say so."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -14,7 +14,9 @@ from linfit.models.group_rates import MAX_NUMERIC_GROUPS, GroupRates, group_rate
 from linfit.models.problem import Feature, Problem
 from linfit.models.solvers.arrays import IntArray
 from linfit.models.solvers.threads import thread_map
-from linfit.models.terms import Fit
+from linfit.models.terms import Fill, Fit
+
+_CLOSE = 1e-6  # log-odds, far above any rounding error in them
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ def measure_selection(problem: Problem, options: FairnessOptions, fit: Fit) -> S
     among_deserving = options.criterion() == "equal_opportunity"
 
     def measure(chunk: Frame) -> Selection:
-        decisions = apply_link(fit.link, scores(fit, chunk, problem.fill)).argmax(axis=1)
+        decisions = _decisions(fit, chunk, problem.fill)
         counts = np.bincount(decisions, minlength=len(problem.classes))
         groups, weights = sensitive_values(problem, chunk), problem.weights(chunk)
         if groups is None:
@@ -60,9 +62,31 @@ def measure_selection(problem: Problem, options: FairnessOptions, fit: Fit) -> S
         return Selection(counts, _with_groups(rates))
 
     def measure_frame(frame: Frame) -> Selection:
-        return reduce(Selection.__add__, thread_map(measure, list(chunks(frame))))
+        return reduce(Selection.__add__, thread_map(measure, _chunks_with_matrix(frame)))
 
     return reduce(Selection.__add__, problem.source.map(measure_frame))
+
+
+def _chunks_with_matrix(frame: Frame) -> list[Frame]:
+    parts = list(chunks(frame))
+    if frame.matrix is None:
+        return parts
+    matrices = np.split(frame.matrix, np.cumsum([part.rows for part in parts[:-1]], dtype=np.intp))
+    return [replace(part, matrix=matrix) for part, matrix in zip(parts, matrices, strict=True)]
+
+
+def _decisions(fit: Fit, frame: Frame, fill: Fill) -> IntArray:
+    """On a plain matrix one product decides all rows but those too close to call, and is many times faster."""
+    slopes = [term for term in fit.outputs[0].terms if not term.is_intercept]
+    columns = [None if term.conditions else term.column for term in slopes]
+    if frame.matrix is None or fit.link != "logistic" or columns != list(frame.columns)[: frame.matrix.shape[1]]:
+        return apply_link(fit.link, scores(fit, frame, fill)).argmax(axis=1)
+    intercept = sum(term.coefficient for term in fit.outputs[0].terms if term.is_intercept)
+    odds = frame.matrix @ [term.coefficient for term in slopes] + intercept
+    decisions = (odds > 0).astype(np.intp)
+    if len(close := np.flatnonzero(np.abs(odds) < _CLOSE * (1 + abs(intercept)))):
+        decisions[close] = _decisions(fit, frame.take(close), fill)
+    return decisions
 
 
 def selection_notes(problem: Problem, options: FairnessOptions, selection: Selection) -> tuple[Note, ...]:

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from linfit.models.solvers.arrays import FloatArray
+from linfit.models.solvers.constraints import Constraints
 from linfit.models.solvers.losses import Imbalanced
 from linfit.models.solvers.matrix import Matrix
-from linfit.models.solvers.quadratic import Constraints, minimize_quadratic
+from linfit.models.solvers.quadratic import minimize_quadratic
 from linfit.models.solvers.rows import Block, Rows
 from linfit.models.solvers.smooth import SmoothProblem
 from linfit.models.solvers.solution import TOLERANCE, Penalty, Solution

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from linfit.models.solvers.arrays import BoolArray, FloatArray
+from linfit.models.solvers.constraints import Constraints
 from linfit.models.solvers.losses import Loss
-from linfit.models.solvers.quadratic import Constraints, minimize_quadratic
+from linfit.models.solvers.quadratic import minimize_quadratic
 from linfit.models.solvers.rows import Block, Rows
 from linfit.models.solvers.solution import TOLERANCE, Penalty
 
@@ -163,8 +164,8 @@ class Newton:
 
     def _may_keep_hessian(self, point: Point, step: Step, gap: float, previous_gap: float) -> bool:
         """Near the optimum, and for as long as each step still gains two digits."""
-        is_near = step.gain < 3e-3 * self._scale(point) and gap < previous_gap / 100
-        return is_near and not self.is_cheap and self.loss.curvature_kept(max(point.shift, 1e-9)) > 0
+        is_near = step.gain < (1e-8 if self.is_cheap else 3e-3) * self._scale(point) and gap < previous_gap / 100
+        return is_near and self.loss.curvature_kept(max(point.shift, 1e-9)) > 0
 
     def _line_search(self, point: Point, step: Step) -> float:
         """The best of several shares of a step that went too far, all tried in one pass; 0 if none gains."""

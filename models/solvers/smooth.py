@@ -6,9 +6,9 @@ import numpy as np
 
 from linfit.models.solvers.arrays import FloatArray
 from linfit.models.solvers.conditioning import condition
+from linfit.models.solvers.constraints import Constraints
 from linfit.models.solvers.losses import Loss
 from linfit.models.solvers.newton import MAX_ITERATIONS, Newton, Outcome, Point
-from linfit.models.solvers.quadratic import Constraints
 from linfit.models.solvers.rows import Rows
 from linfit.models.solvers.solution import Penalty, Solution
 

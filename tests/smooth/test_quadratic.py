@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from linfit.models.solvers.quadratic import Constraints, minimize_quadratic
+from linfit.models.solvers.constraints import Constraints
+from linfit.models.solvers.quadratic import minimize_quadratic
 from linfit.models.solvers.solution import Penalty
 from linfit.models.solvers.triangular import inverse_of_lower
 

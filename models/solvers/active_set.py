@@ -1,0 +1,173 @@
+"""The active-set walk behind `minimize_quadratic`, which always ends at the optimum.
+
+A face fixes which coefficients are zero, the signs of the others, and which constraints sit on a bound. Each
+round frees what the multipliers say should move, factors that face once, and walks to its minimum, pinning
+whatever reaches zero or a bound on the way.
+"""
+
+import numpy as np
+
+from linfit.models.solvers.arrays import FloatArray, IntArray
+from linfit.models.solvers.constraints import Constraints, QuadraticSolution
+from linfit.models.solvers.solution import Penalty
+from linfit.models.solvers.triangular import inverse_of_lower, ridged_cholesky
+
+# The tolerances hold after scaling H to a unit diagonal and each constraint to unit length.
+_ROUNDING = 1e-14  # of a gradient entry, relative to the terms that it sums
+_DEPENDENT_PIVOT = 1e-3  # a column this close to the span of the face waits for a round of its own
+_DEPENDENT_NORMAL = 1e-10  # a constraint this close to the span of those pinned is implied by them
+_MIN_ENTERING = 20
+_MAX_REFINEMENTS = 3  # further solves on one face, for the digits that a ridge or rounding cost
+
+
+class ActiveSet:
+    def __init__(self, hessian: FloatArray, linear: FloatArray, penalty: Penalty, constraints: Constraints) -> None:
+        self.hessian, self.linear, self.constraints = hessian, linear, constraints
+        self.l1, self.nonnegative = penalty.l1, penalty.nonnegative
+        self.kinked = (self.l1 > 0) | self.nonnegative  # zero is a corner for these, so they stop there
+
+    def solve(self, start: FloatArray) -> QuadraticSolution:
+        self._begin(start)
+        width, best, stalled_faces = len(start), np.inf, set()
+        refinements = 0
+        for _ in range(100 + 20 * (width + len(self.sides))):
+            gradient = self.hessian @ self.coef - self.linear
+            multipliers, slopes, urges = self._optimality(gradient)
+            size = np.abs(self.coef).sum() + np.abs(self.linear).max(initial=0.0) + np.abs(multipliers).sum()
+            free = np.concatenate([self.signs != 0, self.sides == 0])
+            entering = np.flatnonzero((urges > _ROUNDING * size) & ~free)
+            if not len(entering) and (refinements == _MAX_REFINEMENTS or urges.max(initial=0.0) <= _ROUNDING * size):
+                break
+            value = 0.5 * self.coef @ (gradient - self.linear) + self.l1 @ np.abs(self.coef)
+            if value < best:
+                best, entering = value, self._most_urgent(entering, urges)
+            else:
+                # At a degenerate corner, Bland's rule cannot cycle; if it does, the urge is rounding noise.
+                face = self.signs.tobytes() + self.sides.tobytes()
+                if face in stalled_faces:
+                    break
+                stalled_faces.add(face)
+                entering = entering[:1]
+            self.sides[entering[entering >= width] - width] = 0
+            unobstructed = self._descend(gradient, entering[entering < width], -np.sign(slopes))
+            refinements = refinements + 1 if unobstructed and not len(entering) else 0
+        worst = max(urges.max(initial=0.0), np.abs(self.constraints.excess(self.coef)).max(initial=0.0))
+        return QuadraticSolution(self.coef, multipliers, float(worst / size) if size else 0.0)
+
+    def _begin(self, start: FloatArray) -> None:
+        """A start outside the constraints walks onto them within its face, or else gives way to a point inside."""
+        rows = self.constraints
+        self.coef, self.signs = start, np.sign(start)
+        # +1 for a constraint held at its upper bound, -1 at its lower one.
+        self.sides = rows.sides_reached(self.coef)
+        if not rows.hold_at(start):
+            self._descend(self.hessian @ start - self.linear, np.empty(0, dtype=np.intp), self.signs)
+            if not rows.hold_at(self.coef):
+                self.coef = rows.point_inside()
+                self.signs = np.sign(self.coef)
+            self.sides = rows.sides_reached(self.coef)
+
+    def _optimality(self, gradient: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """The multipliers, the Lagrangian's slopes, and the KKT violation of each coefficient, then each constraint."""
+        rows, free = self.constraints, self.signs != 0
+        slopes = gradient + self.l1 * self.signs
+        multipliers = np.zeros(len(self.sides))
+        if self.sides.any():
+            held = self.sides != 0
+            multipliers[held] = np.linalg.lstsq(rows.matrix[held][:, free].T, -slopes[free])[0]
+            slopes += multipliers @ rows.matrix
+        at_zero = np.where(self.nonnegative, -slopes, np.abs(slopes)) - self.l1
+        wrong_side = -multipliers * self.sides * (rows.lower < rows.upper)
+        return multipliers, slopes, np.concatenate([np.where(free, np.abs(slopes), at_zero), wrong_side])
+
+    def _most_urgent(self, entering: IntArray, urges: FloatArray) -> IntArray:
+        """All that have no corner, in order, then enough of the others to double the face."""
+        has_corner = np.concatenate([self.kinked, np.ones(len(self.sides), dtype=bool)])[entering]
+        ranked = entering[has_corner][np.argsort(-urges[entering[has_corner]], kind="stable")]
+        return np.concatenate([entering[~has_corner], ranked[: max(_MIN_ENTERING, np.count_nonzero(self.signs))]])
+
+    def _factor(self, entering: IntArray) -> tuple[IntArray, FloatArray]:
+        """The face's columns and their Cholesky factor, less the newcomers that would make it singular."""
+        face = np.concatenate([np.flatnonzero(self.signs), entering])
+        hessian = self.hessian.take(face, axis=0).take(face, axis=1)
+        if self.sides.any():
+            # Steps keep the held rows fixed, so this changes none of them, but it can make the face definite.
+            held = self.constraints.matrix[self.sides != 0][:, face]
+            hessian += held.T @ held
+        factor = ridged_cholesky(hessian)
+        keep = factor.diagonal() > _DEPENDENT_PIVOT
+        # The first newcomer always enters: if it is dependent, the walk swaps it for a column of the face.
+        keep[: len(face) - len(entering) + 1] = True
+        return (face, factor) if keep.all() else (face[keep], ridged_cholesky(hessian[keep][:, keep]))
+
+    def _descend(self, gradient: FloatArray, entering: IntArray, directions: FloatArray) -> bool:
+        """Free `entering` and walk to the face's minimum. Returns whether nothing was in the way."""
+        face, factor = self._factor(entering)
+        signs = np.where(self.signs[face] != 0, self.signs[face], directions[face])
+        coef, rows = self.coef[face], self.constraints
+        matrix = rows.matrix[:, face]
+        step = _Step(factor, gradient[face] + self.l1[face] * signs)
+        for row in np.flatnonzero(self.sides):
+            bound = rows.upper[row] if self.sides[row] > 0 else rows.lower[row]
+            if not step.pin(step.whitener @ matrix[row], bound - matrix[row] @ coef):
+                self.sides[row] = 0
+        corners, open_rows = signs * self.kinked[face], self.sides == 0
+        unobstructed = True
+        while len(face):
+            move = step.move()
+            room, speed = coef * corners, -move * corners
+            if len(matrix):
+                values, rates = matrix @ coef, matrix @ move * open_rows
+                room = np.concatenate([room, np.where(rates > 0, rows.upper - values, values - rows.lower)])
+                speed = np.concatenate([speed, np.abs(rates)])
+            np.maximum(room, 0.0, out=room)
+            blocking = np.flatnonzero(speed > room)
+            if not len(blocking):
+                coef += move
+                break
+            shares = room[blocking] / speed[blocking]
+            first, share = blocking[shares.argmin()], shares.min()
+            coef += share * move
+            step.shorten(1 - share)
+            unobstructed = False
+            if first < len(face):
+                corners[first] = 0.0
+                signs[first] *= not step.pin(step.whitener[:, first])
+            else:
+                row = first - len(face)
+                open_rows[row] = False
+                self.sides[row] = np.sign(rates[row]) * step.pin(step.whitener @ matrix[row])
+        self.coef[face] = np.where(self.kinked[face] & (coef * signs <= 0), 0.0, coef)
+        self.signs[face] = signs
+        return unobstructed
+
+
+class _Step:
+    """The step to a face's minimum, kept in coordinates where H is the identity, so that pinning is a projection."""
+
+    def __init__(self, factor: FloatArray, gradient: FloatArray) -> None:
+        self.whitener = inverse_of_lower(factor)
+        self._white = -(self.whitener @ gradient)
+        self._pinned = np.empty_like(factor)
+        self._count = 0
+
+    def move(self) -> FloatArray:
+        return self._white @ self.whitener
+
+    def shorten(self, share: float) -> None:
+        self._white *= share
+
+    def pin(self, normal: FloatArray, change: float = 0.0) -> bool:
+        """Make the step change a whitened `normal` by `change`. Returns false if earlier pins already settle it."""
+        fresh, pinned = normal, self._pinned[: self._count]
+        # Gram-Schmidt keeps its orthogonality only when done twice.
+        for _ in range(2 if self._count else 0):
+            fresh = fresh - (pinned @ fresh) @ pinned
+        length = (fresh @ fresh) ** 0.5
+        if self._count == len(normal) or length <= _DEPENDENT_NORMAL * max(1.0, (normal @ normal) ** 0.5):
+            return False
+        self._pinned[self._count] = fresh = fresh / length
+        self._count += 1
+        for _ in range(2):
+            self._white += fresh * ((change - normal @ self._white) / length)
+        return True
