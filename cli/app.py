@@ -10,6 +10,7 @@ from linfit import __version__
 from linfit.cli.check import check
 from linfit.cli.evaluate import evaluate
 from linfit.cli.explain import explain
+from linfit.cli.export import export
 from linfit.cli.init import init
 from linfit.cli.main import fail
 from linfit.cli.models import models
@@ -50,5 +51,5 @@ def _reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-for _command in (init, check, train, predict, explain, evaluate, models):
+for _command in (init, check, train, predict, explain, evaluate, export, models):
     app.command()(_reporting_errors(_command))

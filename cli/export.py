@@ -1,0 +1,53 @@
+"""linfit export"""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from linfit.cli.arguments import ModelArgument, ReadSettings, names_in
+
+
+class Engine(StrEnum):
+    sqlite = "sqlite"
+    postgres = "postgres"
+    duckdb = "duckdb"
+
+
+def export(
+    model: ModelArgument,
+    dialect: Annotated[Engine, typer.Option("--dialect", help="The database that will run it.")] = Engine.postgres,
+    table: Annotated[str, typer.Option("--table", metavar="NAME", help="The TABLE or SCHEMA.TABLE to read.")] = "data",
+    keep: Annotated[
+        list[str] | None, typer.Option("--keep", metavar="A,B", help="Columns to copy to the output, such as a key.")
+    ] = None,
+    data: Annotated[
+        str | None,
+        typer.Option("--verify", metavar="DATA", help="First run it on this data in SQLite, and compare with predict."),
+    ] = None,
+    settings: ReadSettings = None,
+) -> None:
+    """Print the model as one SQL SELECT that gives the columns of predict."""
+    from linfit.cli.terminal import progress, say_notes, write
+    from linfit.config.document import read_settings
+    from linfit.export.sql.dialects import DIALECTS
+    from linfit.export.sql.select import model_sql
+    from linfit.model.storage import load
+    from linfit.models.errors import ConfigError
+    from linfit.models.options import build
+    from linfit.tables.formats import ReadOptions
+
+    read = read_settings(settings or ())
+    given = build(ReadOptions, read, ("data", "read"))
+    if data is None and (unused := sorted(read.keys() - {"missing"})):
+        raise ConfigError(f"data.read.{unused[0]} says how to read a file, so it needs --verify DATA.")
+    trained, missing = load(model), given.missing if "missing" in read else None
+    sql = model_sql(trained, DIALECTS[dialect], table, names_in(keep), missing)
+    if data is not None:
+        from linfit.export.sql.verify import verify
+        from linfit.models.solvers.threads import own_threads
+
+        with progress(), own_threads():
+            notes = verify(trained, model_sql(trained, DIALECTS["sqlite"], missing=missing), data, read)
+        say_notes(notes)
+    write(sql)

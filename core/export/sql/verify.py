@@ -1,0 +1,131 @@
+"""Running a model's SELECT on the built-in SQLite, and comparing it with `predict`."""
+
+import math
+import re
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from linfit.export.sql.syntax import identifier, line_breaks
+from linfit.model.model import Model
+from linfit.model.new_data import NewData
+from linfit.models.errors import DataError, Note, RequirementError, counted, listed
+from linfit.models.frame import Column, Frame, date_text
+from linfit.models.solvers.arrays import BoolArray, FloatArray
+from linfit.progress import report_progress
+from linfit.tables.cells import text_of
+from linfit.tables.formats import ColumnFormat
+from linfit.tables.table import Batch
+
+TOLERANCE = 1e-9
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:\d\d)?)?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class _Checked:
+    rows: int
+    differing: int
+    first: str  # describes the first row that differs
+    converted: list[str]  # columns with numbers or dates in a spelling that no database reads
+
+
+def verify(model: Model, sql: str, data: str, read: Mapping[str, Any]) -> list[Note]:
+    """`sql` is for SQLite, and reads the table `data`. Raises RequirementError where it differs."""
+    new_data = NewData(model, data, read, keep=model.roles.inputs)
+    rows, parts = 0, []
+    for part in new_data.map(lambda frame, batch: _check(model, sql, frame, batch, "date_format" in read)):
+        parts.append(part)
+        report_progress("Verifying", rows := rows + part.rows, new_data.table.rows_hint)
+    if not rows:
+        raise DataError(f"{new_data.table.name} has no rows to verify the SELECT on.")
+    if differing := sum(part.differing for part in parts):
+        first = next(part.first for part in parts if part.differing)
+        raise RequirementError(f"The SELECT differs from predict on {differing:,} of {counted(rows, 'row')}. {first}")
+    notes = [Note(f"On SQLite, the SELECT agrees with predict on {counted(rows, 'row')} of {new_data.table.name}.")]
+    if converted := dict.fromkeys(name for part in parts for name in part.converted):
+        advice = "the SELECT reads only plain numbers and ISO dates, so convert them as you load your table too."
+        notes.append(Note(f"Converted {listed(map(repr, converted))} for the check: {advice}", warning=True))
+    return [*new_data.notes(), *notes]
+
+
+def _check(model: Model, sql: str, frame: Frame, batch: Batch, date_format_given: bool) -> _Checked:
+    if not frame.rows:
+        return _Checked(0, 0, "", [])
+    names, columns, converted = model.roles.inputs, [], []
+    for name in names:
+        cells, is_converted = _stored(batch.kept[name], frame[name], model.formats[name], date_format_given)
+        columns.append(cells)
+        converted += [name] * is_converted
+    with _database() as database:
+        database.execute(line_breaks(f"CREATE TABLE data ({', '.join(map(identifier, names))})"))
+        database.executemany(f"INSERT INTO data VALUES ({', '.join('?' * len(names))})", zip(*columns, strict=True))
+        found = np.array(database.execute(sql).fetchall(), dtype=object)
+    expected, differs = _compared(model, model.predictor.predict(frame), found)
+    row, at = np.unravel_index(differs.argmax(), differs.shape)
+    first = (
+        f"{batch.where(int(row))}: {model.columns[at]} is {found[row, at]!r}, but predict gives {expected[row, at]!r}."
+    )
+    return _Checked(frame.rows, int(differs.any(axis=1).sum()), first, converted)
+
+
+@contextmanager
+def _database() -> Iterator[sqlite3.Connection]:
+    with closing(sqlite3.connect(":memory:")) as database:
+        try:
+            database.execute("SELECT exp(0)")
+        except sqlite3.OperationalError:  # a build without the mathematical functions
+            database.create_function("exp", 1, math.exp)
+            database.create_function("ln", 1, math.log)
+        try:
+            yield database
+        except sqlite3.Error as error:
+            raise RequirementError(f"The SELECT fails on SQLite {sqlite3.sqlite_version}: {error}") from None
+
+
+def _stored(
+    cells: pa.ChunkedArray, column: Column, format: ColumnFormat, date_format_given: bool
+) -> tuple[Sequence[Any], bool]:
+    """The cells as an import would store them, and whether it would have had to be told how they are spelt.
+
+    Labels and gaps always stay as typed, so that the SELECT has to do its own matching.
+    """
+    if any(test(cells.type) for test in (pa.types.is_signed_integer, pa.types.is_floating, pa.types.is_boolean)):
+        return cells.to_pylist(), False
+    text = text_of(cells)
+    stored, converted = np.array(text.values, dtype=object), False
+    if format.kind != "label":
+        values = np.full(len(stored), np.nan)
+        values[text.codes] = column.values
+        is_patterned = date_format_given or bool(format.date_format)
+        for at in np.flatnonzero(~np.isnan(values)).tolist():
+            typed, value = stored[at].strip(), float(values[at])
+            if format.kind == "number":
+                stored[at], converted = value, converted or not _is_plain(typed, value)
+            elif is_patterned or not _ISO.fullmatch(typed):
+                stored[at] = date_text(value)
+                converted = converted or stored[at] != typed
+    return stored[text.codes].tolist(), converted and not pa.types.is_temporal(cells.type)
+
+
+def _is_plain(text: str, value: float) -> bool:
+    with suppress(ValueError):
+        return float(text) == value
+    return text.lower() in ("true", "false")
+
+
+def _compared(model: Model, values: FloatArray, found: np.ndarray) -> tuple[np.ndarray, BoolArray]:
+    """What `predict` writes, and where `found` differs from it."""
+    numbers = found[:, -values.shape[1] :].astype(float)
+    # A prediction near zero is a difference of larger terms, and is as exact as they are.
+    spread = max(sum(term.importance for term in out.terms) for out in model.predictor.pooled.outputs)
+    scale = 1.0 if model.roles.classes else np.maximum(np.abs(values), spread)
+    differs = ~(np.abs(numbers - values) <= TOLERANCE * scale)
+    if not model.roles.classes:
+        return values.astype(object), differs
+    labels = model.classes_.astype(object)[values.argmax(axis=1)]
+    return np.column_stack([labels, values.astype(object)]), np.column_stack([labels != found[:, 0], differs])
