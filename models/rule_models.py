@@ -22,10 +22,10 @@ from linfit.models.rules.learner import Learner, Units, encode
 from linfit.models.rules.objectives import LogLoss, Objective, Squared, imbalanced_objective
 from linfit.models.rules.options import LinearRuleOptions, LogisticRuleOptions
 from linfit.models.solvers.arrays import FloatArray
-from linfit.models.terms import Fit, quantile_name
+from linfit.models.terms import Fit, Link, quantile_name
 
 # What did best in general on real data. The defaults of the options are the published ones.
-RECOMMENDED = {"lambda0": "auto", "useOrd": True, "numThresh": 19, "max_conditions": 3}
+RECOMMENDED = {"lambda0": "auto", "useOrd": True, "numThresh": 31, "max_conditions": 3, "max_rules": 60}
 
 
 def fit_linear_rules(problem: Problem, options: LinearRuleOptions, linear_only: Collection[str] | None = None) -> Fit:
@@ -68,18 +68,25 @@ def fit_logistic_rules(
     learner = Learner(encoding, tasks, options, problem.seed)
     if not problem.sensitive:
         return learner.fit(link, Units())
-    bounded = [objective for objective in objectives if isinstance(objective, FairLogLoss)]
+    return _fit_within_bound(problem, options, learner, link)
 
+
+def _fit_within_bound(problem: Problem, options: LogisticRuleOptions, learner: Learner, link: Link) -> Fit:
     def fit_at(threshold: float | None) -> Fit:
-        for fitter, objective in zip(learner.fitters, bounded, strict=False):
-            fitter.objective = replace(objective, threshold=threshold)
+        for fitter in learner.fitters:
+            if isinstance(fitter.objective, FairLogLoss):
+                fitter.objective = replace(fitter.objective, threshold=threshold)
         return learner.fit(link, Units())
 
-    def covariances() -> FloatArray:
-        pairs = zip(bounded, learner.pools, strict=True)
-        return np.concatenate([objective.covariances(pool) @ pool.coef for objective, pool in pairs])
+    def free_covariances() -> FloatArray:
+        found = []
+        for fitter, pool in zip(learner.fitters, learner.pools, strict=True):
+            assert isinstance(fitter.objective, FairLogLoss)
+            found.append(fitter.objective.covariances(pool) @ pool.coef)
+            fitter.objective = replace(fitter.objective, free=found[-1])
+        return np.concatenate(found)
 
-    return fit_within_bound(problem, options, fit_at, covariances)
+    return fit_within_bound(problem, options, fit_at, free_covariances, past_zero=True)[0]
 
 
 _POSITIONAL = ("lambda0", "lambda1", "useOrd", "debias", "K", "iterMax", "B", "wLB", "stopEarly", "eps")

@@ -35,6 +35,11 @@ class Cases:
     def shares(self) -> FloatArray:
         return self.weights / self.weights.sum()
 
+    @cached_property
+    def has_small_whole_weights(self) -> bool:
+        """Whether every sum of weights is exact in single precision."""
+        return bool(self.weights.sum() < 2**24 and (self.weights == np.rint(self.weights)).all())
+
     def take(self, rows: Any) -> "Cases":
         parts = (self.bins, self.linear, self.sensitive, self.y, self.weights)
         return Cases(self.conditions, *(part.take(rows, axis=-1) for part in parts))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
+from itertools import chain, starmap
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,7 +19,7 @@ T = TypeVar("T")
 # Up to this size the matrix is kept. A larger one stays as bits, and each pass expands a block at a time.
 _KEPT_CELLS = 2**19
 _BLOCK_ROWS = 2048
-_TASK_ROWS = 16 * _BLOCK_ROWS
+_TASK_ROWS = 8 * _BLOCK_ROWS
 
 
 class Columns:
@@ -27,8 +28,8 @@ class Columns:
         self.count = len(linear) + len(packed)
         self._whole = self._expand(0, len(cases)) if self.count * len(cases) <= _KEPT_CELLS else None
 
-    def _expand(self, start: int, stop: int) -> FloatArray:
-        block = np.empty((self.count, stop - start))
+    def _expand(self, start: int, stop: int, dtype: type = float) -> FloatArray:
+        block: FloatArray = np.empty((self.count, stop - start), dtype)
         if self._linear:
             block[: len(self._linear)] = self._cases.linear[self._linear, start:stop]
         block[len(self._linear) :] = unpacked(self._packed, start, stop)
@@ -36,19 +37,25 @@ class Columns:
 
     def map(self, function: Callable[[FloatArray, slice], T]) -> Iterator[T]:
         """`function` of each block of terms × cases, and of the slice of cases that it holds."""
-        total = len(self._cases)
         if self._whole is not None:
             return iter([function(self._whole, slice(None))])
+        return chain.from_iterable(self._tasks(lambda blocks: list(starmap(function, blocks)), float))
 
-        def task(first: int) -> list[T]:
-            starts = range(first, min(first + _TASK_ROWS, total), _BLOCK_ROWS)
-            spans = [slice(start, min(start + _BLOCK_ROWS, total)) for start in starts]
-            return [function(self._expand(span.start, span.stop), span) for span in spans]
+    def total(self, function: Callable[[FloatArray, slice], FloatArray], dtype: type = float) -> FloatArray:
+        """The sum of what `map` gives."""
+        if self._whole is not None:
+            return function(self._whole, slice(None))
+        return reduce(np.add, self._tasks(lambda blocks: reduce(np.add, starmap(function, blocks)), dtype))
 
-        return (result for results in thread_map(task, range(0, total, _TASK_ROWS)) for result in results)
+    def _tasks(self, task: Callable[[Iterator[tuple[FloatArray, slice]]], T], dtype: type) -> Iterator[T]:
+        count = len(self._cases)
 
-    def total(self, function: Callable[[FloatArray, slice], FloatArray]) -> FloatArray:
-        return reduce(np.add, self.map(function))
+        def blocks(first: int) -> Iterator[tuple[FloatArray, slice]]:
+            for start in range(first, min(first + _TASK_ROWS, count), _BLOCK_ROWS):
+                stop = min(start + _BLOCK_ROWS, count)
+                yield self._expand(start, stop, dtype), slice(start, stop)
+
+        return thread_map(lambda first: task(blocks(first)), range(0, count, _TASK_ROWS))
 
     def scores(self, coef: FloatArray) -> FloatArray:
         """Each case's sum of terms, for a vector of coefficients or for each row of a matrix of them."""
@@ -70,6 +77,32 @@ class Columns:
 
         products = self.total(both)
         return products[:-1], products[-1]
+
+    def products(self, first: int) -> tuple[FloatArray, FloatArray]:
+        """The weighted mean products of the terms from `first` on: with every term, and with the target."""
+        cases = self._cases
+        if self._whole is None and not self._linear and cases.has_small_whole_weights:
+            later = Columns(cases, [], self._packed[first:])
+            return self._counts(first) / cases.weights.sum(), later.sums(cases.shares * cases.y)
+        if not first:
+            return self.gram(cases.shares, cases.shares * cases.y)
+
+        def both(block: FloatArray, span: slice) -> FloatArray:
+            weighted = block[first:] * cases.shares[span]
+            return np.concatenate([block @ weighted.T, (weighted @ cases.y[span])[None]])
+
+        products = self.total(both)
+        return products[:-1], products[-1]
+
+    def _counts(self, first: int) -> FloatArray:
+        """The weight that pairs of rules share. Single precision counts it exactly, in half the time."""
+        weights = self._cases.weights.astype(np.float32)
+
+        def counts(block: FloatArray, span: slice) -> FloatArray:
+            later = block[first:] if (weights[span] == 1).all() else block[first:] * weights[span]
+            return block @ later.T
+
+        return self.total(counts, np.float32).astype(float)
 
     @property
     def rows(self) -> Rows:

@@ -11,6 +11,7 @@ from linfit.models.rules.cases import Cases
 from linfit.models.rules.objectives import EXACT, LogLoss, Restricted, l1_penalty
 from linfit.models.rules.pool import Pool
 from linfit.models.solvers.arrays import FloatArray
+from linfit.models.solvers.constraints import Constraints
 from linfit.models.solvers.matrix import Matrix
 from linfit.models.solvers.quadratic import minimize_quadratic
 from linfit.models.solvers.rows import Block, Rows
@@ -23,6 +24,7 @@ class FairLogLoss(LogLoss):
     features: tuple[Feature, ...]
     counted: tuple[int, ...] | None  # the classes whose cases the covariance is over; None for all
     threshold: float | None
+    free: FloatArray | None = None  # the covariances without a bound, which a negative threshold needs
     _learned: WeakKeyDictionary[Cases, tuple[Contrasts, FloatArray]] = field(default_factory=WeakKeyDictionary)
 
     def _contrasts(self, cases: Cases) -> tuple[Contrasts, FloatArray]:
@@ -43,10 +45,10 @@ class FairLogLoss(LogLoss):
             return super().solve(pool, costs, steps)
         contrasts, weights = self._contrasts(pool.cases)
         covariances = self.covariances(pool)
-        constraints = contrasts.constraints(covariances, self.threshold)
+        constraints = contrasts.constraints(covariances, self.threshold, self.free)
         if not constraints.hold_at(pool.coef):
-            # Steps from inside the bound stay inside. Every covariance shrinks with the coefficients.
-            pool = pool.with_coef(pool.coef * (self.threshold / np.abs(covariances @ pool.coef).max()))
+            start, constraints = _start_inside(pool.coef, constraints)
+            pool = pool.with_coef(start)
 
         def within_bound(hessian: FloatArray, slopes: FloatArray, start: FloatArray) -> tuple[FloatArray, FloatArray]:
             found = minimize_quadratic(hessian, hessian @ start - slopes, l1_penalty(costs), start, constraints)
@@ -58,3 +60,16 @@ class FairLogLoss(LogLoss):
 def _by_class(block: Block) -> Block:
     assert block.sensitive is not None
     return replace(block, y=block.sensitive[:, -1], sensitive=block.sensitive[:, :-1])
+
+
+def _start_inside(coef: FloatArray, constraints: Constraints) -> tuple[FloatArray, Constraints]:
+    """Coefficients near `coef` that meet the constraints, since Newton's steps from inside stay inside."""
+    matrix, held = constraints.matrix, constraints.lower == constraints.upper
+    if not held.any():
+        return coef * (constraints.upper.min() / np.abs(matrix @ coef).max()), constraints
+    start = coef - np.linalg.lstsq(matrix[held], constraints.excess(coef)[held], rcond=1e-12)[0]
+    if not constraints.upper[held].any():
+        return start, constraints
+    # Past zero, a short table may not reach the covariances asked for, and is held to the nearest that it can.
+    lower, upper = (np.where(held, matrix @ start, bound) for bound in (constraints.lower, constraints.upper))
+    return start, Constraints(matrix, lower, upper)

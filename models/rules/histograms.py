@@ -11,6 +11,7 @@ from linfit.models.solvers.arrays import FloatArray, IntArray
 
 _BLOCK_CELLS = 2**18
 _MIN_BLOCK_ROWS = 512
+_LEAST_UNIT = 1e-14  # the gradient of a perfect fit is rounding noise, and becomes zero
 
 
 def whole_numbers(values: FloatArray) -> tuple[FloatArray, float]:
@@ -19,7 +20,7 @@ def whole_numbers(values: FloatArray) -> tuple[FloatArray, float]:
     They are whole numbers whose sizes add up to less than 2²⁴, so every sum of them is exact. Rules that
     cover the same rows then tie exactly, whatever the BLAS, and noise in the last digits changes nothing.
     """
-    unit = float(np.abs(values).sum()) / (2**24 - len(values)) or 1.0
+    unit = max(float(np.abs(values).sum()) / (2**24 - len(values)), _LEAST_UNIT)
     return np.rint(values / unit).astype(np.float32), unit
 
 

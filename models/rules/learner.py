@@ -7,7 +7,7 @@ from linfit.models.errors import Note, listed
 from linfit.models.problem import Problem
 from linfit.models.rules.encoding import Encoding
 from linfit.models.rules.fitting import Fitter, Limit, Task
-from linfit.models.rules.generation import MAX_TERMS, Growth
+from linfit.models.rules.generation import MAX_RULES, Growth
 from linfit.models.rules.options import RuleOptions
 from linfit.models.rules.pool import Pool, Prices
 from linfit.models.rules.search import Search
@@ -115,7 +115,7 @@ class Learner:
             ),
             (
                 [not result.growth.finished and result.growth.rounds < options.iterMax for result in results],
-                Note(f"The search{{}} stopped at its limit of {MAX_TERMS:,} rules. Raise lambda0.", warning=True),
+                Note(f"The search{{}} stopped at its limit of {MAX_RULES:,} rules. Raise lambda0.", warning=True),
             ),
             (
                 [result.separated for result in results],

@@ -4,7 +4,7 @@ Every loss is divided by a scale of its own, so that the penalty is just Σ cost
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
@@ -18,8 +18,6 @@ from linfit.models.solvers.quadratic import minimize_quadratic
 from linfit.models.solvers.solution import Penalty
 
 ROUGH, EXACT = 1, 200  # Newton steps: one is enough to find more rules
-# Newton's method doubles its digits, so a step that moves no score further than this ends at the optimum.
-_SETTLED = 2e-4
 _ROUNDING = 1e-14
 # Unpenalised log-odds that have not settled after this many steps are on their way to infinity.
 _STEPS_TO_SETTLE = 14
@@ -52,6 +50,8 @@ class Objective:
 
     loss: Loss
     scale: float = 1.0
+    # Newton's method doubles its digits, so a step that moves no score further than this ends at the optimum.
+    precision: float = 2e-4
     averages_target: ClassVar[bool] = False  # whether cases that differ only in their target can be merged
 
     def constant(self, cases: Cases) -> float:
@@ -92,7 +92,7 @@ class Objective:
             shift = columns.scores(move)
             # The model's own slopes at its minimum, by which no term of the pool seems to gain.
             gradient = slopes + curvatures * shift + pull
-            settled = np.abs(shift).max() <= _SETTLED
+            settled = np.abs(shift).max() <= self.precision
             while True:
                 values, slopes, curvatures = self.loss.derivatives(y, scores + shift)
                 reached = shares @ values + costs @ np.abs(coef + move)
@@ -118,7 +118,7 @@ def _lasso_step(
 class Squared(Objective):
     """mean(r²). Its Hessian never changes, so a round computes the new terms' products alone."""
 
-    loss: Loss = Imbalanced(1.0)
+    loss: Loss = field(default_factory=Imbalanced)
     scale: float = 0.5
     averages_target: ClassVar[bool] = True
 
@@ -134,24 +134,19 @@ class Squared(Objective):
 
 
 def _completed_products(pool: Pool) -> tuple[FloatArray, FloatArray]:
-    known, count, cases = 0 if pool.gram is None else len(pool.gram), len(pool.coef), pool.cases
+    known, count = 0 if pool.gram is None else len(pool.gram), len(pool.coef)
     gram, moments = np.empty((count, count)), np.empty(count)
     gram[:known, :known], moments[:known] = pool.gram, pool.moments
 
-    def new_products(block: FloatArray, span: slice) -> FloatArray:
-        weighted = block[known:] * cases.shares[span]
-        return np.concatenate([block @ weighted.T, (weighted @ cases.y[span])[None]])
-
     if known < count:
-        products = pool.columns.total(new_products)
-        gram[:, known:], moments[known:] = products[:-1], products[-1]
+        gram[:, known:], moments[known:] = pool.columns.products(known)
         gram[known:, :known] = gram[:known, known:].T
     return gram, moments
 
 
 @dataclass(frozen=True)
 class LogLoss(Objective):
-    loss: Loss = Logistic()
+    loss: Loss = field(default_factory=Logistic)
 
     def refit(self, pool: Pool, costs: FloatArray) -> Restricted:
         """Where the terms separate the classes there is no minimum without a penalty, so a little of it stays."""

@@ -11,7 +11,6 @@ from linfit.models.rules.columns import Columns
 from linfit.models.rules.conditions import Rule
 from linfit.models.rules.covers import Covers
 from linfit.models.rules.histograms import Histograms
-from linfit.models.rules.objectives import Restricted
 from linfit.models.rules.pool import Pool, Prices
 from linfit.models.rules.search import Candidate, Gains, Search
 from linfit.models.solvers.arrays import FloatArray, IntArray
@@ -27,32 +26,26 @@ _WORTHWHILE = 0.1
 
 
 class Pricer:
-    """Each search returns the solution's pool with the rules that it found, or None if it found none."""
+    """Each search returns the pool with the rules that it found, or None if it found none."""
 
     def __init__(self, cases: Cases, search: Search) -> None:
         self.cases, self.search = cases, search
         affordable = _MAX_SAMPLE_CELLS // cases.conditions.dense_count
         self._largest_sample = min(SAMPLE_SIZE, max(_MIN_SAMPLE_SIZE, affordable))
 
-    def near(self, solution: Restricted, prices: Prices) -> Pool | None:
-        pool, least = solution.pool.without_unused_rules(), max(_WORTHWHILE * prices.rule, self.search.tolerance)
-        size = self._largest_sample
+    def near(self, pool: Pool, gradient: FloatArray, prices: Prices) -> Pool | None:
+        least, size = max(_WORTHWHILE * prices.rule, self.search.tolerance), self._largest_sample
         if len(self.cases) > 2 * _MIN_SAMPLE_SIZE:
             # A smaller sample will do if its noise is well below the gains that are sought.
-            needed = max(_MIN_SAMPLE_SIZE, int((2 * _NOISE * np.abs(solution.gradient).sum() / least) ** 2))
+            needed = max(_MIN_SAMPLE_SIZE, int((2 * _NOISE * np.abs(gradient).sum() / least) ** 2))
             size = min(size, needed) if 2 * needed < len(self.cases) else size
-        gains, noise = self._gains(solution.gradient, prices, size)
-        found = gains.near(pool.rules, max(least, noise))
-        return self._admit(found, pool, solution.gradient, prices, noise) if found else None
+        gains, noise = self._gains(gradient, prices, size)
+        return self._admit(gains.near(pool.rules, max(least, noise)), pool, gradient, prices, noise)
 
-    def beam(self, solution: Restricted, prices: Prices) -> Pool | None:
-        gains, noise = self._gains(solution.gradient, prices, self._largest_sample)
-        found = gains.beam(max(self.search.tolerance, noise))
-        return (
-            self._admit(found, solution.pool.without_unused_rules(), solution.gradient, prices, noise)
-            if found
-            else None
-        )
+    def beam(self, pool: Pool, gradient: FloatArray, prices: Prices) -> Pool | None:
+        gains, noise = self._gains(gradient, prices, self._largest_sample)
+        least = max(self.search.tolerance, self.search.relative_tolerance * prices.rule, noise)
+        return self._admit(gains.beam(least), pool, gradient, prices, noise)
 
     @cached_property
     def _histograms(self) -> Histograms:
@@ -74,7 +67,7 @@ class Pricer:
     ) -> Pool | None:
         """Add the best candidates that are new, and that gain and have enough support on all the cases."""
         search, cases = self.search, self.cases
-        fresh = self._distinct(sorted(found, key=itemgetter(0), reverse=True), pool)
+        fresh = self._distinct(sorted(found, key=itemgetter(0), reverse=True), pool) if found else []
         if not fresh:
             return None
         estimates, rules, covers = zip(*fresh, strict=True)

@@ -32,6 +32,7 @@ class Search:
     tolerance: float
     max_conditions: int
     min_support: float
+    relative_tolerance: float = 0.0  # a further floor on a rule's gain, as a share of lambda0
 
 
 class Gains:
