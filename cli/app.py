@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from linfit import __version__
+from linfit.cli.audit import audit
 from linfit.cli.check import check
 from linfit.cli.evaluate import evaluate
 from linfit.cli.explain import explain
@@ -15,6 +16,7 @@ from linfit.cli.init import init
 from linfit.cli.main import fail
 from linfit.cli.models import models
 from linfit.cli.predict import predict
+from linfit.cli.report import report
 from linfit.cli.train import train
 
 app = typer.Typer(
@@ -51,5 +53,5 @@ def _reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-for _command in (init, check, train, predict, explain, evaluate, export, models):
+for _command in (init, check, train, predict, explain, evaluate, audit, export, report, models):
     app.command()(_reporting_errors(_command))

@@ -28,6 +28,7 @@ _STYLE = {
 # With no dates in them, equal models give equal files.
 _METADATA: dict[str, dict[str, Any]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 FORMATS = tuple(_METADATA)
+MAX_COLOURS = 10
 _PANEL_INCHES = (4.2, 3.0)
 _PANELS_ACROSS = 3
 
@@ -74,9 +75,15 @@ def panels(count: int) -> "tuple[Figure, list[Axes]]":
     return figure, [figure.add_subplot(down, across, index + 1) for index in range(count)]
 
 
-def add_legend(figure: "Figure", handles: Sequence[Any], names: Sequence[str]) -> None:
+def add_legend(figure: "Figure", names: Sequence[str], title: str = "") -> None:
+    """For the colours C0, C1 and so on."""
+    from matplotlib.patches import Patch
+
+    handles = [Patch(color=f"C{index}") for index in range(len(names))]
     # The texts are set afterwards, because a legend skips names that start with an underscore.
-    legend = figure.legend(handles, ["-"] * len(names), loc="outside right center", frameon=False)
+    legend = figure.legend(
+        handles, ["-"] * len(names), loc="outside right center", frameon=False, title=shortened(title, 24)
+    )
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set_text(shortened(name, 24))
 

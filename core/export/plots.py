@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from linfit.export.effect_panel import draw_effect
-from linfit.export.figures import FORMATS, add_legend, drawing, panels, rendered, shortened
+from linfit.export.figures import FORMATS, MAX_COLOURS, add_legend, drawing, panels, rendered, shortened
 from linfit.files import replacing
 from linfit.model.effects import Effect, additive_terms, effect_of
 from linfit.model.groups import group_text
@@ -16,7 +16,6 @@ from linfit.models.problem import Feature
 from linfit.models.terms import Fit, Output
 
 _MAX_PANELS = 12
-_MAX_CURVES = 10  # as many as there are colours
 _LETTERS_PER_INCH = 15
 
 
@@ -45,14 +44,12 @@ def effect_plot(model: Model, format: str) -> tuple[bytes, list[str]]:
     effects = effects[:_MAX_PANELS]
     names = [curve.name for curve in curves]
     labels = [label for column in effects if column[0].kind == "label" for label in column[0].x]
-    with drawing([_title(model), *names, *(column[0].column for column in effects), *labels]):
-        from matplotlib.patches import Patch
-
+    with drawing([_title(model), *model.roles.by, *names, *(column[0].column for column in effects), *labels]):
         figure, all_axes = panels(len(effects))
         for axes, column in zip(all_axes, effects, strict=True):
             draw_effect(axes, column, from_zero=model.form != "smoother")
         if len(curves) > 1 and effects:
-            add_legend(figure, [Patch(color=f"C{index}") for index in range(len(curves))], names)
+            add_legend(figure, names, "" if curves[0].fit is model.predictor.pooled else ", ".join(model.roles.by))
         letters = int(figure.get_figwidth() * _LETTERS_PER_INCH)
         figure.suptitle(textwrap.fill(_title(model), letters * 3 // 4), fontsize=11)
         if left_out:
@@ -74,9 +71,9 @@ def _title(model: Model) -> str:
 def _curves(model: Model) -> list[_Curve]:
     """A curve for each group, if they all fit; else for each output of the pooled model."""
     fits, outputs = model.predictor.fits, model.predictor.pooled.outputs
-    if len(outputs) == 1 and len(fits) <= _MAX_CURVES:
+    if len(outputs) == 1 and len(fits) <= MAX_COLOURS:
         return [_Curve("pooled" if key is None else group_text(key), fit, fit.outputs[0]) for key, fit in fits.items()]
-    picks = {round(k * (len(outputs) - 1) / (_MAX_CURVES - 1)) for k in range(_MAX_CURVES)}
+    picks = {round(k * (len(outputs) - 1) / (MAX_COLOURS - 1)) for k in range(MAX_COLOURS)}
     return [_Curve(outputs[index].name, model.predictor.pooled, outputs[index]) for index in sorted(picks)]
 
 

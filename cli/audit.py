@@ -1,0 +1,39 @@
+"""linfit audit"""
+
+from typing import Annotated
+
+import typer
+
+from linfit.cli.arguments import DataArgument, JsonFlag, ReadSettings, names_in
+
+
+def audit(
+    data: DataArgument,
+    decision: Annotated[str, typer.Option("--decision", metavar="COL", help="The column of decisions.")],
+    positive: Annotated[str, typer.Option("--positive", metavar="LABEL", help="The favourable decision.")],
+    sensitive: Annotated[list[str], typer.Option("--sensitive", metavar="A,B", help="The columns that make groups.")],
+    outcome: Annotated[
+        str | None, typer.Option("--outcome", metavar="COL", help="What truly happened, for error rates.")
+    ] = None,
+    outcome_positive: Annotated[
+        str | None,
+        typer.Option("--outcome-positive", metavar="LABEL", help="The favourable outcome, if its labels differ."),
+    ] = None,
+    as_json: JsonFlag = False,
+    settings: ReadSettings = None,
+) -> None:
+    """Print each group's rates and ratios, with 95% intervals, for decisions made by any system."""
+    from linfit.audit.decisions import Question, read_decisions
+    from linfit.audit.rates import audit_decisions
+    from linfit.audit.summary import audit_summary
+    from linfit.cli.terminal import progress, say_notes, show, write_json
+    from linfit.config.document import read_settings
+
+    question = Question(decision, positive, names_in(sensitive), outcome, outcome_positive)
+    with progress():
+        found, notes = audit_decisions(read_decisions(data, question, read_settings(settings or ())))
+    say_notes(notes)
+    if as_json:
+        write_json(found | {"warnings": [note.text for note in notes if note.warning]})
+    else:
+        show(*audit_summary(found))

@@ -1,0 +1,37 @@
+"""linfit report"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from linfit.cli.arguments import DataArgument, ModelArgument, ReadSettings
+
+
+def report(
+    model: ModelArgument,
+    data: DataArgument,
+    output: Annotated[str, typer.Option("--output", "-o", metavar="FILE.html", help="The page; - is stdout.")],
+    settings: ReadSettings = None,
+) -> None:
+    """Write one self-contained page on a model and how it does on data that has the target."""
+    from linfit.cli.terminal import progress, say_notes
+    from linfit.config.document import read_settings
+    from linfit.export.report import report_page
+    from linfit.files import check_output, is_stream, replacing
+    from linfit.model.new_data import NewData
+    from linfit.model.storage import load
+    from linfit.models.errors import ConfigError
+    from linfit.models.solvers.threads import own_threads
+
+    path, read = Path(output), read_settings(settings or ())
+    if not is_stream(path) and path.suffix.lower() not in (".html", ".htm"):
+        raise ConfigError(f"-o {path}: the report is a web page, so its name must end in .html.")
+    trained = load(model)
+    with progress(), own_threads():
+        new_data = NewData(trained, data, read, scored=True)
+        check_output(path, [model, *new_data.table.paths])
+        page = report_page(trained, new_data)
+    with replacing(path) as file:
+        file.write(page.encode())
+    say_notes(new_data.notes())

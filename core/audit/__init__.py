@@ -1,0 +1,1 @@
+"""Group rates for decisions that any system made."""
