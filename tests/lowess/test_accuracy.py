@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from statsmodels.nonparametric.smoothers_lowess import lowess
 
 from linfit import LowessRegression
-from linfit.models.solvers.smoothing import line, space
+from linfit.models.solvers.smoothing import line, space, tree
 from linfit.models.solvers.threads import own_threads
 
 CLEVELAND = {"kernel": "tricube", "degree": 1, "robust_iterations": 3}
@@ -85,6 +85,18 @@ def test_a_prediction_depends_on_its_own_point_alone(columns, options):
     with own_threads(1):
         assert_array_equal(model.predict(points[::-3]), together[::-3])
         assert_array_equal([model.predict(points[[i]])[0] for i in (0, 37, 90, -1)], together[[0, 37, 90, -1]])
+
+
+@pytest.mark.parametrize(
+    "options", [{"sigma": 0}, {"sigma": 1e-3, "degree": 1}, {"span": 0.021}, {"span": 0.03, **CLEVELAND}], ids=str
+)
+@pytest.mark.parametrize("shape", SHAPES)
+def test_shortlists_change_no_bit(monkeypatch, shape, options):
+    X, y, points = awkward_data(shape, 500, 2, seed=5)
+    expected = LowessRegression(**options).fit(X, y).predict(points)
+    monkeypatch.setattr(tree, "_MIN_DISTANCES", 0)
+    monkeypatch.setattr(tree, "_COST", 2)
+    assert_array_equal(LowessRegression(**options).fit(X, y).predict(points), expected)
 
 
 @pytest.mark.parametrize("shape", ["normal", "grid", "skewed"])

@@ -27,7 +27,7 @@ _MIN_SHARE = 0.1
 def product_fits(sample: Sample, points: Points) -> FloatArray:
     """NaN where this method does not apply, or its error may be too large."""
     kernel = sample.kernel
-    if kernel.tricube or kernel.span or not kernel.sigma:
+    if kernel.has_radius or not kernel.sigma:
         return np.full(len(points), np.nan)
     units = sample.number_scales[:, None] / math.sqrt(kernel.sigma)
     probe = sample.points.numbers[:, :: -(-len(sample) // _PROBE_ROWS)]

@@ -40,6 +40,10 @@ class Kernel:
     span: float | None
     degree: int
 
+    @property
+    def has_radius(self) -> bool:
+        return self.tricube or bool(self.span)
+
     def rank(self, rows: int) -> tuple[int, float]:
         """The radius of a neighbourhood is the k-th smallest distance, plus a share of the step to the next."""
         if self.tricube:

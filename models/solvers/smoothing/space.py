@@ -1,13 +1,20 @@
-"""Several features, or labels: measure the distance to every row, and sum directly over those near enough."""
+"""Several features, or labels: measure the distances to the rows, and sum directly over those near enough."""
+
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from linfit.models.solvers.arrays import FloatArray, IntArray
+from linfit.models.solvers.rows import evenly
 from linfit.models.solvers.smoothing.direct import Neighbours, gaussian_weights, local_fits, tricube_weights
 from linfit.models.solvers.smoothing.products import product_fits
 from linfit.models.solvers.smoothing.sample import ROUNDING, Points, Sample, between, fit_in_blocks
+from linfit.models.solvers.smoothing.tree import Tree, shortlist_sizes
 
 _BLOCK_DISTANCES = 2**16
+# Shortlists of a length are used only if they suffice for a good share of this many points.
+_TRIAL_POINTS = 24
 # Squared distances within this ratio may be in the wrong order.
 _SLACK = 1 + 1e-12
 # Once the least d² is this many sigmas (or with sigma 0, variances), differences of d² have lost too many digits.
@@ -17,25 +24,44 @@ _FAR = 1e3
 def space_fits(sample: Sample, points: Points) -> FloatArray:
     """NaN where a point has too few neighbours."""
     fits = product_fits(sample, points)
-    rest = np.flatnonzero(np.isnan(fits))
-    fits[rest] = fit_in_blocks(
-        lambda block: _direct_fits(sample, points.take(block)), rest, len(sample), _BLOCK_DISTANCES
-    )
+
+    def fit_rest(fit: Callable[[Points], FloatArray], rows_each: int, most: int = len(points)) -> FloatArray:
+        rest = evenly(np.flatnonzero(np.isnan(fits)), most)
+        fits[rest] = fit_in_blocks(lambda block: fit(points.take(block)), rest, rows_each, _BLOCK_DISTANCES)
+        return fits[rest]
+
+    if sizes := shortlist_sizes(sample, int(np.isnan(fits).sum())):
+        tree = Tree(sample)
+        for size in sizes:
+            fit = partial(_shortlist_fits, tree, size)
+            if np.isfinite(fit_rest(fit, size, _TRIAL_POINTS)).sum() > _TRIAL_POINTS / 3:
+                fit_rest(fit, size)
+    fit_rest(partial(_direct_fits, sample), len(sample))
     return fits
 
 
-def _direct_fits(sample: Sample, points: Points) -> FloatArray:
-    kernel = sample.kernel
-    squares = _squared_distances(sample, points)
-    radius = _span_radii(sample, squares)
+def _shortlist_fits(tree: Tree, size: int, points: Points) -> FloatArray:
+    return _direct_fits(tree.sample, points, *tree.shortlists(points, size))
+
+
+def _direct_fits(
+    sample: Sample, points: Points, shortlists: IntArray | None = None, beyond: FloatArray | float = np.inf
+) -> FloatArray:
+    """Over all rows, or each point's shortlist: NaN then, if a row at distance `beyond` could have counted."""
+    kernel, rows = sample.kernel, slice(None) if shortlists is None else shortlists
+    squares = _squared_distances(sample, points, rows)
+    radius, farthest_used = _span_radii(sample, squares)
     if not sample.weights.all():
-        squares[:, sample.weights == 0] = np.inf
+        np.copyto(squares, np.inf, where=sample.weights[rows] == 0)
     least = squares.min(axis=1)
     limit = radius**2 if kernel.tricube else np.minimum(radius**2, least + sample.reach)
-    near = squares <= (np.maximum(limit, least) * _SLACK)[:, None]
-    pairs = np.flatnonzero(near)
-    counts = np.diff(np.searchsorted(pairs, np.arange(len(points) + 1) * len(sample)))
-    neighbours = Neighbours(pairs - np.repeat(np.arange(len(points)) * len(sample), counts), counts)
+    limit = np.maximum(limit, least) * _SLACK
+    pairs = np.flatnonzero(squares <= limit[:, None])
+    firsts = np.arange(len(points) + 1) * squares.shape[1]
+    counts = np.diff(np.searchsorted(pairs, firsts))
+    neighbours = Neighbours(
+        pairs - firsts[:-1].repeat(counts) if shortlists is None else shortlists.take(pairs), counts
+    )
     squares = squares.take(pairs)
     if kernel.tricube:
         closeness = tricube_weights(neighbours, np.sqrt(squares), radius)
@@ -43,30 +69,33 @@ def _direct_fits(sample: Sample, points: Points) -> FloatArray:
         closeness = gaussian_weights(_excess(sample, points, neighbours, squares, least), kernel.sigma)
         if kernel.span:
             closeness *= np.sqrt(squares) <= neighbours.spread(radius)
-    return local_fits(sample, points, neighbours, closeness, radius)
+    is_complete = np.maximum(np.sqrt(limit), farthest_used) <= beyond
+    return np.where(is_complete, local_fits(sample, points, neighbours, closeness, radius), np.nan)
 
 
-def _squared_distances(sample: Sample, points: Points) -> FloatArray:
+def _squared_distances(sample: Sample, points: Points, rows: IntArray | slice) -> FloatArray:
     """Points × rows. Subtracting before scaling keeps equal distances equal."""
-    squares = np.zeros((len(points), len(sample)))
+    squares = np.zeros((len(points), sample.targets[rows].shape[-1]))
     step = np.empty_like(squares)
     for column, at, scale in zip(sample.points.numbers, points.numbers, sample.number_scales, strict=True):
-        np.subtract(column, at[:, None], out=step)
+        np.subtract(column[rows], at[:, None], out=step)
         if scale != 1:
             step *= scale
         squares += np.square(step, out=step)
     for codes, code, cost in zip(sample.points.codes, points.codes, sample.label_costs, strict=True):
-        squares += np.multiply(codes != code[:, None], cost, out=step)
+        squares += np.multiply(codes[rows] != code[:, None], cost, out=step)
     return squares
 
 
-def _span_radii(sample: Sample, squares: FloatArray) -> FloatArray:
-    if not (sample.kernel.span or sample.kernel.tricube):
-        return np.full(len(squares), np.inf)
+def _span_radii(sample: Sample, squares: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Each point's radius, and the larger of the two distances that it lies between."""
+    if not sample.kernel.has_radius:
+        return np.full(len(squares), np.inf), np.zeros(len(squares))
     count, share = sample.kernel.rank(len(sample))
     split = np.partition(squares, count - 1, axis=1)
-    radius = np.sqrt(split[:, count - 1])
-    return between(radius, np.sqrt(split[:, count:].min(axis=1)), share) if share else radius
+    low = np.sqrt(split[:, count - 1])
+    high = np.sqrt(split[:, count:].min(axis=1)) if share else low
+    return between(low, high, share), high
 
 
 def _excess(

@@ -28,7 +28,7 @@ class Windows:
 
 
 def span_radii(x: FloatArray, at: FloatArray, kernel: Kernel) -> FloatArray:
-    if not (kernel.span or kernel.tricube):
+    if not kernel.has_radius:
         return np.full(len(at), np.inf)
     count, share = kernel.rank(len(x))
     radius = _kth_distances(x, at, count)
