@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from linfit.export.figures import MAX_COLOURS, add_legend, drawing, panels, rendered, shortened
+from linfit.export.figures import GUIDE_LINE, MAX_COLOURS, add_legend, drawing, panels, rendered, shortened
 from linfit.metrics.tallies import Scored
 from linfit.model.model import Model
 from linfit.models.solvers.arrays import FloatArray
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 _SAMPLE_ROWS = 50_000
 _DOTS = 5_000
 _BINS = 10
-_GUIDE = {"color": "0.4", "linewidth": 0.8}
 
 
 class RowSample:
@@ -70,19 +69,19 @@ def _draw_residuals(
     residuals = targets - predicted
     opacity = 0.7 if len(residuals) < 500 else 0.25
     scatter.scatter(predicted[:_DOTS], residuals[:_DOTS], s=8, alpha=opacity, linewidths=0, rasterized=True)
-    scatter.axhline(0, **_GUIDE)
+    scatter.axhline(0, **GUIDE_LINE)
     scatter.set(title="Residuals against predictions", xlabel=name, ylabel="residual")
     # The range takes in 0, so that it has some width even where all residuals are alike.
     ends = residuals.min(initial=0.0), residuals.max(initial=0.0)
     spread.hist(residuals, bins=50, range=ends, weights=weights / weights.sum())
-    spread.axvline(0, **_GUIDE)
+    spread.axvline(0, **GUIDE_LINE)
     spread.set(title="Spread of residuals", xlabel="residual", ylabel="share of rows")
     for axes in (scatter, spread):
         axes.locator_params(axis="x", nbins=4)
 
 
 def _draw_coverage(axes: "Axes", quantiles: tuple[float, ...], shares: FloatArray) -> None:
-    axes.axline((0, 0), (1, 1), **_GUIDE)
+    axes.axline((0, 0), (1, 1), **GUIDE_LINE)
     axes.plot(quantiles, shares, "o")
     axes.set(title="Calibration", xlabel="quantile", ylabel="share of rows at or below it")
 
@@ -97,7 +96,7 @@ def calibration_points(probabilities: FloatArray, happened: np.ndarray, weights:
 def _draw_calibration(
     curve: "Axes", spread: "Axes", probabilities: FloatArray, happened: np.ndarray, weights: FloatArray
 ) -> None:
-    curve.axline((0, 0), (1, 1), **_GUIDE)
+    curve.axline((0, 0), (1, 1), **GUIDE_LINE)
     curve.plot(*calibration_points(probabilities, happened, weights), "o-", markersize=4)
     curve.set(title="Calibration", xlabel="predicted probability", ylabel="observed share")
     spread.hist(probabilities, bins=25, range=(0, 1), weights=weights / weights.sum(), histtype="step", linewidth=1.5)

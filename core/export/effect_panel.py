@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from linfit.export.figures import shortened
+from linfit.export.figures import GUIDE_LINE, shortened
 from linfit.model.effects import Effect, natural_order
 from linfit.models.errors import counted
 from linfit.models.frame import SECONDS_PER_DAY
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 _MAX_BARS = 31  # every day of a month
 _BARS_WHEN_MORE = 15
-_FAINT = {"color": "0.75", "linewidth": 0.8, "zorder": 0}
 
 
 def draw_effect(axes: "Axes", effects: Sequence[Effect], from_zero: bool = True) -> None:
@@ -36,7 +35,7 @@ def _draw_lines(axes: "Axes", effects: Sequence[Effect], from_zero: bool) -> Non
     # No margin for dates: one could reach past the years 1 to 9999.
     axes.margins(x=0 if is_date else 0.02)
     if from_zero:
-        axes.axhline(0, **_FAINT)
+        axes.axhline(0, zorder=0, **GUIDE_LINE)
     if is_date:
         from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
@@ -79,7 +78,7 @@ def _draw_labels(axes: "Axes", effects: Sequence[Effect], from_zero: bool) -> No
     axes.set_ylim(max(places, default=0) + 0.6, -0.6)
     axes.locator_params(axis="x", nbins=4)
     if from_zero:
-        axes.axvline(0, **_FAINT)
+        axes.axvline(0, zorder=0, **GUIDE_LINE)
     if rest := len(set().union(*values)) - len(labels):
         axes.set_xlabel(f"{counted(rest, 'more label')} not shown", fontsize=8, color="0.35")
 

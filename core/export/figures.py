@@ -29,6 +29,7 @@ _STYLE = {
 _METADATA: dict[str, dict[str, Any]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 FORMATS = tuple(_METADATA)
 MAX_COLOURS = 10
+GUIDE_LINE: dict[str, Any] = {"color": "0.6", "linewidth": 0.8}
 _PANEL_INCHES = (4.2, 3.0)
 _PANELS_ACROSS = 3
 
@@ -44,7 +45,9 @@ def drawing(texts: Iterable[str] = ()) -> Iterator[None]:
         from matplotlib import style
 
         with style.context(["default", _STYLE, {"font.family": _fonts_for(texts)}]), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+            warnings.filterwarnings(
+                "ignore", "Glyph .* missing|Matplotlib currently does not support|constrained_layout not applied"
+            )
             yield
     finally:
         logger.setLevel(level)

@@ -21,13 +21,8 @@ LINEAR = "ImbalancedLinearRegression"
 
 def train_on_labels(labels, **data):
     """Each label, and a gap, has its own prediction. An unseen label gets that of `labels[0]`."""
-    cells = [labels[0], *labels, None] * 3
-    table = {"id": range(len(cells)), "c": cells, "y": [0, *range(len(labels)), -5] * 3}
-    train(
-        {name: list(map(lambda v: "" if v is None else str(v), column)) for name, column in table.items()},
-        LINEAR,
-        data={"features": ["c"], **data},
-    )
+    table = {"c": [labels[0], *labels, ""] * 3, "y": [0, *range(len(labels)), -5] * 3}
+    train(table, LINEAR, data={"features": ["c"], **data})
 
 
 def spellings(label):

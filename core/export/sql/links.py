@@ -79,6 +79,6 @@ class Linker:
 
     def _likeliest(self, model: Model, probabilities: Sequence[str]) -> str:
         """Of equally likely classes, the first."""
-        spell = {"b": str.upper, "i": str}.get(model.classes_.dtype.kind, self._dialect.text)
-        *labels, last = map(spell, model.roles.classes)
+        is_text = model.classes_.dtype == object  # else whole numbers, or true and false
+        *labels, last = (self._dialect.text(label) if is_text else label.upper() for label in model.roles.classes)
         return case(zip(probabilities[:-1], labels, strict=True), last, subject=self._dialect.largest(probabilities))
