@@ -15,7 +15,7 @@ class Matrix:
 
     dense: FloatArray
     intercept: bool = False
-    sparse: Any = None  # a scipy.sparse.csr_array of 0/1 columns
+    sparse: Any = None  # a scipy.sparse.csr_array
 
     def __len__(self) -> int:
         return len(self.dense)
@@ -60,6 +60,11 @@ class Matrix:
         if self.intercept:
             gram[0] = gram[:, 0] = self.transposed_times(root if weights is None else weights)
         return gram
+
+    def squares(self, weights: FloatArray) -> FloatArray:
+        """The diagonal of `gram`."""
+        squared = Matrix(np.square(self.dense), self.intercept, None if self.sparse is None else self.sparse.power(2))
+        return squared.transposed_times(weights)
 
     def take(self, rows: Any) -> "Matrix":
         return Matrix(self.dense[rows], self.intercept, None if self.sparse is None else self.sparse[rows])
