@@ -88,7 +88,7 @@ def loosest_threshold(
         raise RequirementError(
             f"No covariance bound reaches min_ratio {goal:g} on the training rows. The best ratio reached is "
             f"{np.floor(ratios[best] * 1e4) / 1e4:g}, at covariance_threshold {best:.4g}. "
-            "Lower min_ratio, or merge small groups."
+            "Lower min_ratio, merge small groups, or try a stronger penalty."
         )
     loose = min(threshold for threshold in ratios if threshold > tight)
     for _ in range(_MAX_HALVINGS):

@@ -8,11 +8,10 @@ whatever reaches zero or a bound on the way.
 import numpy as np
 
 from linfit.models.solvers.arrays import FloatArray, IntArray
-from linfit.models.solvers.constraints import Constraints, QuadraticSolution
-from linfit.models.solvers.solution import Penalty
+from linfit.models.solvers.constraints import Quadratic, QuadraticSolution
 from linfit.models.solvers.triangular import inverse_of_lower, ridged_cholesky
 
-# The tolerances hold after scaling H to a unit diagonal and each constraint to unit length.
+# The tolerances hold for a scaled problem.
 _ROUNDING = 1e-14  # of a gradient entry, relative to the terms that it sums
 _DEPENDENT_PIVOT = 1e-3  # a column this close to the span of the face waits for a round of its own
 _DEPENDENT_NORMAL = 1e-10  # a constraint this close to the span of those pinned is implied by them
@@ -21,24 +20,27 @@ _MAX_REFINEMENTS = 3  # further solves on one face, for the digits that a ridge 
 
 
 class ActiveSet:
-    def __init__(self, hessian: FloatArray, linear: FloatArray, penalty: Penalty, constraints: Constraints) -> None:
-        self.hessian, self.linear, self.constraints = hessian, linear, constraints
-        self.l1, self.nonnegative = penalty.l1, penalty.nonnegative
+    def __init__(self, problem: Quadratic) -> None:
+        self.problem, self.hessian, self.constraints = problem, problem.hessian, problem.constraints
+        self.l1, self.nonnegative = problem.l1, problem.nonnegative
         self.kinked = (self.l1 > 0) | self.nonnegative  # zero is a corner for these, so they stop there
 
     def solve(self, start: FloatArray) -> QuadraticSolution:
         self._begin(start)
         width, best, stalled_faces = len(start), np.inf, set()
         refinements = 0
-        for _ in range(100 + 20 * (width + len(self.sides))):
-            gradient = self.hessian @ self.coef - self.linear
+        for rounds in range(100 + 20 * (width + len(self.sides))):
+            move, gradient = self.coef - self.problem.origin, self._gradient()
             multipliers, slopes, urges = self._optimality(gradient)
-            size = np.abs(self.coef).sum() + np.abs(self.linear).max(initial=0.0) + np.abs(multipliers).sum()
+            size = self.problem.size(self.coef) + np.abs(multipliers).sum()
+            # An intercept far from zero that hardly moves must not hide a small urge.
+            noise = _ROUNDING * (self.problem.size(np.where(self.kinked, self.coef, move)) + np.abs(multipliers).sum())
             free = np.concatenate([self.signs != 0, self.sides == 0])
-            entering = np.flatnonzero((urges > _ROUNDING * size) & ~free)
-            if not len(entering) and (refinements == _MAX_REFINEMENTS or urges.max(initial=0.0) <= _ROUNDING * size):
+            entering = np.flatnonzero((urges > noise) & ~free)
+            worst = max(urges.max(initial=0.0), np.abs(self.constraints.excess(self.coef)).max(initial=0.0))
+            if rounds and not len(entering) and (refinements == _MAX_REFINEMENTS or worst <= _ROUNDING * size):
                 break
-            value = 0.5 * self.coef @ (gradient - self.linear) + self.l1 @ np.abs(self.coef)
+            value = 0.5 * move @ (gradient - self.problem.linear) + self.l1 @ np.abs(self.coef)
             if value < best:
                 best, entering = value, self._most_urgent(entering, urges)
             else:
@@ -51,8 +53,10 @@ class ActiveSet:
             self.sides[entering[entering >= width] - width] = 0
             unobstructed = self._descend(gradient, entering[entering < width], -np.sign(slopes))
             refinements = refinements + 1 if unobstructed and not len(entering) else 0
-        worst = max(urges.max(initial=0.0), np.abs(self.constraints.excess(self.coef)).max(initial=0.0))
         return QuadraticSolution(self.coef, multipliers, float(worst / size) if size else 0.0)
+
+    def _gradient(self) -> FloatArray:
+        return self.hessian @ (self.coef - self.problem.origin) - self.problem.linear
 
     def _begin(self, start: FloatArray) -> None:
         """A start outside the constraints walks onto them within its face, or else gives way to a point inside."""
@@ -61,7 +65,7 @@ class ActiveSet:
         # +1 for a constraint held at its upper bound, -1 at its lower one.
         self.sides = rows.sides_reached(self.coef)
         if not rows.hold_at(start):
-            self._descend(self.hessian @ start - self.linear, np.empty(0, dtype=np.intp), self.signs)
+            self._descend(self._gradient(), np.empty(0, dtype=np.intp), self.signs)
             if not rows.hold_at(self.coef):
                 self.coef = rows.point_inside()
                 self.signs = np.sign(self.coef)

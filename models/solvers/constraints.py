@@ -1,10 +1,10 @@
-"""Linear constraints on coefficients, and the answer to a quadratic problem under them."""
+"""Linear constraints on coefficients, and a quadratic problem under them with its answer."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from linfit.models.solvers.arrays import FloatArray
+from linfit.models.solvers.arrays import BoolArray, FloatArray
 
 # How far outside its bounds a row may be, relative to the terms that it sums.
 FEASIBLE = 1e-12
@@ -45,6 +45,25 @@ class Constraints:
     def hold_at(self, coef: FloatArray) -> bool:
         """Whether every row is within its bounds, but for rounding."""
         return bool((np.abs(self.excess(coef)) <= FEASIBLE * (np.abs(self.matrix) @ np.abs(coef))).all())
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """½·dᵀHd − linear·d + Σ l1·|w| within the constraints, where d = w − origin.
+
+    It is scaled: H's diagonal is at most 1, and each constraint has unit length.
+    """
+
+    hessian: FloatArray
+    linear: FloatArray
+    origin: FloatArray
+    l1: FloatArray
+    nonnegative: BoolArray
+    constraints: Constraints
+
+    def size(self, coef: FloatArray) -> float:
+        """That of the terms that a gradient entry sums, by which its rounding is judged."""
+        return float(np.abs(coef).sum() + np.abs(self.linear).max(initial=0.0))
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,9 @@ _CHEAP_CELLS = 300_000
 _DEAR_GOAL, _CHEAP_GOAL = 1e-11, 1e-16
 _NOISE = 1e-14  # of an objective, relative to it
 _MAX_VIOLATION = 1e-10  # of the step's own KKT conditions, beyond which it certifies nothing
+# A column whose rows are all past doubt has no curvature left. It keeps the first share of the most curved column's,
+# and is scaled as if it had the second, or it would drown the other columns in a constraint.
+_LEAST_CURVATURE, _LEAST_SCALE = 1e-15, 1e-3
 _LENGTHS = 0.5 ** np.arange(1, 11)
 
 
@@ -126,21 +129,21 @@ class Newton:
         return replace(earlier, coef=coef, objective=objective, gradient=gradient / total, shift=max(shifts, default=0))
 
     def _step(self, point: Point, constraints: Constraints, damping: float = 0.0) -> Step:
-        hessian = point.hessian + np.diag(damping * self.metric) if damping else point.hessian
+        shares = point.hessian.diagonal() / self.metric
+        lift = damping + np.maximum(_LEAST_CURVATURE * shares.max() - shares, 0.0)
+        hessian = point.hessian + np.diag(lift * self.metric)
         penalty, used = self.penalty, slice(None) if self.needed.all() else self.needed
-        # The intercept is measured from where it is, or a target far from zero would drown the slopes' digits.
-        coef = np.zeros_like(point.coef)
-        if self.rows.intercept and not constraints.matrix[:, 0].any():
-            coef[0] = point.coef[0]
-        start = point.coef - coef
         found = minimize_quadratic(
             hessian[used][:, used],
-            (hessian @ start - point.gradient)[used],
+            -point.gradient[used],
             Penalty(penalty.l1[used], penalty.l2[used], penalty.nonnegative[used]),
-            start[used],
+            point.coef[used],
             Constraints(constraints.matrix[:, used], constraints.lower, constraints.upper),
+            _LEAST_SCALE * shares.max() * self.metric[used] if len(constraints.matrix) else 0.0,
+            from_start=True,
         )
-        coef[used] += found.coef
+        coef = np.zeros_like(point.coef)
+        coef[used] = found.coef
         move = coef - point.coef
         # Summed from differences, because the gain ends far below the objective's own rounding.
         slopes = point.gradient + 0.5 * (hessian @ move + penalty.l2 * (coef + point.coef))

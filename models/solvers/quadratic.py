@@ -4,7 +4,7 @@ import numpy as np
 
 from linfit.models.solvers.active_set import ActiveSet
 from linfit.models.solvers.arrays import FloatArray
-from linfit.models.solvers.constraints import Constraints, QuadraticSolution
+from linfit.models.solvers.constraints import Constraints, Quadratic, QuadraticSolution
 from linfit.models.solvers.solution import Penalty
 
 _MAX_EXCHANGES = 5
@@ -19,56 +19,69 @@ def minimize_quadratic(
     penalty: Penalty,
     start: FloatArray | None = None,
     constraints: Constraints | None = None,
+    least_scale: FloatArray | float = 0.0,
+    from_start: bool = False,
 ) -> QuadraticSolution:
     """H is positive semi-definite. `start` must respect the sign bounds; it or `point_inside` must respect them all.
 
     A column that adds nothing to earlier ones, and starts at zero, stays at exactly zero.
+    Columns are scaled by H's diagonal, or by `least_scale` where that is larger.
+    `from_start` puts w − start in place of w outside the penalty, which keeps the digits of a small step.
     """
     width = len(linear)
     constraints = constraints or Constraints.none(width)
     diagonal = hessian.diagonal() + penalty.l2
-    unit = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
+    squares = np.maximum(diagonal, least_scale)
+    unit = 1 / np.sqrt(np.where(squares > 0, squares, 1.0))
     scaled = hessian * unit * unit[:, None]
-    scaled.flat[:: width + 1] = diagonal > 0
+    scaled.flat[:: width + 1] = diagonal * unit * unit
     matrix = constraints.matrix * unit
     lengths = np.sqrt((matrix * matrix).sum(axis=1))
     lengths[lengths == 0] = 1.0
-    problem = (
+    start = np.zeros(width) if start is None else start
+    origin = start if from_start else np.zeros(width)
+    problem = Quadratic(
         scaled,
-        linear * unit,
-        Penalty(penalty.l1 * unit, np.zeros(width), penalty.nonnegative),
+        (linear - penalty.l2 * origin) * unit,
+        origin / unit,
+        penalty.l1 * unit,
+        penalty.nonnegative,
         Constraints(matrix / lengths[:, None], constraints.lower / lengths, constraints.upper / lengths),
     )
-    start = np.zeros(width) if start is None else start / unit
-    found = _by_exchange(*problem, start) or ActiveSet(*problem).solve(start)
+    found = _by_exchange(problem, start / unit) or ActiveSet(problem).solve(start / unit)
+    if len(matrix):
+        # Constraints can force a coefficient to zero, and a solve gets there only to rounding.
+        is_bound = matrix.any(axis=0)
+        found.coef[is_bound & (np.abs(found.coef) <= _ROUNDING * problem.size(found.coef[is_bound]))] = 0.0
     return QuadraticSolution(found.coef * unit, found.multipliers / lengths, found.violation)
 
 
-def _by_exchange(
-    hessian: FloatArray, linear: FloatArray, penalty: Penalty, rows: Constraints, start: FloatArray
-) -> QuadraticSolution | None:
+def _by_exchange(problem: Quadratic, start: FloatArray) -> QuadraticSolution | None:
     """Guess which coefficients and constraints are active, solve, and change every wrong guess at once.
 
     From a good start that takes one solve. It gives up where it cycles or meets a singular system.
     """
-    width, count = len(linear), len(rows.matrix)
+    rows = problem.constraints
+    width, count = len(start), len(rows.matrix)
     if width + count > _MAX_EXCHANGE_SIZE:
         return None
     # The unknowns are the coefficients, then the multipliers. Each is 0, or its row of `system` is at a limit.
     system = np.zeros((width + count, width + count))
-    system[:width, :width], system[:width, width:], system[width:, :width] = -hessian, -rows.matrix.T, rows.matrix
-    offset = np.concatenate([linear, np.zeros(count)])
-    low = np.concatenate([np.where(penalty.nonnegative, -np.inf, -penalty.l1), rows.lower])
-    high = np.concatenate([penalty.l1, rows.upper])
+    system[:width, :width] = -problem.hessian
+    system[:width, width:], system[width:, :width] = -rows.matrix.T, rows.matrix
+    origin = np.concatenate([problem.origin, np.zeros(count)])
+    at_origin = np.concatenate([problem.linear, rows.matrix @ problem.origin])
+    low = np.concatenate([np.where(problem.nonnegative, -np.inf, -problem.l1), rows.lower])
+    high = np.concatenate([problem.l1, rows.upper])
     sides = np.concatenate([np.sign(start), rows.sides_reached(start) if count else []])
     sides[low == high] = 1.0
     for _ in range(_MAX_EXCHANGES):
-        active, unknowns = sides.nonzero()[0], np.zeros(width + count)
+        active, move = sides.nonzero()[0], -origin * (sides == 0)
         limits = np.where(sides > 0, high, low)[active]
         face = system.take(active, axis=0).take(active, axis=1)
         try:
-            unknowns[active] = np.linalg.solve(face, limits - offset[active])
-            values = system @ unknowns + offset
+            move[active] = np.linalg.solve(face, limits - (system @ move + at_origin)[active])
+            unknowns, values = origin + move, system @ move + at_origin
             urges = unknowns + values
             wanted = np.where((urges > high) | (low == high), 1.0, -1.0 * (urges < low))
             if (wanted != sides).any():
@@ -79,7 +92,7 @@ def _by_exchange(
         except np.linalg.LinAlgError:
             return None
         coef = unknowns[:width]
-        size = np.abs(coef).sum() + np.abs(linear).max(initial=0.0)
+        size = problem.size(coef)
         violation = float(np.abs(values[active] - limits).max(initial=0.0) / size) if size else 0.0
         is_sound = is_regular and violation <= _ROUNDING and ((unknowns * sides >= 0) | (low == high)).all()
         return QuadraticSolution(coef, unknowns[width:], violation) if is_sound else None

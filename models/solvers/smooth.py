@@ -14,6 +14,7 @@ from linfit.models.solvers.solution import Penalty, Solution
 
 _MIN_SAMPLE, _MAX_SAMPLE = 1000, 100_000
 _SAMPLE_ROWS_PER_COLUMN = 30
+_PRIOR_ROWS = 0.5
 
 
 class SmoothProblem:
@@ -66,7 +67,14 @@ class SmoothProblem:
             return self._last.point
         if not self._starts_from_sample:
             return newton.evaluate(self._constant)
-        # Past the sample's own noise there is nothing to learn, and a rare column could run off to separate it.
-        rough = replace(newton, rows=Rows.in_memory(conditioned.sample))
-        noise = len(self._constant) / len(conditioned.sample)
+        sample = conditioned.sample
+        # A rare column could run off to separate the sample, so each gets a ridge worth a fraction of one of its rows.
+        nonzero = replace(sample.X, dense=1.0 * (sample.X.dense != 0)).transposed_times(np.ones(len(sample)))
+        ridge = _PRIOR_ROWS * newton.metric / np.maximum(nonzero, 1)
+        ridge[: sample.X.intercept] = 0.0
+        rough = replace(
+            newton, rows=Rows.in_memory(sample), penalty=replace(newton.penalty, l2=newton.penalty.l2 + ridge)
+        )
+        # Past the sample's own noise there is nothing to learn.
+        noise = sample.X.width / len(sample)
         return newton.evaluate(rough.minimize(rough.evaluate(self._constant), constraints, 30, noise).step.coef)

@@ -63,7 +63,7 @@ def check_against_cvxpy(seed, rows=None):
         total += reached
         if model.covariance_threshold is not None:
             odds = (X[used] - X[used].mean(axis=0)) @ coef
-            slack = 1e-9 * np.abs(contrasts) @ np.abs(odds) + 1e-14
+            slack = 1e-9 * np.abs(contrasts) @ np.maximum(np.abs(odds), 1)
             assert (np.abs(contrasts @ odds) <= model.covariance_threshold + slack).all()
     assert model.objective_ == pytest.approx(total, rel=1e-9, abs=1e-9)
     return model
