@@ -3,11 +3,13 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 from command_line import predict, run, run_process, train
 from handmade_models import fit_of, rule, save_model
 
 import linfit
+from linfit.export.plots import save_effect_plot
 from linfit.model.effects import additive_terms, effect_of, widest
 from linfit.models.problem import Feature
 from linfit.models.terms import Term
@@ -16,8 +18,8 @@ pytestmark = pytest.mark.usefixtures("folder")
 
 
 def plotted():
-    """The texts in the SVG, and what went to stderr."""
-    notes = run("explain", "--plot", "plot.svg", "--top", 1).err
+    """The texts in the SVG, and the notes."""
+    notes = " ".join(note.text for note in save_effect_plot(linfit.load("model.pkl"), Path("plot.svg")))
     return [node.text for node in ElementTree.parse("plot.svg").iter() if node.tag.endswith("text")], notes
 
 
@@ -42,6 +44,16 @@ def test_steps_lie_on_the_cut_points():
 
 def test_ranges_of_several_frames():
     assert widest([{"x": [1, 2]}, {}, {"x": [-1, 0], "z": [3, 3]}]) == {"x": [-1, 2], "z": [3, 3]}
+
+
+def test_ranges_are_found_when_training_in_passes(monkeypatch):
+    monkeypatch.setattr("linfit.training.memory.PASSES_ABOVE_BYTES", 0)
+    Path("parts").mkdir()
+    for name, x in {"a": [1.0, 5.0, None], "b": [-2.0, 0.0, 3.0]}.items():
+        pd.DataFrame({"x": x, "y": [1.0, 2.0, 4.0]}).to_parquet(f"parts/{name}.parquet")
+    model = linfit.train({"data": {"path": "parts", "target": "y"}, "estimator": "ImbalancedLinearRegression"})
+    assert any("in passes" in note.text for note in model.notes)
+    assert model.ranges == {"x": [-2, 5]}
 
 
 def test_a_large_model_shows_what_matters_most_and_says_what_it_leaves_out():

@@ -29,6 +29,7 @@ class Dialect:
     # Ends a subquery, so that the engine does not copy its expressions into each place that uses them.
     fence = ""
     composing = ""  # the step to Unicode's composed form, if the engine has one
+    sorting = ""  # from a list of values to a sorted array, if the engine has arrays
 
     def number(self, value: float) -> str:
         """A literal that the engine reads as exactly `value`."""
@@ -117,6 +118,7 @@ class Postgres(Dialect):
     max_columns = 1600
     fence = "OFFSET 0"
     composing = f"normalize({CELL}, NFC)"
+    sorting = f"ARRAY(SELECT unnest(ARRAY[{CELL}]) ORDER BY 1)"
 
     def trimmed(self) -> str:
         blanks = "".join(f"\\u{code:04x}" for code in _BLANKS)
@@ -140,6 +142,7 @@ class DuckDB(Dialect):
     name = "DuckDB"
     real = "DOUBLE"
     composing = f"nfc_normalize({CELL})"
+    sorting = f"list_sort([{CELL}])"
 
     def number_as_read(self, value: float) -> str:
         """Without an exponent a literal is a DECIMAL or an integer, which may round twice or overflow."""

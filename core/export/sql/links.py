@@ -5,7 +5,7 @@ from itertools import combinations
 
 from linfit.export.sql.dialects import Dialect
 from linfit.export.sql.stages import Stage
-from linfit.export.sql.syntax import Names, case, chain
+from linfit.export.sql.syntax import CELL, Names, case, chain
 from linfit.model.model import Model
 
 # exp() is an error in some engines beyond about ±709, and within this of its limit a probability is 1e-304.
@@ -41,7 +41,13 @@ class Linker:
         if len(sums) <= 3:
             middle = [largest([smallest(sums[:2]), smallest([largest(sums[:2]), last])]) for last in sums[2:]]
             return [smallest(sums), *middle, largest(sums)]
+        if not self._dialect.sorting:
+            return self._by_rank(sums)
+        in_order = self._dialect.sorting.replace(CELL, ", ".join(sums))
+        (array,) = self._stage("sorted", "Put each row's quantiles in rising order.", "quantiles", [in_order])
+        return [f"{array}[{place + 1}]" for place in range(len(sums))]
 
+    def _by_rank(self, sums: Sequence[str]) -> list[str]:
         def rank(i: int) -> str:
             below = [f"{other} {'<=' if j < i else '<'} {sums[i]}" for j, other in enumerate(sums) if j != i]
             return chain([f"CAST({test} AS INTEGER)" for test in below], " + ")
