@@ -54,15 +54,20 @@ def solve_program(program: Program, start: FloatArray, rough: float = 0.0, caref
 
 
 def _centred(program: Program, coef: FloatArray, ceiling: float) -> _Iterate:
-    """The point with these coefficients whose slacks and parts all have one product."""
-    residuals, widths = program.residuals(coef), program.high - program.low
-    sizes = np.abs(residuals)
-    costs = (sizes * widths)[: len(program.block)]
-    product = max(float(np.partition(costs, len(costs) // 2)[len(costs) // 2]), 1e-2 * ceiling / len(costs))
-    spread = 2 * product / widths
-    lesser = 0.5 * (spread + spread**2 / (np.hypot(sizes, spread) + sizes))
+    """The point with these coefficients whose slacks × parts are in proportion to `program.shares`."""
+    residuals, widths, shares = program.residuals(coef), program.high - program.low, program.shares
+    sizes, rows = np.abs(residuals), len(program.block)
+    costs = (sizes * widths / shares.sum(axis=0))[:rows]
+    middle = float(np.partition(costs, rows // 2)[rows // 2])
+    product = max(middle, float(np.minimum(costs, 1e3 * middle).mean()), 1e-2 * ceiling)
+    # The part that the residual's sign does not call for solves a quadratic, written here so that nothing cancels.
+    pulls = product * shares / widths
+    own = np.where(residuals > 0, pulls[1], pulls[0])
+    middle_term = sizes - pulls.sum(axis=0)
+    root = np.sqrt(middle_term**2 + 4 * own * sizes)
+    lesser = np.where(middle_term > 0, 2 * own * sizes / (root + np.abs(middle_term)), (root - middle_term) / 2)
     parts = np.maximum(-_SIGNS * residuals, 0.0) + lesser
-    return _Iterate(coef, product / parts, parts, 2 * product * len(sizes))
+    return _Iterate(coef, product * shares / parts, parts, product)
 
 
 def _duals(program: Program, point: _Iterate) -> FloatArray:
@@ -105,7 +110,7 @@ def _step(program: Program, point: _Iterate, careful: bool) -> _Iterate:
 
     _, slack_move, part_move, primal, dual = direction(None)
     predicted = float(np.vdot(slacks + dual * slack_move, parts + primal * part_move))
-    target = min(predicted / point.complementarity, 1.0) ** 3 * point.complementarity / slacks.size
+    target = min(predicted / point.complementarity, 1.0) ** 3 * point.complementarity * program.shares
     # After a short first step its second-order term is far too large to trust in full.
     trust = min(1.0, 4 * min(primal, dual))
     move, slack_move, part_move, primal, dual = direction((target - trust * slack_move * part_move) * inverse_slacks)

@@ -11,6 +11,8 @@ from linfit.models.solvers.solution import TOLERANCE
 
 # A fit whose objective is below this share of the constant model's is nearly perfect, and is judged against that.
 NEARLY_PERFECT = 1e-5
+# A residual cannot be computed more closely than this share of the target's size.
+ROUNDING = 1e-15
 _MAX_CAREFUL_CELLS = 20_000_000
 _MAX_CVXPY_CELLS = 2_000_000
 
@@ -22,7 +24,8 @@ def solve_exactly(program: Program, start: FloatArray) -> tuple[Answer, float]:
     def falls_short(answer: Answer, gap: float) -> bool:
         objective = program.objective(answer.coef, program.residuals(answer.coef))
         constant = program.total * program.unit * level
-        return not gap <= 0.3 * TOLERANCE * (objective if objective > 0.1 * NEARLY_PERFECT * constant else constant)
+        scale = objective if objective > 0.1 * NEARLY_PERFECT * constant else constant
+        return not gap <= 0.3 * TOLERANCE * scale + ROUNDING * program.total * program.unit
 
     best = solve_program(program, start)
     gap, cells = program.gap(best), len(program.targets) * len(program.free)

@@ -54,6 +54,13 @@ class Program:
         self.high = np.concatenate([quantile * weights, wrong_side[bound] / self.sizes[bound]])
         self.low = np.concatenate([(quantile - 1) * weights, -l1[bound] / self.sizes[bound]])
 
+        # How the barrier is spread over the rows' two sides. Leaning it towards the weights and the quantile
+        # shortens the path; leaning it all the way does not.
+        rows = np.sqrt(weights)
+        sides = np.sqrt([[quantile], [1 - quantile]]) if 0 < quantile < 1 else np.ones((2, 1))
+        shares = np.hstack([sides * rows, np.full((2, len(bound)), sides.min() * rows.mean())])
+        self.shares = shares / shares.sum()
+
     def residuals(self, coef: FloatArray) -> FloatArray:
         return self.targets - self.times(coef)
 

@@ -14,6 +14,9 @@ from linfit.models.solvers.arrays import FloatArray, IntArray
 from linfit.models.solvers.matrix import Matrix
 from linfit.models.solvers.pinball.program import pinball, weights_of
 from linfit.models.solvers.rows import Block, Rows, stack_blocks
+from linfit.models.solvers.solution import Penalty
+
+_SHARES = (0.0, 0.7, *0.4 ** np.arange(1, 9))
 
 
 @dataclass(frozen=True)
@@ -67,15 +70,29 @@ def screen(rows: Rows, band: Band, quantile: float) -> Screened:
 
 
 def loss_change(block: Block, old: FloatArray, new: FloatArray, quantile: float) -> tuple[float, float]:
-    """How the summed loss changes from one plane to another, and what it becomes.
-
-    The change is taken row by row, with residuals clipped to the move, so that it keeps its digits beside outliers.
-    """
+    """How the summed loss changes from one plane to another, and what it becomes."""
     residuals, shifts = block.y - block.X.times(old), block.X.times(new - old)
+    return _summed(_changes(residuals, shifts, quantile), block), _summed(pinball(residuals - shifts, quantile), block)
+
+
+def best_on_line(rows: Rows, old: FloatArray, new: FloatArray, quantile: float, penalty: Penalty) -> FloatArray:
+    """The best of a few planes on the way from `old` to a `new` that overshoots, in one pass."""
+
+    def changes(block: Block) -> tuple[float, FloatArray]:
+        residuals, shifts = block.y - block.X.times(old), block.X.times(new - old)
+        found = [_summed(_changes(residuals, share * shifts, quantile), block) for share in _SHARES]
+        return float(weights_of(block).sum()), np.array(found)
+
+    total, losses = rows.sum(changes)
+    planes = [old + share * (new - old) for share in _SHARES]
+    return planes[int(np.argmin(losses / total + [penalty.value(plane) for plane in planes]))]
+
+
+def _changes(residuals: FloatArray, shifts: FloatArray, quantile: float) -> FloatArray:
+    """Residuals are clipped to the move, so that the change keeps its digits beside an outlier."""
     sizes = np.abs(shifts)
     clipped = np.minimum(np.maximum(residuals, -sizes), sizes)
-    change = pinball(clipped - shifts, quantile) - pinball(clipped, quantile)
-    return _summed(change, block), _summed(pinball(residuals - shifts, quantile), block)
+    return pinball(clipped - shifts, quantile) - pinball(clipped, quantile)
 
 
 def _summed(values: FloatArray, block: Block) -> float:

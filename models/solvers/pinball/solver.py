@@ -8,16 +8,16 @@ import numpy as np
 from linfit.models.solvers.arrays import BoolArray, FloatArray
 from linfit.models.solvers.conditioning import condition
 from linfit.models.solvers.pinball.interior import PRECISION, solve_program
-from linfit.models.solvers.pinball.last_resort import NEARLY_PERFECT, solve_exactly
+from linfit.models.solvers.pinball.last_resort import NEARLY_PERFECT, ROUNDING, solve_exactly
 from linfit.models.solvers.pinball.program import Program, pinball, weights_of
-from linfit.models.solvers.pinball.screening import Band, Screened, loss_change, screen
+from linfit.models.solvers.pinball.screening import Band, Screened, best_on_line, loss_change, screen
 from linfit.models.solvers.quadratic import minimize_quadratic
 from linfit.models.solvers.rows import Block, Rows
 from linfit.models.solvers.solution import Penalty, Solution
 from linfit.models.solvers.triangular import inverse_of_lower, ridged_cholesky
 
 _SKETCH_COLUMNS = 5
-_MAX_NEWTON_STEPS = 5
+_MAX_NEWTON_STEPS = 8
 _MAX_ROUNDS = 30
 # The rows kept in memory at once may hold this many cells, or a few bands' worth if that is more.
 _MAX_KEPT_CELLS = 2**25
@@ -72,9 +72,10 @@ class QuantileProblem:
         baseline = float(np.average(pinball(self._sample.y - constant[0], quantile), weights=self._sample.weights))
         baseline = baseline or self._unit / self._rows.count
         scale = found.objective if found.objective > NEARLY_PERFECT * baseline else baseline
+        gap = max(found.gap - ROUNDING * self._unit, 0.0) / scale
         coef = change.restore(found.coef)
         coef[:intercept] += self._origin
-        return Solution(coef, found.objective, found.gap / scale, found.iterations, self._conditioned.unused(coef))
+        return Solution(coef, found.objective, gap, found.iterations, self._conditioned.unused(coef))
 
     def _program(self, block: Block, quantile: float) -> Program:
         return Program(block, quantile, self._penalty, self.needed, self._unit)
@@ -125,15 +126,15 @@ class QuantileProblem:
             )
             has_stalled = best is not None and found.gap > 0.3 * best.gap
             best = found if best is None or found.gap < best.gap else best
-            typical = self._unit * (min(quantile, 1 - quantile) or 1.0)
-            if hidden <= max(gap, PRECISION * total * min(max(found.objective, 1e-4 * typical), typical)):
+            typical = min(found.objective, self._unit * (min(quantile, 1 - quantile) or 1.0))
+            if min(hidden / total, found.objective) <= max(gap / total, PRECISION * typical, ROUNDING * self._unit):
                 return found
-            has_improved = change / total + penalty.value(answer.coef) - penalty.value(centre) < 0
-            if has_stalled or not has_improved:
+            if has_stalled:
                 if kept >= rows.count or kept > max(_MAX_KEPT_CELLS // rows.width, 4 * self._band_rows) // 4:
                     break
                 kept *= 2
-            centre = guess = answer.coef if has_improved else centre
+            overshoots = change / total + penalty.value(answer.coef) - penalty.value(centre) >= 0
+            centre = guess = best_on_line(rows, centre, answer.coef, quantile, penalty) if overshoots else answer.coef
             screened = screen(rows, self._band(centre, quantile, kept), quantile)
         assert best is not None
         return best
@@ -150,7 +151,10 @@ class QuantileProblem:
             screened = screen(self._rows, band, quantile)
             objective = screened.loss / screened.total + self._penalty.value(coef)
             if last is not None and objective >= lowest:
-                break
+                coef = best_on_line(self._rows, last[0], coef, quantile, self._penalty)
+                if (coef == last[0]).all():
+                    break
+                continue
             last, lowest = (coef, screened, coef), objective
             step = self._newton_step(band, screened, quantile)
             if step is None:
