@@ -37,7 +37,7 @@ class GroupRates:
             np.bincount(positions, np.concatenate(pair), len(groups))
             for pair in [(self.rows, other.rows), (self.weight, other.weight), (self.selected, other.selected)]
         )
-        return GroupRates(groups, rows.astype(np.intp), weight, selected)
+        return GroupRates(groups, rows.astype(np.intp), weight * 1.0, selected * 1.0)
 
 
 def group_rates(groups: FloatArray, selected: BoolArray, weights: FloatArray | None = None) -> GroupRates:
@@ -50,10 +50,10 @@ def group_rates(groups: FloatArray, selected: BoolArray, weights: FloatArray | N
         groups, selected, weights = groups[known], selected[known], None if weights is None else weights[known]
     values, positions = _distinct(groups)
     rows = np.bincount(positions, minlength=len(values))
-    weight = rows * 1.0 if weights is None else np.bincount(positions, weights, len(values))
+    weight = rows if weights is None else np.bincount(positions, weights, len(values))
     chosen = np.bincount(positions, selected if weights is None else selected * weights, len(values))
     present = rows > 0
-    return GroupRates(values[present], rows[present], weight[present], chosen[present])
+    return GroupRates(values[present], rows[present], weight[present] * 1.0, chosen[present] * 1.0)
 
 
 def worst_ratio(columns: list[GroupRates]) -> float | None:

@@ -50,8 +50,9 @@ class _FairClassifier(Classifier):
 
     def _publish(self, fit: Fit, problem: Problem) -> None:
         super()._publish(fit, problem)
-        self.coef_, self.intercept_ = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)  # type: ignore[assignment]
-        self.estimators_ = [BinaryModel(self.coef_[[k]], self.intercept_[[k]]) for k in range(len(fit.outputs))]
+        coef, intercept = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)
+        self.coef_, self.intercept_ = coef, intercept  # type: ignore[assignment]
+        self.estimators_ = [BinaryModel(coef[[k]], intercept[[k]]) for k in range(len(coef))]
 
 
 class DemographicParityClassifier(_FairClassifier):

@@ -9,7 +9,7 @@ import numpy as np
 
 from linfit.models.solvers.arrays import FloatArray, IntArray
 from linfit.models.solvers.constraints import Quadratic, QuadraticSolution
-from linfit.models.solvers.triangular import inverse_of_lower, ridged_cholesky
+from linfit.models.solvers.triangular import cholesky_of_root, inverse_of_lower, ridged_cholesky
 
 # The tolerances hold for a scaled problem.
 _ROUNDING = 1e-14  # of a gradient entry, relative to the terms that it sums
@@ -34,13 +34,14 @@ class ActiveSet:
             multipliers, slopes, urges = self._optimality(gradient)
             size = self.problem.size(self.coef) + np.abs(multipliers).sum()
             # An intercept far from zero that hardly moves must not hide a small urge.
-            noise = _ROUNDING * (self.problem.size(np.where(self.kinked, self.coef, move)) + np.abs(multipliers).sum())
+            counted = np.where(self.kinked & (self.problem.root is None), self.coef, move)
+            noise = _ROUNDING * (self.problem.size(counted) + np.abs(multipliers).sum())
             free = np.concatenate([self.signs != 0, self.sides == 0])
-            entering = np.flatnonzero((urges > noise) & ~free)
+            entering: IntArray = np.flatnonzero((urges > noise) & ~free)
             worst = max(urges.max(initial=0.0), np.abs(self.constraints.excess(self.coef)).max(initial=0.0))
             if rounds and not len(entering) and (refinements == _MAX_REFINEMENTS or worst <= _ROUNDING * size):
                 break
-            value = 0.5 * move @ (gradient - self.problem.linear) + self.l1 @ np.abs(self.coef)
+            value = float(0.5 * move @ (gradient - self.problem.linear) + self.l1 @ np.abs(self.coef))
             if value < best:
                 best, entering = value, self._most_urgent(entering, urges)
             else:
@@ -56,7 +57,8 @@ class ActiveSet:
         return QuadraticSolution(self.coef, multipliers, float(worst / size) if size else 0.0)
 
     def _gradient(self) -> FloatArray:
-        return self.hessian @ (self.coef - self.problem.origin) - self.problem.linear
+        move, root = self.coef - self.problem.origin, self.problem.root
+        return (self.hessian @ move if root is None else root @ move @ root) - self.problem.linear
 
     def _begin(self, start: FloatArray) -> None:
         """A start outside the constraints walks onto them within its face, or else gives way to a point inside."""
@@ -93,16 +95,19 @@ class ActiveSet:
     def _factor(self, entering: IntArray) -> tuple[IntArray, FloatArray]:
         """The face's columns and their Cholesky factor, less the newcomers that would make it singular."""
         face = np.concatenate([np.flatnonzero(self.signs), entering])
-        hessian = self.hessian.take(face, axis=0).take(face, axis=1)
-        if self.sides.any():
-            # Steps keep the held rows fixed, so this changes none of them, but it can make the face definite.
-            held = self.constraints.matrix[self.sides != 0][:, face]
-            hessian += held.T @ held
-        factor = ridged_cholesky(hessian)
+        factor = self._cholesky(face)
         keep = factor.diagonal() > _DEPENDENT_PIVOT
         # The first newcomer always enters: if it is dependent, the walk swaps it for a column of the face.
         keep[: len(face) - len(entering) + 1] = True
-        return (face, factor) if keep.all() else (face[keep], ridged_cholesky(hessian[keep][:, keep]))
+        return (face, factor) if keep.all() else (face[keep], self._cholesky(face[keep]))
+
+    def _cholesky(self, face: IntArray) -> FloatArray:
+        # Steps keep the held rows fixed, so adding them changes no step, but it can make the face definite.
+        held = self.constraints.matrix[self.sides != 0][:, face]
+        if self.problem.root is not None:
+            return cholesky_of_root(np.vstack([self.problem.root[:, face], held]))
+        hessian = self.hessian.take(face, axis=0).take(face, axis=1)
+        return ridged_cholesky(hessian + held.T @ held if len(held) else hessian)
 
     def _descend(self, gradient: FloatArray, entering: IntArray, directions: FloatArray) -> bool:
         """Free `entering` and walk to the face's minimum. Returns whether nothing was in the way."""
@@ -168,7 +173,7 @@ class _Step:
         for _ in range(2 if self._count else 0):
             fresh = fresh - (pinned @ fresh) @ pinned
         length = (fresh @ fresh) ** 0.5
-        if self._count == len(normal) or length <= _DEPENDENT_NORMAL * max(1.0, (normal @ normal) ** 0.5):
+        if self._count == len(normal) or length <= _DEPENDENT_NORMAL * max(1.0, float(normal @ normal) ** 0.5):
             return False
         self._pinned[self._count] = fresh = fresh / length
         self._count += 1

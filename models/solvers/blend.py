@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from linfit.models.solvers.arrays import FloatArray
 from linfit.models.solvers.constraints import Constraints
 from linfit.models.solvers.losses import Imbalanced
 from linfit.models.solvers.matrix import Matrix
@@ -13,10 +12,9 @@ from linfit.models.solvers.quadratic import minimize_quadratic
 from linfit.models.solvers.rows import Block, Rows
 from linfit.models.solvers.smooth import SmoothProblem
 from linfit.models.solvers.solution import TOLERANCE, Penalty, Solution
-from linfit.models.solvers.triangular import ridged_cholesky
+from linfit.models.solvers.triangular import is_regular
 
 _GRAM_ROUNDING = 1e-14
-_DEPENDENT_PIVOT = 1e-4
 
 
 def solve_blend(rows: Rows, nonnegative: bool) -> Solution:
@@ -37,14 +35,10 @@ def solve_blend(rows: Rows, nonnegative: bool) -> Solution:
     found = minimize_quadratic(gram, np.zeros(width), penalty, best_alone, adds_up)
     objective = float(found.coef @ gram @ found.coef)
     doubt = (_GRAM_ROUNDING + 2 * found.violation) * (errors @ np.abs(found.coef)) ** 2
-    if doubt < 0.01 * TOLERANCE * objective and _has_full_rank(gram, errors):
+    if doubt < 0.01 * TOLERANCE * objective and is_regular(gram):
         return Solution(found.coef, objective, float(doubt / objective))
     solution = _from_differences(rows, penalty, anchor=int(found.coef.argmax()))
     return replace(solution, objective=float(2 * total * solution.objective))
-
-
-def _has_full_rank(gram: FloatArray, norms: FloatArray) -> bool:
-    return bool(norms.all() and ridged_cholesky(gram / norms / norms[:, None]).diagonal().min() > _DEPENDENT_PIVOT)
 
 
 def _from_differences(rows: Rows, penalty: Penalty, anchor: int) -> Solution:

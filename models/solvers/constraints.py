@@ -60,6 +60,7 @@ class Quadratic:
     l1: FloatArray
     nonnegative: BoolArray
     constraints: Constraints
+    root: FloatArray | None = None  # R with H = RᵀR, which has twice the digits of H
 
     def size(self, coef: FloatArray) -> float:
         """That of the terms that a gradient entry sums, by which its rounding is judged."""

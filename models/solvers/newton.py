@@ -4,6 +4,7 @@ Each step minimises the loss's quadratic model exactly, with the penalty and con
 model says is left to gain (the Newton decrement) is the certificate.
 """
 
+import sys
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -39,6 +40,12 @@ class Point:
     hessian: FloatArray  # of the mean loss, at `anchor`
     anchor: FloatArray
     shift: float = 0.0  # the furthest that a row's prediction has moved since `anchor`
+    root: FloatArray | None = None  # R with hessian = RᵀR
+
+    @property
+    def terms_squared(self) -> float:
+        """The size of the terms that predictions add up, in the objective's units."""
+        return float(self.hessian.diagonal() @ self.coef**2)
 
 
 @dataclass(frozen=True)
@@ -70,6 +77,7 @@ class Newton:
     baseline: float  # the constant model's objective, roughly
     metric: FloatArray  # roughly the Hessian's diagonal at the constant model
     needed: BoolArray  # the other columns stay at zero
+    by_qr: bool = False  # slower, but with twice the digits for columns that nearly repeat each other
 
     @property
     def is_cheap(self) -> bool:
@@ -106,7 +114,7 @@ class Newton:
 
     def evaluate(self, coef: FloatArray, earlier: Point | None = None) -> Point:
         """One pass. Given an `earlier` point it keeps that Hessian, which saves most of the arithmetic."""
-        loss, move = self.loss, None if earlier is None else coef - earlier.anchor
+        loss, by_qr, move = self.loss, self.by_qr, None if earlier is None else coef - earlier.anchor
         measures_shift = move is not None and loss.curvature_kept(np.inf) < loss.curvature_kept(0.0)
 
         def sums(block: Block) -> tuple[Any, ...]:
@@ -119,19 +127,22 @@ class Newton:
                 values.sum(),
                 X.transposed_times(slopes),
                 X.gram(curvatures) if move is None else 0.0,
+                [np.linalg.qr(X.to_array() * np.sqrt(curvatures)[:, None], "r")] if move is None and by_qr else [],
                 [np.abs(X.times(move)).max(initial=0.0)] if move is not None and measures_shift else [],
             )
 
-        total, value, gradient, hessian, shifts = self.rows.sum(sums)
+        total, value, gradient, hessian, roots, shifts = self.rows.sum(sums)
         objective = float(value / total) + self.penalty.value(coef)
         if earlier is None:
-            return Point(coef, objective, gradient / total, hessian / total, coef)
+            root = np.linalg.qr(np.vstack(roots), "r") / np.sqrt(total) if by_qr else None
+            return Point(coef, objective, gradient / total, hessian / total, coef, root=root)
         return replace(earlier, coef=coef, objective=objective, gradient=gradient / total, shift=max(shifts, default=0))
 
     def _step(self, point: Point, constraints: Constraints, damping: float = 0.0) -> Step:
         shares = point.hessian.diagonal() / self.metric
         lift = damping + np.maximum(_LEAST_CURVATURE * shares.max() - shares, 0.0)
         hessian = point.hessian + np.diag(lift * self.metric)
+        root = None if point.root is None else np.vstack([point.root, np.diag(np.sqrt(lift * self.metric))])
         penalty, used = self.penalty, slice(None) if self.needed.all() else self.needed
         found = minimize_quadratic(
             hessian[used][:, used],
@@ -141,23 +152,25 @@ class Newton:
             Constraints(constraints.matrix[:, used], constraints.lower, constraints.upper),
             _LEAST_SCALE * shares.max() * self.metric[used] if len(constraints.matrix) else 0.0,
             from_start=True,
+            root=None if root is None else root[:, used],
         )
         coef = np.zeros_like(point.coef)
         coef[used] = found.coef
         move = coef - point.coef
         # Summed from differences, because the gain ends far below the objective's own rounding.
-        slopes = point.gradient + 0.5 * (hessian @ move + penalty.l2 * (coef + point.coef))
+        bend = hessian @ move if root is None else root @ move @ root
+        slopes = point.gradient + 0.5 * (bend + penalty.l2 * (coef + point.coef))
         gain = -(slopes @ move + penalty.l1 @ (np.abs(coef) - np.abs(point.coef)))
         return Step(coef, abs(float(gain)), found.multipliers, found.violation <= _MAX_VIOLATION)
 
     def _scale(self, point: Point) -> float:
         """What gaps are relative to. The last term is for targets so even that rounding outweighs their spread."""
-        rounding = 1e-21 * point.hessian.diagonal() @ point.coef**2
-        return max(point.objective, self.loss.nearly_perfect * self.baseline, rounding, np.finfo(float).tiny)
+        rounding = 1e-21 * point.terms_squared
+        return max(point.objective, self.loss.nearly_perfect * self.baseline, rounding, sys.float_info.min)
 
     def _noise(self, point: Point) -> float:
         """How far rounding in the predictions and the sums can move the objective."""
-        return _NOISE * (point.objective + np.sqrt(point.objective * (point.hessian.diagonal() @ point.coef**2)))
+        return _NOISE * (point.objective + (point.objective * point.terms_squared) ** 0.5)
 
     def _gap(self, point: Point, step: Step) -> float:
         # A Hessian k times as large predicts at least 1/k of the gain. And no objective is below zero.

@@ -6,11 +6,11 @@ from linfit.models.solvers.active_set import ActiveSet
 from linfit.models.solvers.arrays import FloatArray
 from linfit.models.solvers.constraints import Constraints, Quadratic, QuadraticSolution
 from linfit.models.solvers.solution import Penalty
+from linfit.models.solvers.triangular import is_regular
 
 _MAX_EXCHANGES = 5
 _MAX_EXCHANGE_SIZE = 128  # beyond this, arithmetic outweighs the walk's overhead, and the walk does less of it
 _ROUNDING = 1e-14
-_REGULAR_PIVOT = 1e-5
 
 
 def minimize_quadratic(
@@ -21,12 +21,14 @@ def minimize_quadratic(
     constraints: Constraints | None = None,
     least_scale: FloatArray | float = 0.0,
     from_start: bool = False,
+    root: FloatArray | None = None,
 ) -> QuadraticSolution:
     """H is positive semi-definite. `start` must respect the sign bounds; it or `point_inside` must respect them all.
 
     A column that adds nothing to earlier ones, and starts at zero, stays at exactly zero.
     Columns are scaled by H's diagonal, or by `least_scale` where that is larger.
     `from_start` puts w − start in place of w outside the penalty, which keeps the digits of a small step.
+    Given a `root` with H = rootᵀ·root, it factors that, which is slower but tells far closer columns apart.
     """
     width = len(linear)
     constraints = constraints or Constraints.none(width)
@@ -47,6 +49,7 @@ def minimize_quadratic(
         penalty.l1 * unit,
         penalty.nonnegative,
         Constraints(matrix / lengths[:, None], constraints.lower / lengths, constraints.upper / lengths),
+        None if root is None else np.vstack([root, np.diag(np.sqrt(penalty.l2))]) * unit,
     )
     found = _by_exchange(problem, start / unit) or ActiveSet(problem).solve(start / unit)
     if len(matrix):
@@ -63,7 +66,7 @@ def _by_exchange(problem: Quadratic, start: FloatArray) -> QuadraticSolution | N
     """
     rows = problem.constraints
     width, count = len(start), len(rows.matrix)
-    if width + count > _MAX_EXCHANGE_SIZE:
+    if width + count > _MAX_EXCHANGE_SIZE or problem.root is not None:
         return None
     # The unknowns are the coefficients, then the multipliers. Each is 0, or its row of `system` is at a limit.
     system = np.zeros((width + count, width + count))
@@ -81,19 +84,16 @@ def _by_exchange(problem: Quadratic, start: FloatArray) -> QuadraticSolution | N
         face = system.take(active, axis=0).take(active, axis=1)
         try:
             move[active] = np.linalg.solve(face, limits - (system @ move + at_origin)[active])
-            unknowns, values = origin + move, system @ move + at_origin
-            urges = unknowns + values
-            wanted = np.where((urges > high) | (low == high), 1.0, -1.0 * (urges < low))
-            if (wanted != sides).any():
-                sides = wanted
-                continue
-            free = np.searchsorted(active, width)
-            is_regular = np.linalg.cholesky(-face[:free, :free]).diagonal().min(initial=1.0) > _REGULAR_PIVOT
         except np.linalg.LinAlgError:
             return None
-        coef = unknowns[:width]
-        size = problem.size(coef)
-        violation = float(np.abs(values[active] - limits).max(initial=0.0) / size) if size else 0.0
-        is_sound = is_regular and violation <= _ROUNDING and ((unknowns * sides >= 0) | (low == high)).all()
-        return QuadraticSolution(coef, unknowns[width:], violation) if is_sound else None
+        unknowns, values = origin + move, system @ move + at_origin
+        urges = unknowns + values
+        wanted = np.where((urges > high) | (low == high), 1.0, -1.0 * (urges < low))
+        if (wanted == sides).all():
+            free, size = np.searchsorted(active, width), problem.size(unknowns[:width])
+            violation = float(np.abs(values[active] - limits).max(initial=0.0) / size) if size else 0.0
+            is_optimal = violation <= _ROUNDING and ((unknowns * sides >= 0) | (low == high)).all()
+            found = QuadraticSolution(unknowns[:width], unknowns[width:], violation)
+            return found if is_optimal and is_regular(-face[:free, :free]) else None
+        sides = wanted
     return None

@@ -5,16 +5,27 @@ from dataclasses import replace
 import numpy as np
 
 from linfit.models.solvers.arrays import FloatArray
-from linfit.models.solvers.conditioning import condition
+from linfit.models.solvers.conditioning import Conditioned, condition
 from linfit.models.solvers.constraints import Constraints
 from linfit.models.solvers.losses import Loss
 from linfit.models.solvers.newton import MAX_ITERATIONS, Newton, Outcome, Point
 from linfit.models.solvers.rows import Rows
-from linfit.models.solvers.solution import Penalty, Solution
+from linfit.models.solvers.solution import TOLERANCE, Penalty, Solution
+from linfit.models.solvers.triangular import is_regular
 
 _MIN_SAMPLE, _MAX_SAMPLE = 1000, 100_000
 _SAMPLE_ROWS_PER_COLUMN = 30
 _PRIOR_ROWS = 0.5
+_MAX_GRAM_ITERATIONS = 50
+# Terms this much larger, squared, than what they add up to show that their columns nearly repeat each other.
+_CANCELLING = 1e7
+
+
+def _nearly_repeat(conditioned: Conditioned) -> bool:
+    """Whether columns are too alike for a Gram matrix. Conditioning has to leave penalised columns as they are."""
+    kept = np.ones(len(conditioned.gram), dtype=bool)
+    kept[list(conditioned.redundant)] = False
+    return not is_regular(conditioned.gram[kept][:, kept])
 
 
 class SmoothProblem:
@@ -34,7 +45,10 @@ class SmoothProblem:
         self._constant[: rows.intercept] = loss.constant(float(weights @ sample.y))
         values, _, curvatures = loss.derivatives(sample.y, np.full(len(sample), self._constant[0]))
         metric = (weights @ curvatures or 1.0) * conditioned.scale**2
-        self._newton = Newton(conditioned.rows, loss, penalty, float(weights @ values), metric, conditioned.needed)
+        by_qr = _nearly_repeat(conditioned)
+        self._newton = Newton(
+            conditioned.rows, loss, penalty, float(weights @ values), metric, conditioned.needed, by_qr
+        )
         self._last: Outcome | None = None
 
     def solve(
@@ -45,7 +59,7 @@ class SmoothProblem:
     ) -> Solution:
         """Begin at `start` if it is given, or else at the last solution. Both are in the original columns."""
         constraints = constraints or Constraints.none(len(self._constant))
-        self._last = self._newton.minimize(self._first_point(constraints, start), constraints, max_iterations)
+        self._last = self._minimize(self._first_point(constraints, start), constraints, max_iterations)
         coef = self.conditioned.change.restore(self._last.point.coef)
         iterations = max(1, self._last.iterations)
         return Solution(coef, self._last.point.objective, self._last.gap, iterations, self.conditioned.unused(coef))
@@ -58,6 +72,21 @@ class SmoothProblem:
         """
         assert self._last is not None
         return float(np.abs(self.conditioned.sample.X.times(self._last.step.coef - self._last.point.coef)).max())
+
+    def _minimize(self, point: Point, constraints: Constraints, max_iterations: int) -> Outcome:
+        """On Gram matrices, and then by QR if they prove too coarse."""
+        newton, slopes = self._newton, slice(self.conditioned.rows.intercept, None)
+        if newton.by_qr:
+            return newton.minimize(point, constraints, max_iterations)
+        first = newton.minimize(point, constraints, min(max_iterations, _MAX_GRAM_ITERATIONS))
+        terms = (first.point.hessian.diagonal() * first.point.coef**2)[slopes].sum()
+        if (
+            first.gap <= TOLERANCE / 10 and terms <= _CANCELLING * newton.baseline
+        ) or first.iterations == max_iterations:
+            return first
+        self._newton = newton = replace(newton, by_qr=True)
+        second = newton.minimize(newton.evaluate(first.point.coef), constraints, max_iterations - first.iterations)
+        return replace(second, iterations=first.iterations + second.iterations)
 
     def _first_point(self, constraints: Constraints, start: FloatArray | None) -> Point:
         newton, conditioned = self._newton, self.conditioned

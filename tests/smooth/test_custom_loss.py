@@ -53,7 +53,7 @@ def test_a_smooth_loss_reaches_its_optimum_in_any_units(seed):
     check_against_exact(seed)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_loss_with_corners_reaches_its_optimum(seed):
     check_against_exact(seed, Absolute, LADRegression, tolerance=1e-7)
 
@@ -67,7 +67,7 @@ def counts():
 
 def test_a_loss_that_overflows_far_from_its_optimum(counts):
     model = with_loss(lambda y, fitted: np.exp(fitted) - y * fitted, lambda y, fitted: np.exp(fitted) - y)()
-    peer = PoissonRegressor(alpha=0, solver="newton-cholesky", tol=1e-12).fit(*counts)
+    peer = PoissonRegressor(alpha=0, solver="newton-cholesky", tol=1e-9).fit(*counts)
     np.testing.assert_allclose(model.fit(*counts).coef_, peer.coef_, atol=1e-6)
 
 

@@ -128,6 +128,29 @@ def test_min_ratio_finds_the_loosest_threshold(kind):
     assert ratio_with(min_ratio=0.05)[1].covariance_threshold_ is None
 
 
+def test_min_ratio_goes_past_zero_where_no_covariance_is_not_enough():
+    rng = np.random.default_rng(0)
+    sex = rng.integers(0, 2, 2000)
+    # The groups' scores differ in spread, so equal means still give unequal rates.
+    X = np.column_stack([sex, rng.normal(size=2000) * (1 + 0.3 * sex), sex + rng.normal(size=2000) / 2])
+    y = 1 * (2 * X[:, 1] + sex + rng.logistic(size=2000) > 3)
+    assert DemographicParityClassifier(0, [0]).fit(X, y).ratios_[1] < 0.7
+    model = DemographicParityClassifier(sensitive_cols=[0], min_ratio=0.7).fit(X, y)
+    assert ratio_of(model.predict(X), sex) >= 0.7
+    assert np.cov(sex, model.decision_function(X), ddof=0)[0, 1] == pytest.approx(model.covariance_threshold_)
+    assert model.covariance_threshold_ < 0
+
+
+@pytest.mark.parametrize("C", [1.0, 1e3])
+def test_a_rare_level_of_one_class_may_carry_the_bound(C):
+    X, y = applicants(400)
+    X["rare"] = 1.0 * ((X.sex == "m") & (y == "refused") & (X.index < 40))
+    model = DemographicParityClassifier(0, ["sex"], C=C).fit(X, y == "hired")
+    data = X.drop(columns="sex").to_numpy(), 1.0 * (y == "hired"), np.ones(400)
+    optimum = logistic_optimum(model, *data, covariance_weights(X[["sex"]], np.ones(400)))
+    assert model.objective_ == pytest.approx(optimum, rel=1e-7)
+
+
 def test_an_unreachable_ratio_fails_with_the_best_reached():
     X, y = applicants(300)
     with pytest.raises(RequirementError, match=r"best ratio reached is 0\.9"):

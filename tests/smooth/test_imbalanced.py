@@ -83,3 +83,13 @@ def test_each_of_many_labels_gets_its_own_expectile():
     frame = pd.DataFrame({"shop": np.tile(labels, 4)})
     model = ImbalancedLinearRegression(overestimation_punishment_factor=3).fit(frame, np.tile(level + [0, 4] * 300, 4))
     assert model.predict(frame) == pytest.approx(np.tile(level + 1, 4))
+
+
+@pytest.mark.parametrize("alpha", [1e-8, 1e-14, 1e-20])
+def test_a_light_ridge_on_columns_that_nearly_repeat(alpha):
+    x = np.linspace(1, 2, 300)
+    X, y = np.vander(x, 10)[:, :-1], np.sin(9 * x) + np.cos(np.arange(300) ** 2) / 10
+    stacked = np.vstack([X - X.mean(axis=0), np.sqrt(300 * alpha) * np.eye(9)])
+    target = np.concatenate([y - y.mean(), np.zeros(9)])
+    optimum = np.sum((target - stacked @ np.linalg.lstsq(stacked, target, rcond=0)[0]) ** 2) / 600
+    assert ImbalancedLinearRegression(alpha).fit(X, y).objective_ == pytest.approx(optimum, rel=1e-8)
