@@ -10,12 +10,14 @@ from linfit.export.figures import GUIDE_LINE, shortened
 from linfit.model.effects import Effect, natural_order
 from linfit.models.errors import counted
 from linfit.models.frame import SECONDS_PER_DAY
+from linfit.models.solvers.arrays import FloatArray
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MAX_BARS = 31  # every day of a month
 _BARS_WHEN_MORE = 15
+_DRAWABLE_DAYS = (-719_162, 2_932_896)  # matplotlib knows only the years 1 to 9999
 
 
 def draw_effect(axes: "Axes", effects: Sequence[Effect], from_zero: bool = True) -> None:
@@ -30,9 +32,8 @@ def draw_effect(axes: "Axes", effects: Sequence[Effect], from_zero: bool = True)
 def _draw_lines(axes: "Axes", effects: Sequence[Effect], from_zero: bool) -> None:
     is_date = effects[0].kind == "date"
     for index, effect in enumerate(effects):
-        x = np.round(np.asarray(effect.x) * SECONDS_PER_DAY * 1000).astype("datetime64[ms]") if is_date else effect.x
+        x = _moments(np.asarray(effect.x)) if is_date else effect.x
         axes.plot(x, effect.y, color=f"C{index}", marker="o" if len(effect.y) == 1 else "")
-    # No margin for dates: one could reach past the years 1 to 9999.
     axes.margins(x=0 if is_date else 0.02)
     if from_zero:
         axes.axhline(0, zorder=0, **GUIDE_LINE)
@@ -45,6 +46,10 @@ def _draw_lines(axes: "Axes", effects: Sequence[Effect], from_zero: bool) -> Non
         axes.locator_params(axis="x", nbins=5)
     if any(effect.missing is not None for effect in effects):
         _draw_missing(axes, effects)
+
+
+def _moments(days: FloatArray) -> np.ndarray:
+    return np.round(days.clip(*_DRAWABLE_DAYS) * SECONDS_PER_DAY * 1000).astype("datetime64[ms]")
 
 
 def _draw_missing(axes: "Axes", effects: Sequence[Effect]) -> None:

@@ -78,6 +78,11 @@ def test_names_are_text_and_dates_are_dates():
     assert {"$\\oops{$ <b>", "$x_1$", "a\\x1b", "_a", "$b$", "2022", "missing", "(missing)"} <= set(plotted()[0])
 
 
+def test_placeholder_dates_at_the_ends_of_the_calendar():
+    train({"day": ["0001-01-01", "2020-01-01", "9999-12-31"] * 9, "y": [1, 3, 9] * 9}, "LinearRuleRegression")
+    assert "day" in plotted()[0]
+
+
 def test_a_model_with_no_terms_says_so():
     save_model({"x": "number"}, fit_of([Term(1.0)]))
     assert "no effect to draw" in plotted()[1]

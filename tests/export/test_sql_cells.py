@@ -118,7 +118,20 @@ def test_a_moment_on_a_cut_point(dialect):
 
 
 def test_awkward_names(dialect):
-    names = ["order", "St. Mary's", 'a"b', "two\nlines", "prediction", "p_1", "t", "back\\slash", "é" * 31]
+    names = [
+        "order",
+        "St. Mary's",
+        'a"b',
+        "two\nlines",
+        "prediction",
+        "p_1",
+        "t",
+        "True",
+        "rowid",
+        "column1",
+        "back\\slash",
+        "é" * 31,
+    ]
     terms = [Term(k + 1.0, column=name) for k, name in enumerate(names)]
     classes = ("no -- */", 'y"es\nDROP TABLE data;')
     save_model(dict.fromkeys(names, "number"), fit_of(terms, "logistic"), classes, fill=dict.fromkeys(names, 0.0))

@@ -48,6 +48,7 @@ def test_regressors(dialect, estimator, params, keys):
     ("estimator", "params", "labels"),
     [
         ("LogisticRuleRegression", {"max_rules": 8}, ["it's no", "yes"]),
+        ("LogisticRuleRegression", {"max_rules": 2}, ["Maybe", "True"]),
         ("DemographicParityClassifier", {"covariance_threshold": None}, [2, 10, -1]),
         ("DemographicParityClassifier", {"covariance_threshold": None, "multi_class": "ovo"}, ["a", "b", "c"]),
     ],

@@ -83,7 +83,8 @@ class Names:
     """Gives out the query's own names, each different from the others however an engine compares them."""
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
-        self._taken = {name.casefold() for name in taken}
+        # SQLite renames a subquery's column that is called true or false, even in quotes.
+        self._taken = {"true", "false", *(name.casefold() for name in taken)}
 
     def claim(self, wish: str) -> str:
         name = stem = printable(wish).encode()[:_NAME_BYTES].decode(errors="ignore")
