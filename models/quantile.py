@@ -6,14 +6,14 @@ from typing import Annotated
 import numpy as np
 
 from linfit.models.design import Design
+from linfit.models.errors import DataError
 from linfit.models.estimator import Estimator
 from linfit.models.linear import POSITIONAL, LinearOptions, linear_fit
 from linfit.models.options import Option, OptionError
 from linfit.models.problem import Problem
 from linfit.models.solvers.arrays import FloatArray
-from linfit.models.solvers.pinball.envelope import solve_envelope
-from linfit.models.solvers.pinball.program import pinball
-from linfit.models.solvers.pinball.solver import QuantileProblem
+from linfit.models.solvers.pinball.solver import QuantileSolver
+from linfit.models.solvers.pinball.task import pinball
 from linfit.models.solvers.scipy_start import scipy_start
 from linfit.models.solvers.solution import Solution
 from linfit.models.terms import Fit, quantile_name
@@ -56,16 +56,23 @@ class QuantileOptions(LinearOptions):
 def fit_quantiles(problem: Problem, options: LinearOptions) -> Fit:
     design = Design(problem, options.fit_intercept)
     rows, penalty, levels = design.rows, options.penalty(design), options.quantiles()
-    shared = QuantileProblem(rows, penalty)
+    shared = QuantileSolver(rows, penalty)
 
     def solve(level: float) -> Solution:
         def loss(y: FloatArray, fitted: FloatArray) -> tuple[FloatArray, FloatArray]:
             return pinball(y - fitted, level), np.where(y > fitted, -level, 1 - level)
 
         start = None if options.method is None else scipy_start(rows, loss, penalty, options.method)
-        return solve_envelope(rows, level, penalty, start) if level in (0, 1) else shared.solve(level, start)
+        solution = shared.solve(level, start)
+        # With an intercept there is always a plane on one side of every row. Without one there may be none.
+        if level in (0, 1) and not rows.intercept and solution.gap == np.inf:
+            raise DataError(
+                f"Quantile {level:g} needs a plane {'above' if level else 'below'} every row, and none was found "
+                "through the origin. Set fit_intercept to true, or choose a quantile between 0 and 1."
+            )
+        return solution
 
-    if len(levels) == 1:
+    if not isinstance(getattr(options, "quantile", None), tuple):
         return linear_fit(design, {"prediction": solve(levels[0])})
     return linear_fit(design, {quantile_name(level): solve(level) for level in levels}, "sorted")
 

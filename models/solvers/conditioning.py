@@ -184,8 +184,7 @@ def _rows_outside_span(rows: Rows, shift: Change, null: FloatArray, noise: Float
         values = np.abs(X.times(blend))
         found = np.flatnonzero(values > noise @ np.abs(blend))
         # A row far larger than any in the sample has larger rounding errors too.
-        sizes = X.take(found)
-        found = found[values[found] > _NEGLIGIBLE * replace(sizes, dense=np.abs(sizes.dense)).times(np.abs(blend))]
+        found = found[values[found] > _NEGLIGIBLE * X.take(found).absolute().times(np.abs(blend))]
         return evenly(found, 16 + most * len(block) // count)
 
     return rows.gather(pick)

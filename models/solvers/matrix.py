@@ -28,8 +28,14 @@ class Matrix:
     def width(self) -> int:
         return self.dense_columns.stop + (0 if self.sparse is None else self.sparse.shape[1])
 
+    @property
+    def is_plain(self) -> bool:
+        return not self.intercept and self.sparse is None
+
     def times(self, coef: FloatArray) -> FloatArray:
         """X·coef, for a vector or a matrix of coefficients."""
+        if self.is_plain:
+            return self.dense @ coef
         product = self.dense @ coef[self.dense_columns]
         if self.intercept:
             product += coef[0]
@@ -39,6 +45,8 @@ class Matrix:
 
     def transposed_times(self, values: FloatArray) -> FloatArray:
         """Xᵀ·values, for a vector or a matrix with one row per row of X."""
+        if self.is_plain:
+            return self.dense.T @ values
         parts = [values.sum(axis=0, keepdims=True)] if self.intercept else []
         parts.append(self.dense.T @ values)
         if self.sparse is not None:
@@ -49,6 +57,8 @@ class Matrix:
         """Xᵀ·diag(weights)·X, for weights ≥ 0."""
         root = np.ones(len(self)) if weights is None else np.sqrt(weights)
         scaled = self.dense if weights is None else self.dense * root[:, None]
+        if self.is_plain:
+            return scaled.T @ scaled
         gram = np.empty((self.width, self.width))
         dense, sparse = self.dense_columns, slice(self.dense_columns.stop, None)
         gram[dense, dense] = scaled.T @ scaled
@@ -61,10 +71,21 @@ class Matrix:
             gram[0] = gram[:, 0] = self.transposed_times(root if weights is None else weights)
         return gram
 
-    def squares(self, weights: FloatArray) -> FloatArray:
-        """The diagonal of `gram`."""
-        squared = Matrix(np.square(self.dense), self.intercept, None if self.sparse is None else self.sparse.power(2))
-        return squared.transposed_times(weights)
+    def squares(self) -> FloatArray:
+        """The diagonal of XᵀX."""
+        parts = [np.full(int(self.intercept), float(len(self))), np.einsum("ij,ij->j", self.dense, self.dense)]
+        return np.concatenate(parts if self.sparse is None else [*parts, self.sparse.sum(axis=0)])
+
+    def absolute(self) -> "Matrix":
+        return Matrix(np.abs(self.dense), self.intercept, self.sparse)
+
+    def compact(self) -> "Matrix":
+        """The same columns, stored one after another with the intercept written out, for many products."""
+        if not self.intercept:
+            return Matrix(np.asfortranarray(self.dense), False, self.sparse)
+        dense = np.empty((len(self), self.dense_columns.stop), order="F")
+        dense[:, 0], dense[:, 1:] = 1.0, self.dense
+        return Matrix(dense, False, self.sparse)
 
     def take(self, rows: Any) -> "Matrix":
         return Matrix(self.dense[rows], self.intercept, None if self.sparse is None else self.sparse[rows])

@@ -43,6 +43,10 @@ class Block:
         return [self.take(slice(start, start + size)) for start in range(0, len(self), size)]
 
 
+def weights_of(block: Block) -> FloatArray:
+    return np.ones(len(block)) if block.weights is None else block.weights
+
+
 def stack_blocks(blocks: Sequence[Block]) -> Block:
     def stacked(parts: list[Any]) -> Any:
         return None if parts[0] is None else np.concatenate(parts)

@@ -1,159 +1,184 @@
-"""A primal–dual interior-point method with Mehrotra's corrector (Frisch–Newton), finished on the exact vertex."""
+"""A primal-dual interior point for a sum of hinges (Frisch–Newton, with Mehrotra's corrector).
+
+Each row has two slacks, from its dual value to its slopes, and a multiplier for each; their products are driven to
+zero together. As soon as the path shows which rows end on the plane, that face is solved for directly.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from linfit.models.solvers.arrays import FloatArray
-from linfit.models.solvers.pinball.normal_equations import gram_solver, normal_solver
-from linfit.models.solvers.pinball.program import Answer, Program
+from linfit.models.solvers.arrays import BoolArray, FloatArray
+from linfit.models.solvers.pinball.hinges import Hinges
+from linfit.models.solvers.pinball.normal_equations import Factoring, by_gram
 
-# Relative gap at which the rows on the plane can be told from the others.
-PRECISION = 1e-11
-_MAX_ITERATIONS = 120
-_TO_BOUNDARY = 0.9995
-_SIGNS = np.array([[-1.0], [1.0]])
+_MAX_ITERATIONS = 300
+_TO_BOUNDARY = 0.995
+_FAR_SLACK = 1e30  # stands for an infinite slack, in units of the row's finite one
+_SIGNS = np.array([[1.0], [-1.0]])  # how the two slacks move with the dual value
 
 
 @dataclass(frozen=True)
-class _Iterate:
-    coef: FloatArray
-    slacks: FloatArray  # 2 × rows: high − d, and d − low
-    parts: FloatArray  # 2 × rows: each residual's positive and negative part
-    complementarity: float
-    unbalanced: float = 1.0  # the share of the start's miss of Aᵀd = l2·w that is left
+class Answer:
+    step: FloatArray
+    duals: FloatArray
+    on_plane: BoolArray  # the rows whose residual is zero at the optimum
+    iterations: int
 
 
-def solve_program(program: Program, start: FloatArray, rough: float = 0.0, careful: bool = False) -> Answer:
-    """The optimum from any `start`; a near one saves steps. `careful` is slower, and copes with worse conditioning.
+def minimize_hinges(problem: Hinges, rounding: float, undecided: int = 0, factor: Factoring = by_gram) -> Answer:
+    """The optimum, or the nearest that the path came to it. `rounding` is the error in the given residuals.
 
-    With `rough`, stop at that relative gap, unless so many rows lie on the plane that only the optimum shows which.
+    With `undecided`, stop early, once no more than that many rows are still unsure of their side.
     """
-    level = min(program.quantile, 1 - program.quantile) or 1 / len(program.block)
-    # The gap is judged against the objective, kept between what a perfect fit and an outlier would make it.
-    ceiling = program.total * program.unit * level
-    point = _centred(program, program.feasible(start), ceiling)
-    imbalance = program.imbalance(point.coef, _duals(program, point))
-    history = [point]
+    path = _Path(problem, factor)
+    best, best_gap = None, np.inf
     for iteration in range(1, _MAX_ITERATIONS + 1):
-        point = _step(program, point, careful)
-        history.append(point)
-        # Only an iterate a hundred times further from the optimum is needed, to see which way each row is going.
-        while history[1].complementarity > 100 * point.complementarity:
-            history.pop(0)
-        gap = point.complementarity + point.unbalanced * imbalance
-        if gap > max(rough, PRECISION) * ceiling:
-            continue
-        objective = program.objective(point.coef, point.parts[0] - point.parts[1])
-        gap /= min(max(objective, 1e-4 * ceiling), ceiling)
-        if gap <= PRECISION:
+        path.predict()
+        if path.is_decisive or path.has_ended:
+            step, residuals, duals = _solve_face(path)
+            wrong = problem.slackness(residuals, duals, rounding)
+            gap = wrong.sum() + problem.imbalance_cost(step, duals)
+            if gap < best_gap:
+                best, best_gap = Answer(step, duals, path.on_plane, iteration), gap
+            if gap <= 1e-13 * path.first_barrier + 1e-3 * rounding * path.widths[wrong > 0].sum():
+                break
+        if path.has_ended:
             break
-        if gap <= rough and not _is_crowded(program, point, level):
-            return Answer(program.feasible(point.coef), _duals(program, point), iteration)
-    return _on_vertex(program, point, history[0], iteration, careful)
+        path.correct()
+        if undecided and path.infeasibility < 0.05 and path.undecided() <= undecided:
+            return Answer(path.step, path.duals, path.on_plane, iteration)
+    if best is None or path.gap() < 1e-3 * best_gap:
+        return Answer(path.step, path.duals, path.on_plane, iteration)
+    return best
 
 
-def _centred(program: Program, coef: FloatArray, ceiling: float) -> _Iterate:
-    """The point with these coefficients whose slacks × parts are in proportion to `program.shares`."""
-    residuals, widths, shares = program.residuals(coef), program.high - program.low, program.shares
-    sizes, rows = np.abs(residuals), len(program.block)
-    costs = (sizes * widths / shares.sum(axis=0))[:rows]
-    middle = float(np.partition(costs, rows // 2)[rows // 2])
-    product = max(middle, float(np.minimum(costs, 1e3 * middle).mean()), 1e-2 * ceiling)
-    # The part that the residual's sign does not call for solves a quadratic, written here so that nothing cancels.
-    pulls = product * shares / widths
-    own = np.where(residuals > 0, pulls[1], pulls[0])
-    middle_term = sizes - pulls.sum(axis=0)
-    root = np.sqrt(middle_term**2 + 4 * own * sizes)
-    lesser = np.where(middle_term > 0, 2 * own * sizes / (root + np.abs(middle_term)), (root - middle_term) / 2)
-    parts = np.maximum(-_SIGNS * residuals, 0.0) + lesser
-    return _Iterate(coef, product * shares / parts, parts, product)
+class _Path:
+    """The iterate. Row 0 of `slacks` and `multipliers` belongs to the lower slope, and row 1 to the upper."""
+
+    def __init__(self, problem: Hinges, factor: Factoring) -> None:
+        self.problem, self.factor = problem, factor
+        self.step = np.zeros(problem.X.width)
+        self.residuals = problem.residuals.copy()
+        self.widths = _working_widths(problem)
+        self.first_barrier = _typical_loss(problem)
+        self.infeasibility = 1.0  # the share of the starting imbalance that is left
+        # Rows that stand in for many more were gathered round a good plane. Others start far from theirs.
+        self._centre(self.first_barrier * (1.5 if problem.linear.any() else 8.0))
+
+    def _centre(self, barrier: float) -> None:
+        """Give each row the dual value that the barrier would give its residual."""
+        lower, upper, widths = self.problem.lower, self.problem.upper, self.widths
+        # A row with one slope far beyond its working width starts near the other, whatever its residual.
+        is_whole = widths >= upper - lower
+        near_upper = np.where(is_whole, self.residuals > 0, upper < -lower)
+        pull = np.maximum(np.where(near_upper, self.residuals, -self.residuals), 0.0) * widths / (2 * barrier)
+        near = widths / (1 + pull + np.hypot(1, pull))
+        far = np.minimum(upper - lower, _FAR_SLACK * widths) - near
+        self.duals = np.where(near_upper, upper - near, lower + near)
+        self.slacks = np.where(near_upper, [far, near], [near, far])
+        self.multipliers = barrier / self.slacks
+        self.barrier = barrier
+
+    def predict(self) -> None:
+        """The Newton direction towards a barrier of zero, and what it shows about the end of the path."""
+        ratios = self.multipliers / self.slacks
+        self.weights = 1 / (ratios[0] + ratios[1])
+        self._solve = self.factor(self.problem, self.weights)
+        _, _, change = self._direction(self.residuals)
+        # Changes as shares of the slacks. Those of the multipliers are −1 minus these.
+        self._shares = shares = _SIGNS * change / self.slacks
+        dual, primal = 1 / max(1.0, -shares.min()), 1 / max(1.0, 1 + shares.max())
+        self._products = products = self.slacks * self.multipliers
+        self._second_order = -(products * shares) * (1 + shares)
+        self.barrier = products.sum() / products.size
+        predicted = (1 - primal) * self.barrier + (
+            (dual - primal) * np.vdot(products, shares) + dual * primal * self._second_order.sum()
+        ) / products.size
+        self._shrink = min(1.0, max(predicted / self.barrier, 0.0))
+        self.is_decisive = self._shrink < 0.03 or self.barrier < 1e-10 * self.first_barrier
+        self.has_ended = not 1e-20 * self.first_barrier < self.barrier < 1e40 * self.first_barrier
+
+    def correct(self) -> None:
+        """Step towards a lower barrier, as far as keeps the slacks and multipliers positive."""
+        targets = self._shrink**3 * self.barrier - self._second_order
+        pulls = targets / self.slacks
+        step, fitted, change = self._direction(self.residuals + pulls[0] - pulls[1])
+        shares = _SIGNS * change / self.slacks
+        growth = targets / self._products - shares - 1
+        dual = _TO_BOUNDARY / max(_TO_BOUNDARY, -shares.min())
+        primal = _TO_BOUNDARY / max(_TO_BOUNDARY, -growth.min())
+        if self.problem.l2.any():
+            # The L2 penalty ties the dual equations to the step, so they are met only by moving both alike.
+            dual = primal = min(dual, primal)
+        self.duals += dual * change
+        self.slacks *= 1 + dual * shares
+        self.step += primal * step
+        self.residuals -= primal * fitted
+        self.multipliers *= 1 + primal * growth
+        self.infeasibility *= 1 - min(dual, primal)
+
+    def _direction(self, residuals: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Changes to the coefficients, the predictions and the dual values."""
+        step = self._solve(self.problem.imbalance(self.step, self.duals + self.weights * residuals))
+        fitted = self.problem.times(step)
+        return step, fitted, self.weights * (residuals - fitted)
+
+    @property
+    def at_slope(self) -> BoolArray:
+        """Which slacks are heading for zero faster than their multipliers."""
+        return self._shares < -0.5
+
+    @property
+    def on_plane(self) -> BoolArray:
+        return ~self.at_slope.any(axis=0)
+
+    def undecided(self) -> int:
+        return int(np.count_nonzero(self.slacks[:, : len(self.problem.X)].min(axis=0) > 0.3 * self.problem.gentler))
+
+    def gap(self) -> float:
+        return self._products.sum() + self.problem.imbalance_cost(self.step, self.duals)
 
 
-def _duals(program: Program, point: _Iterate) -> FloatArray:
-    """From the nearer bound, which loses no digits when the bounds differ greatly in size."""
-    to_high, to_low = point.slacks
-    return np.where(to_high < to_low, program.high - to_high, program.low + to_low)
+def _working_widths(problem: Hinges) -> FloatArray:
+    """The distance between each row's slopes, cut down to what its dual value could plausibly need."""
+    rows = len(problem.X)
+    widths = problem.upper - problem.lower
+    widths[:rows] = np.where(np.isinf(widths[:rows]), 4 * problem.gentler, widths[:rows])
+    if len(problem.axes):
+        needed = 4 * np.linalg.norm(widths[:rows]) * problem.scale + 2 * np.abs(problem.linear)
+        widths[rows:] = np.where(np.isinf(widths[rows:]), needed[problem.axes], widths[rows:])
+    return widths
 
 
-def _is_crowded(program: Program, point: _Iterate, level: float) -> bool:
-    undecided = point.slacks.min(axis=0) > 0.2 * level * (program.high - program.low)
-    return np.count_nonzero(undecided) > 8 * len(point.coef) + 20
+def _typical_loss(problem: Hinges) -> float:
+    """A row's mean loss, with the largest few cut down so that outliers do not set the scale."""
+    rows, gentler = len(problem.X), problem.gentler
+    residuals = problem.residuals[:rows]
+    slopes = np.abs(np.where(residuals > 0, problem.upper[:rows], problem.lower[:rows]))
+    losses = np.where(np.isinf(slopes), gentler, slopes) * np.abs(residuals)
+    losses = losses[losses > 0]
+    if not len(losses):
+        return float(gentler.mean() * (np.abs(problem.residuals * problem.row_scale).max() or 1.0))
+    middle = len(losses) // 2
+    return float(np.minimum(losses, 100 * np.partition(losses, middle)[middle]).mean())
 
 
-def _step(program: Program, point: _Iterate, careful: bool) -> _Iterate:
-    slacks, parts = point.slacks, point.parts
-    # Recomputing the residuals would feed their rounding errors, divided by the tiny gap, into the duals.
-    residuals, duals = parts[0] - parts[1], _duals(program, point)
-    inverse_slacks = 1 / slacks
-    ratios = parts * inverse_slacks
-    weights = 1 / (ratios[0] + ratios[1])
-    solve = normal_solver(program, weights, careful)
-    pull = program.l2 * point.coef
-
-    def direction(aims: FloatArray | None) -> tuple[FloatArray, FloatArray, FloatArray, float, float]:
-        """Towards slacks × parts = aims × slacks, with the longest primal and dual steps that stay inside."""
-        shifted = residuals if aims is None else residuals + (aims[1] - aims[0])
-        move = solve(program.transposed_times(duals + weights * shifted) - pull)
-        dual_move = weights * (shifted - program.times(move))
-        if careful:
-            correction = solve(program.transposed_times(duals + dual_move) - pull - program.l2 * move)
-            move, dual_move = move + correction, dual_move - weights * program.times(correction)
-        slack_move = _SIGNS * dual_move
-        part_move = (-parts if aims is None else aims - parts) - ratios * slack_move
-        primal = _TO_BOUNDARY / max(-float((part_move / parts).min()), _TO_BOUNDARY)
-        dual = _TO_BOUNDARY / max(-float((slack_move * inverse_slacks).min()), _TO_BOUNDARY)
-        # An L2 penalty ties the duals to the coefficients, so both must move together.
-        if program.l2.any():
-            primal = dual = min(primal, dual)
-        return move, slack_move, part_move, primal, dual
-
-    _, slack_move, part_move, primal, dual = direction(None)
-    predicted = float(np.vdot(slacks + dual * slack_move, parts + primal * part_move))
-    target = min(predicted / point.complementarity, 1.0) ** 3 * point.complementarity * program.shares
-    # After a short first step its second-order term is far too large to trust in full.
-    trust = min(1.0, 4 * min(primal, dual))
-    move, slack_move, part_move, primal, dual = direction((target - trust * slack_move * part_move) * inverse_slacks)
-    slacks, parts = slacks + dual * slack_move, parts + primal * part_move
-    return _Iterate(
-        point.coef + primal * move, slacks, parts, float(np.vdot(slacks, parts)), point.unbalanced * (1 - dual)
-    )
-
-
-def _balanced_duals(program: Program, point: _Iterate, careful: bool) -> FloatArray:
-    """The duals, with the rounding errors of all the steps taken out by the rows that have room to move."""
-    coef, duals, weights = point.coef, _duals(program, point), 1 / (point.parts / point.slacks).sum(axis=0)
-    solve = normal_solver(program, weights, careful)
+def _solve_face(path: _Path) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Put the rows that are heading for a slope on it, and solve for the others to lie on the plane."""
+    problem, at_slope, on_plane = path.problem, path.at_slope, path.on_plane
+    duals = np.where(at_slope[0], problem.lower, np.where(at_slope[1], problem.upper, path.duals))
+    if np.isinf(duals).any():
+        return path.step.copy(), path.residuals, path.duals.copy()
+    face = problem.keeping(on_plane, duals)
+    weights, step, residuals, free = path.weights[on_plane], path.step.copy(), path.residuals[on_plane], duals[on_plane]
+    solve = path.factor(face, weights)
     for _ in range(3):
-        move = weights * program.times(solve(program.transposed_times(duals) - program.l2 * coef))
-        repaired = np.clip(duals - move, program.low, program.high)
-        if program.imbalance(coef, repaired) > 0.5 * program.imbalance(coef, duals):
-            break
-        duals = repaired
-    return duals
-
-
-def _on_vertex(program: Program, point: _Iterate, earlier: _Iterate, iterations: int, careful: bool) -> Answer:
-    """Put the rows that are closing in on the plane exactly on it. That is what makes an L1 zero exactly zero."""
-    duals = _duals(program, point)
-    objective = program.objective(point.coef, point.parts[0] - point.parts[1])
-    if program.imbalance(point.coef, duals) > PRECISION * objective:
-        duals = _balanced_duals(program, point, careful)
-    inside = Answer(program.feasible(point.coef), duals, iterations)
-    # On the plane a row's residual shrinks with the gap, and off it a slack does (Tapia's indicator).
-    shrinking = point.parts.sum(axis=0) / earlier.parts.sum(axis=0)
-    on_plane = shrinking < point.slacks.min(axis=0) / earlier.slacks.min(axis=0)
-    coef, free = inside.coef.copy(), program.free.copy()
-    zeros = program.bound[on_plane[len(program.block) :]]
-    coef[zeros], free[zeros] = 0.0, False
-    rows = program.block.take(np.flatnonzero(on_plane[: len(program.block)]))
-    # The ridge keeps rounding errors from moving coefficients that these rows do not pin down.
-    gram = rows.X.gram()
-    solve = gram_solver(gram, 1e-12 * gram.diagonal(), free)
-    for _ in range(3):
-        coef += solve(rows.X.transposed_times(rows.y - rows.X.times(coef)))
-    # What is left of a zero after those steps is far below the rounding error of any prediction.
-    coef[np.abs(coef) * program.sizes < 1e-25 * program.unit] = 0.0
-    vertex = Answer(program.feasible(coef), duals, iterations)
-    allowed = 10 * max(program.gap(inside), PRECISION * objective)
-    return vertex if program.gap(vertex) <= allowed else inside
+        change = solve(face.imbalance(step, free + weights * residuals))
+        step += change
+        residuals -= face.times(change)
+        free += weights * residuals
+    duals[on_plane] = np.clip(free, face.lower, face.upper)
+    everywhere = path.residuals - problem.times(step - path.step)
+    everywhere[on_plane] = residuals
+    return step, everywhere, duals

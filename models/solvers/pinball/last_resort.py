@@ -1,70 +1,59 @@
-"""Slower methods, for a program on which the quick one fell short. Their answers face the same certificate."""
+"""Slower methods, for rows on which the quick one fell short. Their answers face the same certificate."""
 
 import warnings
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
-from linfit.models.solvers.arrays import FloatArray
-from linfit.models.solvers.pinball.interior import solve_program
-from linfit.models.solvers.pinball.program import Answer, Program
-from linfit.models.solvers.solution import TOLERANCE
+from linfit.models.solvers.matrix import Matrix
+from linfit.models.solvers.pinball.hinges import Hinges
+from linfit.models.solvers.pinball.interior import Answer, minimize_hinges
+from linfit.models.solvers.pinball.normal_equations import by_qr
 
-# A fit whose objective is below this share of the constant model's is nearly perfect, and is judged against that.
-NEARLY_PERFECT = 1e-5
-# A residual cannot be computed more closely than this share of the target's size.
-ROUNDING = 1e-15
-_MAX_CAREFUL_CELLS = 20_000_000
-_MAX_CVXPY_CELLS = 2_000_000
+# From a problem and the rounding error in its residuals to an answer.
+Method = Callable[[Hinges, float], Answer]
 
-
-def solve_exactly(program: Program, start: FloatArray) -> tuple[Answer, float]:
-    """The best answer, and its gap."""
-    level = min(program.quantile, 1 - program.quantile) or 1.0
-
-    def falls_short(answer: Answer, gap: float) -> bool:
-        objective = program.objective(answer.coef, program.residuals(answer.coef))
-        constant = program.total * program.unit * level
-        scale = objective if objective > 0.1 * NEARLY_PERFECT * constant else constant
-        return not gap <= 0.3 * TOLERANCE * scale + ROUNDING * program.total * program.unit
-
-    best = solve_program(program, start)
-    gap, cells = program.gap(best), len(program.targets) * len(program.free)
-    for most_cells, method in [
-        (_MAX_CAREFUL_CELLS, lambda: solve_program(program, start, careful=True)),
-        (_MAX_CVXPY_CELLS, lambda: solve_with_cvxpy(program)),
-    ]:
-        if cells > most_cells or not program.free.any() or not falls_short(best, gap):
-            break
-        if (other := method()) is not None and not program.gap(other) >= gap:
-            best, gap = other, program.gap(other)
-    return best, gap
+_MAX_QR_CELLS = 20_000_000
+_MAX_CVXPY_CELLS = 1_000_000
 
 
-def solve_with_cvxpy(program: Program) -> Answer | None:
+def methods_for(X: Matrix) -> Iterator[Method]:
+    """In the order to try them, as far as the size allows."""
+    cells = (len(X) + X.width) * X.width
+    yield minimize_hinges
+    if cells <= _MAX_QR_CELLS:
+        # The second run starts from the first one's answer, and so has a whole new set of digits to spend.
+        yield from [partial(minimize_hinges, factor=by_qr)] * 2
+    if cells <= _MAX_CVXPY_CELLS:
+        yield minimize_with_cvxpy
+
+
+def minimize_with_cvxpy(problem: Hinges, rounding: float) -> Answer:
+    """A step of zero if cvxpy finds nothing."""
     import cvxpy as cp
 
-    free, sizes, unit = program.free, program.sizes[program.free], program.unit
-    # In units that make the columns and the target about 1.
-    A = program.to_array()[:, free] / sizes
-    weight = program.total / len(program.block)
-    coef = cp.Variable(A.shape[1])
+    # In units that make the columns, the residuals and the slopes about 1.
+    movable, rows = problem.movable, problem.row_scale
+    length = max(np.abs(problem.residuals[: len(problem.X)]).mean(), rounding) or 1.0
+    columns, force = problem.scale[movable], problem.gentler.mean()
+    A, targets = problem.to_array()[:, movable] / columns * rows[:, None], problem.residuals * rows / length
+    step, parts = cp.Variable(len(columns)), cp.Variable((2, len(A)), nonneg=True)
+    slopes = np.array([problem.upper, -problem.lower]) / rows / force
     # The two parts of each residual are written out, since HiGHS can call the form with a maximum infeasible.
-    above, below = cp.Variable(len(A), nonneg=True), cp.Variable(len(A), nonneg=True)
-    fits = A @ coef + above - below == program.targets / unit
-    cost = program.high @ above - program.low @ below
-    if program.l2.any():
-        cost += 0.5 * unit * (program.l2[free] / sizes**2) @ cp.square(coef)
-    tight = {"solver": cp.CLARABEL, "tol_gap_abs": 1e-13, "tol_gap_rel": 1e-13, "tol_feas": 1e-13}
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            cp.Problem(cp.Minimize(cost / weight), [fits]).solve(
-                **(tight if program.l2.any() else {"solver": cp.HIGHS})
-            )
-    except cp.SolverError:
-        return None
-    if coef.value is None or fits.dual_value is None:
-        return None
-    full = np.zeros(len(free))
-    # An interior-point answer only comes near a zero.
-    full[free] = np.where(np.abs(coef.value) < 1e-11, 0.0, coef.value) * unit / sizes
-    return Answer(program.feasible(full), -weight * fits.dual_value)
+    fits = A @ step + parts[0] - parts[1] == targets
+    forbidden = cp.multiply(np.isinf(slopes), parts) == 0
+    cost = cp.sum(cp.multiply(np.nan_to_num(slopes, posinf=0.0), parts))
+    cost -= (problem.linear[movable] / columns / force) @ step
+    settings = {"solver": cp.HIGHS}
+    if problem.l2.any():
+        cost += (0.5 * length / force * problem.l2[movable] / columns**2) @ cp.square(step)
+        settings = {"solver": cp.CLARABEL, "tol_gap_abs": 1e-13, "tol_gap_rel": 1e-13, "tol_feas": 1e-13}
+    with suppress(cp.SolverError, ValueError), warnings.catch_warnings(action="ignore"):
+        cp.Problem(cp.Minimize(cost), [fits, forbidden]).solve(**settings)
+    found = np.zeros(len(movable))
+    if step.value is None or fits.dual_value is None:
+        return Answer(found, np.zeros(len(A)), np.zeros(len(A), dtype=bool), 1)
+    found[movable] = step.value * length / columns
+    return Answer(found, -fits.dual_value * rows * force, np.abs(targets - A @ step.value) < 1e-10, 1)

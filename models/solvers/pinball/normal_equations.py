@@ -1,41 +1,46 @@
-"""Solving (Aᵀ·diag(weights)·A + diag(l2))·x = b over the free columns, with zeros in the others."""
+"""Two ways to solve (Aᵀ·diag(weights)·A + diag(l2))·step = vector, for a semi-definite matrix in any units."""
 
 from collections.abc import Callable
-from contextlib import suppress
 
 import numpy as np
 
-from linfit.models.errors import SolverError
 from linfit.models.solvers.arrays import BoolArray, FloatArray
-from linfit.models.solvers.pinball.program import Program
-from linfit.models.solvers.triangular import inverse_of_lower
+from linfit.models.solvers.pinball.hinges import Hinges
+from linfit.models.solvers.triangular import inverse_of_lower, ridged_cholesky
 
 Solve = Callable[[FloatArray], FloatArray]
+Factoring = Callable[[Hinges, FloatArray], Solve]
 
-# Where the optimum is not unique the equations become singular. A ridge only damps the step there.
-_RIDGES = (1e-15, 1e-13, 1e-10, 1e-6)
-
-
-def normal_solver(program: Program, weights: FloatArray, careful: bool) -> Solve:
-    if not careful:
-        return gram_solver(program.gram(weights), program.l2, program.free)
-    # A QR factor keeps the digits that forming the product would lose.
-    free = program.free
-    rows = np.vstack([program.to_array() * np.sqrt(weights)[:, None], np.diag(np.sqrt(program.l2))])[:, free]
-    lengths = np.linalg.norm(rows, axis=0)
-    factor = np.linalg.qr(np.vstack([rows / lengths, 1e-14 * np.eye(len(lengths))]), mode="r")
-    root = np.zeros((len(lengths), len(free)))
-    root[:, free] = inverse_of_lower(factor.T) / lengths
-    return lambda right: (root @ right) @ root
+# From this width on, one factorisation kept for several solves beats repeating LAPACK's LU.
+_FACTOR_WIDTH = 150
 
 
-def gram_solver(gram: FloatArray, l2: FloatArray, free: BoolArray) -> Solve:
-    diagonal = gram.diagonal() + l2
-    unit = np.divide(1.0, np.sqrt(diagonal), out=np.zeros(len(gram)), where=free & (diagonal > 0))
-    scaled = gram * unit * unit[:, None]
-    for ridge in _RIDGES:
-        scaled.flat[:: len(gram) + 1] = 1 + ridge * len(gram)
-        with suppress(np.linalg.LinAlgError):
-            root = inverse_of_lower(np.linalg.cholesky(scaled)) * unit
-            return lambda right: (root @ right) @ root
-    raise SolverError("The columns' products cannot be factored. Look for extreme values, and rescale them.")
+def by_gram(problem: Hinges, weights: FloatArray) -> Solve:
+    return linear_solver(problem.curvature(weights), problem.movable)
+
+
+def by_qr(problem: Hinges, weights: FloatArray) -> Solve:
+    """Several times slower, but it keeps the directions that a Gram matrix loses to rounding."""
+    root = np.vstack([problem.to_array() * np.sqrt(weights)[:, None], np.diag(np.sqrt(problem.l2))])
+    unit = _units(np.einsum("ij,ij->j", root, root), problem.movable)
+    upper = np.linalg.qr(np.vstack([root * unit, 1e-13 * np.eye(len(unit))]), mode="r")
+    return _whitened(inverse_of_lower(upper.T), unit)
+
+
+def linear_solver(matrix: FloatArray, movable: BoolArray, ridge: float = 2e-15) -> Solve:
+    """It overwrites `matrix`. Columns that are not `movable` get zero."""
+    unit = _units(matrix.diagonal(), movable)
+    matrix *= unit
+    matrix *= unit[:, None]
+    matrix.flat[:: len(matrix) + 1] = 1 + ridge
+    if len(matrix) >= _FACTOR_WIDTH:
+        return _whitened(inverse_of_lower(ridged_cholesky(matrix)), unit)
+    return lambda vector: unit * np.linalg.solve(matrix, unit * vector)
+
+
+def _units(squares: FloatArray, movable: BoolArray) -> FloatArray:
+    return (movable & (squares > 0)) / np.sqrt(np.maximum(squares, 1e-300))
+
+
+def _whitened(whitener: FloatArray, unit: FloatArray) -> Solve:
+    return lambda vector: unit * (whitener @ (unit * vector) @ whitener)

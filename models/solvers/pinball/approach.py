@@ -1,0 +1,128 @@
+"""Getting close enough to the optimum that only a few rows are still unsure of their side."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from linfit.models.solvers.arrays import FloatArray
+from linfit.models.solvers.pinball.interior import minimize_hinges
+from linfit.models.solvers.pinball.normal_equations import linear_solver
+from linfit.models.solvers.pinball.survey import Distance, Leverage, Plane, Survey, survey, uniforms
+from linfit.models.solvers.pinball.task import Task
+from linfit.models.solvers.quadratic import minimize_quadratic
+from linfit.models.solvers.rows import Block, weights_of
+
+_MAX_NEWTON_STEPS = 12
+# Close enough: the next Newton step would move the gathered rows by this share of their band, on average.
+_SETTLED = 0.12
+_JITTER = 1e-9  # of a typical loss, so that it cannot hide a gap above the tolerance
+
+
+def sample_plane(task: Task, origin: FloatArray) -> Plane:
+    """The sample's own optimum, roughly."""
+    sample = task.data.sample
+    weights = weights_of(sample)
+    sample = replace(sample, weights=weights * (task.total_weight / weights.sum()))
+
+    def solved(plane: Plane) -> Plane:
+        problem = task.hinges(sample, plane.coef, plane.residuals(sample))
+        undecided = 0 if task.loss.is_one_sided else int((len(sample) * sample.X.width) ** 0.5)
+        rounding = 0.0 if plane.jitter else task.rounding(plane.coef)
+        return plane.moved(minimize_hinges(problem, rounding, undecided).step)
+
+    plane = solved(Plane(origin))
+    return solved(jittered(task, plane)) if has_ties(task, plane) else plane
+
+
+def has_ties(task: Task, plane: Plane) -> bool:
+    sample = task.data.sample
+    on_plane = np.abs(plane.residuals(sample)) <= _JITTER * task.spread(plane.coef) + task.rounding(plane.coef)
+    return np.count_nonzero(on_plane) > sample.X.width + 2
+
+
+def jittered(task: Task, plane: Plane) -> Plane:
+    """The plane with a jitter that suits its residuals. One that already has such a jitter keeps it."""
+    q = task.loss.quantile
+    jitter = max(_JITTER * (min(q, 1 - q) or 1.0) * task.spread(plane.coef), 0.1 * task.rounding(plane.coef))
+    return plane if 0 < plane.jitter < 3 * jitter else Plane(plane.coef, jitter)
+
+
+def band_distance(leverage: Leverage) -> Distance:
+    return lambda block, residuals: np.abs(residuals) / leverage(block)
+
+
+def first_survey(task: Task, plane: Plane, leverage: Leverage, size: int) -> Survey:
+    """A survey whose band is guessed from the sample."""
+    sample, distance = task.data.sample, band_distance(leverage)
+    expected = size * len(sample) / task.data.rows.count
+    # The sample's optimum passes through some of its own rows, so read the density further out.
+    rank = min(int(max(expected, 3 * sample.X.width + 30)), len(sample) - 1)
+    guess = np.partition(distance(sample, plane.residuals(sample)), rank)[rank] * expected / max(rank, 1)
+    return survey(task, plane, distance, size, float(guess))
+
+
+def newton(task: Task, plane: Plane, leverage: Leverage, size: int) -> tuple[Survey, bool]:
+    """Newton steps on the loss, rounded off within the band. Returns the best survey, and whether it is settled."""
+    best = found = first_survey(task, plane, leverage, 2 * size)
+    crossing = np.inf
+    for _ in range(_MAX_NEWTON_STEPS):
+        near = found.near.block
+        if len(near) < size // 4:
+            break
+        bands = found.band * leverage(near) * np.ones(len(near))
+        step = _newton_step(task, found, bands)
+        shift = float(np.mean(np.abs(near.X.times(step)) / bands))
+        if shift < _SETTLED:
+            return found, True
+        # The number of rows that the step takes across the plane measures the error.
+        crossing, before = shift * len(near) / 2, crossing
+        if crossing > 0.8 * before:
+            break
+        wanted = int(np.clip(crossing, size, 2 * size))
+        guess = found.band * wanted / len(near)
+        found = survey(task, found.plane.moved(step), band_distance(leverage), wanted, guess)
+        best = found if is_no_worse(found, best) else best
+    return best, False
+
+
+def is_no_worse(found: Survey, other: Survey) -> bool:
+    return found.objective <= other.objective * (1 + 1e-13)
+
+
+def _newton_step(task: Task, found: Survey, bands: FloatArray) -> FloatArray:
+    near, residuals, data, penalty = found.near.block, found.near.residuals, task.data, task.penalty
+    lower, upper = task.loss.slopes(near)
+    curvatures = (upper - lower) / (2 * bands)
+    rounded = (lower + upper) / 2 + curvatures * residuals
+    gradient = found.gradient + near.X.transposed_times(rounded - task.loss.gradients(residuals, near.weights))
+    # A little of the sample's curvature covers the directions in which no row is near.
+    hessian = near.X.gram(curvatures) + data.gram * (0.01 * curvatures.sum() / len(data.sample))
+    coef = found.plane.coef
+    if not (penalty.l1.any() or penalty.nonnegative.any()):
+        return linear_solver(hessian + np.diag(penalty.l2), data.needed)(gradient - penalty.l2 * coef)
+    # A coefficient far from its corner at zero is brought nearer, so that a tiny step is not lost in its digits.
+    reach = 1e4 * found.band / data.scale
+    start = np.clip(coef, -reach * ~penalty.nonnegative, reach) * data.needed
+    hessian *= np.outer(data.needed, data.needed)
+    linear = (hessian @ start + gradient - penalty.l2 * (coef - start)) * data.needed
+    return minimize_quadratic(hessian, linear, penalty, start).coef - start
+
+
+def sampled_step(task: Task, plane: Plane, leverage: Leverage, size: int, seed: int) -> Plane:
+    """A step that needs no smoothness: the optimum of a weighted sample whose gradient is corrected to the true one.
+
+    A row is drawn with a chance inversely proportional to its distance, so every scale is covered at once.
+    """
+
+    def distance(block: Block, residuals: FloatArray) -> FloatArray:
+        return np.abs(residuals) / leverage(block) * uniforms(len(block), seed)
+
+    found = survey(task, plane, distance, size)
+    drawn, residuals = found.near.block, found.near.residuals
+    if not len(drawn):
+        return plane
+    weights = np.maximum(np.abs(residuals) / leverage(drawn) / found.band, 1.0)
+    drawn = replace(drawn, weights=weights * weights_of(drawn))
+    linear = found.gradient - drawn.X.transposed_times(task.loss.gradients(residuals, drawn.weights))
+    problem = task.hinges(drawn, plane.coef, residuals, linear).walled(100 * task.spread(plane.coef))
+    return plane.moved(minimize_hinges(problem, 0.0).step)

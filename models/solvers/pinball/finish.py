@@ -1,0 +1,149 @@
+"""The exact finish: solve for the rows near the plane with the rest held on their sides, then check the rest."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from linfit.models.solvers.arrays import FloatArray, IntArray
+from linfit.models.solvers.pinball.hinges import FORGIVEN, Hinges
+from linfit.models.solvers.pinball.interior import Answer
+from linfit.models.solvers.pinball.last_resort import Method, methods_for
+from linfit.models.solvers.pinball.normal_equations import linear_solver
+from linfit.models.solvers.pinball.survey import Picked, Plane, Survey, allowance, joined, pick
+from linfit.models.solvers.pinball.task import Task
+from linfit.models.solvers.rows import Block
+from linfit.models.solvers.solution import TOLERANCE
+
+_MAX_ROUNDS = 6
+_MAX_ONE_SIDED_ROUNDS = 40
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Coefficients with their certificate: a dual value for every row."""
+
+    coef: FloatArray
+    objective: float
+    gap: float  # in the objective's units
+    plane: Plane | None  # the dual value of a row outside `solved` is the slope on its side of this, or else zero
+    solved: IntArray
+    duals: FloatArray  # of `solved`
+    iterations: int
+
+
+def solve_whole(task: Task, block: Block, origin: FloatArray) -> Candidate:
+    """For rows that are few enough to solve all at once."""
+    block = replace(block, X=block.X.compact())
+    best = None
+    for method in methods_for(block.X):
+        start = origin if best is None or not np.isfinite(best.gap) else best.coef
+        coef, gap, answer = _solve_rows(task, block, start, method)
+        objective = task.loss.values(block.y - block.X.times(coef), block.weights).sum() + task.penalty.value(coef)
+        if best is None or (gap, objective) < (best.gap, best.objective):
+            duals = answer.duals[: len(block)]
+            best = Candidate(coef, objective, gap, None, np.arange(len(block)), duals, answer.iterations)
+        if task.relative_gap(best.gap, best.objective) <= TOLERANCE:
+            break
+    assert best is not None
+    return best
+
+
+def finish(task: Task, found: Survey, size: int) -> Candidate:
+    """Adds the rows found on the wrong side and solves again, until there are none or too many."""
+    plane, solved, origin, loss = found.plane, found.near, found.plane.coef, task.loss
+    radius, iterations = 1e3 * task.spread(origin), 0
+    methods = methods_for(solved.block.X)
+    method = next(methods)
+    for _ in range(_MAX_ONE_SIDED_ROUNDS if loss.is_one_sided else _MAX_ROUNDS):
+        block = replace(solved.block, X=solved.block.X.compact())
+        linear = found.gradient - block.X.transposed_times(loss.gradients(solved.residuals, block.weights))
+        coef, gap, answer = _solve_rows(task, block, origin, method, linear, radius)
+        objective, excess, wrong = _check(task, plane, coef, solved, size)
+        iterations += answer.iterations
+        candidate = Candidate(
+            coef, objective, gap + excess, plane, solved.positions, answer.duals[: len(block)], iterations
+        )
+        if not len(wrong.block):
+            if task.relative_gap(candidate.gap, objective) <= TOLERANCE:
+                return candidate
+            if (method := next(methods, None)) is None:
+                break
+            radius *= 1e3
+        elif len(wrong.block) > size and not loss.is_one_sided:
+            break
+        solved = joined([solved, wrong], [0])
+    return candidate
+
+
+def _solve_rows(
+    task: Task,
+    block: Block,
+    origin: FloatArray,
+    method: Method,
+    linear: FloatArray | float = 0.0,
+    radius: float | None = None,
+) -> tuple[FloatArray, float, Answer]:
+    """The coefficients, and these rows' part of the gap, which is worked out afresh from those coefficients."""
+    problem = task.hinges(block, origin, block.y - block.X.times(origin), linear)
+    answer = method(problem if radius is None else problem.walled(radius), task.rounding(origin))
+    count = len(problem.residuals)
+    coef = _onto_face(task, block, origin + answer.step, problem, answer.on_plane[:count])
+    final = task.hinges(block, coef, block.y - block.X.times(coef), linear)
+    return coef, final.gap(answer.duals[:count], task.rounding(coef)), answer
+
+
+def _onto_face(task: Task, block: Block, coef: FloatArray, problem: Hinges, on_plane: Any) -> FloatArray:
+    """Remove the rounding errors that the path gathered, so that zeros are exact and round numbers round."""
+    movable = problem.movable.copy()
+    movable[problem.axes[on_plane[len(block) :]]] = False
+    coef = coef * movable
+    face = block.take(np.flatnonzero(on_plane[: len(block)]))
+    residuals = face.y - face.X.times(coef)
+    # The ridge keeps noise out of the directions that the face leaves free.
+    coef += linear_solver(face.X.gram(), movable, ridge=1e-12)(face.X.transposed_times(residuals))
+    coef = rounded(coef, 0.2 * task.rounding(coef) / problem.scale)
+    return np.where(task.penalty.nonnegative, np.maximum(coef, 0.0), coef)
+
+
+def rounded(values: FloatArray, errors: FloatArray) -> FloatArray:
+    """Each value, or a number within its error that is at least three digits shorter than the error allows."""
+    places = np.clip(-np.ceil(np.log10(np.maximum(errors, 1e-300))) - 3, -22, 22)
+    up, down = 10.0 ** np.maximum(places, 0), 10.0 ** np.maximum(-places, 0)
+    short = np.rint(values * up / down) * down / up
+    return np.where(np.abs(short - values) <= errors, short, values)
+
+
+def _check(task: Task, plane: Plane, coef: FloatArray, solved: Picked, size: int) -> tuple[float, float, Picked]:
+    """The objective at `coef`; what the rows outside `solved` add to the gap; and those of them that changed side."""
+    loss, rows = task.loss, task.data.rows
+    negligible = FORGIVEN * task.rounding(coef) if loss.is_one_sided else task.rounding(coef) + 2 * plane.jitter
+    share = size / rows.count if loss.is_one_sided else allowance(rows, size)
+
+    def visit(block: Block) -> tuple[Any, ...]:
+        before, after = plane.residuals(block), block.y - block.X.times(coef)
+        value = loss.values(after, block.weights).sum()
+        crossed = np.flatnonzero(loss.crosses(before, after))
+        depths = np.abs(after[crossed])
+        costs = loss.crossing_cost * depths * (1.0 if block.weights is None else block.weights[crossed])
+        is_real = depths > negligible
+        real, most = np.flatnonzero(is_real), 64 + int(share * len(block))
+        sent = real if len(real) <= most else real[np.argpartition(-depths[real], most)[:most]]
+        is_real[:] = False
+        is_real[sent] = True
+        return (
+            value,
+            costs[~is_real].sum(),
+            len(real) > most,
+            pick(block, crossed[sent], before),
+            costs[sent],
+            len(block),
+        )
+
+    values, unsent, truncated, parts, costs, lengths = zip(*rows.map(visit), strict=True)
+    crossed = joined(parts, lengths)
+    is_new = ~np.isin(crossed.positions, solved.positions)
+    excess = sum(unsent) + np.concatenate(costs)[is_new].sum()
+    if loss.is_one_sided and is_new.any():
+        excess = np.inf
+    return sum(values) + task.penalty.value(coef), excess, crossed.take(np.flatnonzero(is_new))

@@ -1,0 +1,145 @@
+"""A sum of hinges held in memory, and the duality gap of any answer to it.
+
+With r = residuals − A·step, the problem is to minimise
+
+    Σ max(lower·r, upper·r) − linear·step + ½ Σ l2·step².
+
+Its dual has one value per row, between that row's slopes. An infinite slope forbids that side. A is the data's
+rows followed by rows of the identity, which is how L1 penalties and bounds become hinges too.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from linfit.models.solvers.arrays import BoolArray, FloatArray, IntArray
+from linfit.models.solvers.matrix import Matrix
+from linfit.models.solvers.solution import Penalty
+
+# A dual equation holds if it is off by less than this share of the sizes of its terms.
+_BALANCE = 1e-13
+# A row may be on a forbidden side by this many times a typical residual's rounding error.
+FORGIVEN = 30.0
+
+
+@dataclass(frozen=True)
+class Hinges:
+    X: Matrix
+    axes: IntArray  # the column that each row of the identity picks
+    residuals: FloatArray
+    lower: FloatArray
+    upper: FloatArray
+    linear: FloatArray
+    l2: FloatArray
+    movable: BoolArray  # the other columns are combinations of these, and take no step
+
+    @classmethod
+    def around(
+        cls,
+        origin: FloatArray,
+        X: Matrix,
+        residuals: FloatArray,
+        slopes: tuple[FloatArray, FloatArray],
+        penalty: Penalty,
+        movable: BoolArray,
+        linear: FloatArray | float = 0.0,
+    ) -> "Hinges":
+        """The problem in steps from the coefficients `origin`, at which the rows have these residuals."""
+        axes = np.flatnonzero(((penalty.l1 > 0) | penalty.nonnegative) & movable)
+        return cls(
+            X.compact(),
+            axes,
+            np.concatenate([residuals, -origin[axes]]),
+            np.concatenate([slopes[0], -penalty.l1[axes]]),
+            np.concatenate([slopes[1], np.where(penalty.nonnegative, np.inf, penalty.l1)[axes]]),
+            linear - penalty.l2 * origin,
+            penalty.l2,
+            movable,
+        )
+
+    def walled(self, radius: float) -> "Hinges":
+        """With each column's step limited to changing a typical prediction by `radius`, so that a minimum exists."""
+        columns = np.flatnonzero(self.movable)
+        reach, zero, wall = radius / self.scale[columns], np.zeros(len(columns)), np.full(len(columns), np.inf)
+        return replace(
+            self,
+            axes=np.concatenate([self.axes, columns, columns]),
+            residuals=np.concatenate([self.residuals, reach, -reach]),
+            lower=np.concatenate([self.lower, -wall, zero]),
+            upper=np.concatenate([self.upper, zero, wall]),
+        )
+
+    def keeping(self, kept: BoolArray, duals: FloatArray) -> "Hinges":
+        """The problem in the `kept` rows, with the others held at `duals`."""
+        rows = len(self.X)
+        linear = self.linear + self.transposed_times(np.where(kept, 0.0, duals))
+        per_row = (self.residuals[kept], self.lower[kept], self.upper[kept])
+        X = self.X if kept[:rows].all() else self.X.take(np.flatnonzero(kept[:rows]))
+        return Hinges(X, self.axes[kept[rows:]], *per_row, linear, self.l2, self.movable)
+
+    @cached_property
+    def scale(self) -> FloatArray:
+        """Each column's root mean square, or 1 for a column of zeros."""
+        squares = self.X.squares() / max(len(self.X), 1)
+        return np.sqrt(np.where(squares > 0, squares, 1.0))
+
+    @cached_property
+    def gentler(self) -> FloatArray:
+        """The size of each data row's gentler slope."""
+        return np.minimum(-self.lower[: len(self.X)], self.upper[: len(self.X)])
+
+    def to_array(self) -> FloatArray:
+        return np.vstack([self.X.to_array(), np.eye(self.X.width)[self.axes]])
+
+    def times(self, step: FloatArray) -> FloatArray:
+        product = self.X.times(step)
+        return np.concatenate([product, step[self.axes]]) if len(self.axes) else product
+
+    def transposed_times(self, values: FloatArray) -> FloatArray:
+        product = self.X.transposed_times(values[: len(self.X)])
+        return product + self._by_axis(values) if len(self.axes) else product
+
+    def curvature(self, weights: FloatArray) -> FloatArray:
+        """Aᵀ·diag(weights)·A + diag(l2)."""
+        matrix = self.X.gram(weights[: len(self.X)])
+        matrix.flat[:: len(matrix) + 1] += self.l2 + self._by_axis(weights) if len(self.axes) else self.l2
+        return matrix
+
+    def _by_axis(self, values: FloatArray) -> FloatArray:
+        return np.bincount(self.axes, values[len(self.X) :], self.X.width)
+
+    def imbalance(self, step: FloatArray, duals: FloatArray) -> FloatArray:
+        """The dual equations, one per column. They are zero at the optimum."""
+        return self.transposed_times(duals) + self.linear - self.l2 * step
+
+    def imbalance_cost(self, step: FloatArray, duals: FloatArray) -> float:
+        """What the dual equations add to the gap: infinity if one with no L2 penalty fails by more than rounding."""
+        sizes = replace(self, X=self.X.absolute()).transposed_times(np.abs(duals)) + np.abs(self.linear)
+        sizes += self.gentler.mean() * self.scale
+        imbalance = self.imbalance(step, duals)
+        failed = ~(np.abs(imbalance) <= _BALANCE * sizes) & self.movable
+        return float(np.sum(imbalance[failed] ** 2 / (2 * self.l2[failed]))) if self.l2[failed].all() else np.inf
+
+    def slackness(self, residuals: FloatArray, duals: FloatArray, rounding: float) -> FloatArray:
+        """What each row adds to the gap. A residual within `rounding` of a forbidden side counts as on the plane."""
+        slopes = np.where(residuals > 0, self.upper, self.lower)
+        if (forbidden := np.isinf(slopes)).any():
+            forgiven = forbidden & (np.abs(residuals) <= FORGIVEN * rounding / self.row_scale)
+            slopes[forgiven] = -np.where(residuals > 0, self.lower, self.upper)[forgiven]
+        return np.abs((slopes - duals) * residuals)
+
+    @cached_property
+    def row_scale(self) -> FloatArray:
+        """What turns each row's residual into the target's units."""
+        return np.concatenate([np.ones(len(self.X)), self.scale[self.axes]])
+
+    def gap(self, duals: FloatArray, rounding: float) -> float:
+        """The objective at a step of zero, less the dual objective at `duals`: a bound on the distance from optimal."""
+        duals = duals.copy()
+        # Where there is no L2 penalty to share it, a row of the identity takes up its column's imbalance.
+        imbalance = self.imbalance(np.zeros(self.X.width), duals) * (self.l2 == 0)
+        duals[len(self.X) :] -= imbalance[self.axes]
+        duals = np.clip(duals, self.lower, self.upper)
+        slackness = self.slackness(self.residuals, duals, rounding).sum()
+        return float(slackness) + self.imbalance_cost(np.zeros(self.X.width), duals)

@@ -1,0 +1,172 @@
+"""The pass that sums the gradient at a plane and gathers the rows near it."""
+
+import functools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from linfit.models.solvers.arrays import FloatArray, IntArray
+from linfit.models.solvers.conditioning import Conditioned
+from linfit.models.solvers.pinball.task import Task
+from linfit.models.solvers.rows import Block, Rows, stack_blocks
+
+# A pass may gather this many numbers before it is known how many rows qualify.
+_UNCOUNTED_CELLS = 2**22
+# Shifting a float's bits by this leaves its exponent and two digits: four bins for each doubling.
+_BIN_SHIFT = 50
+_BINS = 2**13
+
+
+@functools.cache
+def _uniform_table(size: int, seed: int) -> FloatArray:
+    return 1 - np.random.default_rng(seed).random(size)
+
+
+def uniforms(count: int, seed: int = 0) -> FloatArray:
+    """Numbers in (0, 1] that are the same for a block on every pass."""
+    return _uniform_table(1 << count.bit_length(), seed)[:count]
+
+
+@dataclass(frozen=True)
+class Plane:
+    """Coefficients at which rows are given a side.
+
+    When many rows lie on the plane exactly, a tiny `jitter` of the targets puts them in an order. Later moves then
+    go to `offset`, where they are not lost to the rounding of `base`.
+    """
+
+    base: FloatArray
+    jitter: float = 0.0
+    offset: FloatArray | None = None
+
+    @property
+    def coef(self) -> FloatArray:
+        return self.base if self.offset is None else self.base + self.offset
+
+    def residuals(self, block: Block) -> FloatArray:
+        residuals = block.y - block.X.times(self.base)
+        if self.jitter:
+            residuals += self.jitter * (uniforms(len(block)) - 0.5)
+        if self.offset is not None:
+            residuals -= block.X.times(self.offset)
+        return residuals
+
+    def moved(self, step: FloatArray) -> "Plane":
+        if not self.jitter:
+            return Plane(self.base + step)
+        return replace(self, offset=step if self.offset is None else self.offset + step)
+
+
+@dataclass(frozen=True)
+class Leverage:
+    """How much further than a typical row's each row's residual may move, judged from its columns one by one."""
+
+    factors: FloatArray | None  # for the squared columns; None when the rows are all much alike
+    mean_weight: float
+
+    @classmethod
+    def of(cls, data: Conditioned, mean_weight: float) -> "Leverage":
+        X = data.sample.X
+        squares = replace(X, dense=X.dense**2)
+        largest = np.ones(X.width)
+        largest[X.dense_columns] = squares.dense.max(axis=0)
+        # A column that rests on one row of the sample may be far rarer than the sample makes it look.
+        totals = np.diag(data.gram) - 0.95 * largest
+        factors = np.divide(len(X) / X.width, totals, out=np.zeros(X.width), where=totals > 0)
+        return cls(factors if squares.times(factors).max() > 8 else None, mean_weight)
+
+    def __call__(self, block: Block) -> FloatArray | float:
+        reach: Any = 1.0
+        if self.factors is not None:
+            reach = 0.5 + 0.5 * replace(block.X, dense=np.square(block.X.dense)).times(self.factors)
+        return reach if block.weights is None else reach * (0.5 + block.weights * (0.5 / self.mean_weight))
+
+
+@dataclass(frozen=True)
+class Picked:
+    """Rows gathered in a pass."""
+
+    block: Block
+    positions: IntArray  # among all rows
+    residuals: FloatArray  # from the plane that gave the rows their sides
+
+    def take(self, rows: Any) -> "Picked":
+        return Picked(self.block.take(rows), self.positions[rows], self.residuals[rows])
+
+
+def pick(block: Block, positions: IntArray, residuals: FloatArray) -> Picked:
+    return Picked(block.take(positions), positions, residuals[positions])
+
+
+def joined(parts: Iterable[Picked], lengths: Iterable[int]) -> Picked:
+    """The rows picked from consecutive blocks of these lengths."""
+    parts, starts = list(parts), np.cumsum([0, *lengths])
+    return Picked(
+        stack_blocks([part.block for part in parts]),
+        np.concatenate([part.positions + start for part, start in zip(parts, starts, strict=False)]),
+        np.concatenate([part.residuals for part in parts]),
+    )
+
+
+def allowance(rows: Rows, size: int) -> float:
+    """The share of a block that a pass may gather unseen, when about `size` rows are expected in all."""
+    return max(4 * size, _UNCOUNTED_CELLS // (rows.width + 4)) / rows.count
+
+
+@dataclass(frozen=True)
+class Survey:
+    plane: Plane
+    objective: float
+    gradient: FloatArray  # Xᵀ·(each row's slope): the direction in which the loss falls
+    near: Picked
+    band: float  # the rows in `near` have distances up to this
+
+
+# From a block and its residuals to each row's distance from the plane.
+Distance = Callable[[Block, FloatArray], FloatArray]
+
+
+def survey(task: Task, plane: Plane, distance: Distance, size: int, guess: float | None = None) -> Survey:
+    """Gathers about the `size` nearest rows: in one pass if `guess` is close to their distance, else after a count."""
+    rows = task.data.rows
+    if guess is not None:
+        found = _within(task, plane, distance, guess, allowance(rows, size))
+        if found is not None and size / 3 <= len(found.near.block) <= 4 * size:
+            return found
+    found = _within(task, plane, distance, _band_holding(rows, plane, distance, size), 1.0)
+    assert found is not None
+    return found
+
+
+def _within(task: Task, plane: Plane, distance: Distance, band: float, share: float) -> Survey | None:
+    """None if some block has more than `share` of its rows within the band."""
+    loss = task.loss
+
+    def visit(block: Block) -> tuple[Any, ...]:
+        residuals = plane.residuals(block)
+        slopes = loss.gradients(residuals, block.weights)
+        gradient = block.X.transposed_times(slopes)
+        near = np.flatnonzero(distance(block, residuals) < band)
+        picked = pick(block, near, residuals) if len(near) <= 64 + share * len(block) else None
+        return slopes @ residuals, gradient, picked, len(block)
+
+    values, gradients, parts, lengths = zip(*task.data.rows.map(visit), strict=True)
+    if any(part is None for part in parts):
+        return None
+    objective = sum(values) + task.penalty.value(plane.coef)
+    return Survey(plane, objective, sum(gradients), joined(parts, lengths), band)
+
+
+def _band_holding(rows: Rows, plane: Plane, distance: Distance, size: int) -> float:
+    """A distance with about `size` rows below it; fewer, where the next rows are a great many at one distance."""
+
+    def count(block: Block) -> tuple[IntArray]:
+        bins = distance(block, plane.residuals(block)).view(np.int64) >> _BIN_SHIFT
+        return (np.bincount(bins, minlength=_BINS).astype(np.int32),)
+
+    below = np.cumsum(rows.sum(count)[0])
+    last = min(int(np.searchsorted(below, size)), int(np.searchsorted(below, below[-1])))
+    edge = last + 1 if below[last] <= 3 * size else last
+    return float(np.int64(edge << _BIN_SHIFT).view(np.float64))
