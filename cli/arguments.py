@@ -39,4 +39,4 @@ def names_in(comma_separated: list[str] | None) -> list[str]:
 def estimator_names(incomplete: str) -> list[str]:
     from linfit.models.registry import NAMES
 
-    return [name for name in NAMES if name.casefold().startswith(incomplete.casefold())]
+    return [name for name in NAMES if name.startswith(incomplete)]

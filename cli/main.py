@@ -1,19 +1,24 @@
 """The entry point, and the one place where errors become messages and exit codes."""
 
+import atexit
+import gc
 import os
-import signal
 import sys
 from typing import NoReturn
+
+from linfit.cli.signals import stop_on_signals
 
 _INTERRUPTED = 130
 
 
 def main() -> None:
+    # Start-up makes many objects that last, and no garbage, so looking for it then and at exit only costs time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     # Text is UTF-8 whatever the locale, which under cron is often plain ASCII.
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-    # Unwinding, unlike the default of dying on the spot, removes a half-written draft.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    stop_on_signals()
     try:
         from linfit.cli.app import app
 
@@ -38,7 +43,8 @@ def fail(error: BaseException) -> NoReturn:
     if isinstance(error, LinfitError):
         message = str(error)
     elif isinstance(error, OSError):
-        drop_stdout()
+        if error.filename is None:
+            drop_stdout()
         message = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
     elif isinstance(error, MemoryError):
         message = "Out of memory. Use fewer rows or columns, or train a linear model from Parquet."

@@ -12,6 +12,8 @@ from typing import BinaryIO
 
 from linfit.models.errors import ConfigError
 
+_drafts: set[Path] = set()
+
 
 def is_stream(path: Path) -> bool:
     """Whether `path` is `-`, a device, a pipe or an open descriptor: something to write into, not to replace."""
@@ -64,6 +66,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 def _draft_then_rename(target: Path) -> Iterator[BinaryIO]:
     draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(6)}.draft")
+    _drafts.add(draft)
     try:
         with draft.open("xb") as file:
             if target.exists():
@@ -73,4 +76,11 @@ def _draft_then_rename(target: Path) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         draft.replace(target)
     finally:
+        draft.unlink(missing_ok=True)
+        _drafts.remove(draft)
+
+
+def remove_drafts() -> None:
+    """For a process that is about to end without unwinding."""
+    for draft in list(_drafts):
         draft.unlink(missing_ok=True)

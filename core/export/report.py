@@ -13,13 +13,13 @@ import yaml
 from linfit import __version__
 from linfit.export.diagnostics import RowSample, diagnostic_plot
 from linfit.export.plots import effect_plot
-from linfit.metrics.scoring import Scorer, scored_rows
+from linfit.metrics.scoring import score_data
 from linfit.model.explanation import explanation
 from linfit.model.model import Model
 from linfit.model.new_data import NewData
 from linfit.model.summary import metrics_sheet, rate_sheets, training_summary
 from linfit.model.term_sheets import footnotes, left_out_note, term_sheets
-from linfit.models.errors import DataError, counted
+from linfit.models.errors import counted
 from linfit.progress import report_progress
 from linfit.sheets import Sheet
 from linfit.text import printable
@@ -45,7 +45,8 @@ Block = Sheet | Picture | str
 
 
 def report_page(model: Model, data: NewData) -> str:
-    scores, sample = _scored(model, data)
+    sample = RowSample()
+    scores = score_data(model, data, sample.add)
     report_progress("Drawing")
     fit_plot, fit_caption = diagnostic_plot(model, sample, scores["rows"])
     sections: dict[str, list[Block]] = {
@@ -69,17 +70,6 @@ def report_page(model: Model, data: NewData) -> str:
             _stated(model.record.config), sort_keys=False, allow_unicode=True, default_flow_style=None
         ),
     )
-
-
-def _scored(model: Model, data: NewData) -> tuple[dict[str, Any], RowSample]:
-    scorer, sample, predictor = Scorer(model.roles, model.quantiles, model.params), RowSample(), model.predictor
-    for scored in data.map(lambda frame, _: scored_rows(predictor, frame)):
-        scorer.add(scored)
-        sample.add(scored)
-        report_progress("Scoring", scorer.rows, data.table.rows_hint)
-    if not scorer.rows:
-        raise DataError(f"{data.table.name} has no rows with a value of {model.roles.target!r} to report on.")
-    return scorer.scores(), sample
 
 
 def _facts(model: Model, data: NewData, rows: int) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """A model's metrics beside those of its constant baseline."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -63,11 +63,13 @@ def _finite(metrics: Metrics) -> Metrics:
     return {name: value if value is not None and math.isfinite(value) else None for name, value in metrics.items()}
 
 
-def score_data(model: "Model", data: "NewData") -> dict[str, Any]:
+def score_data(model: "Model", data: "NewData", watch: Callable[[Scored], None] = lambda _: None) -> dict[str, Any]:
+    """The scores of a whole file. `watch` sees each batch too."""
     scorer = Scorer(model.roles, model.quantiles, model.params)
     predictor = model.predictor
     for scored in data.map(lambda frame, _: scored_rows(predictor, frame)):
         scorer.add(scored)
+        watch(scored)
         report_progress("Scoring", scorer.rows, data.table.rows_hint)
     if not scorer.rows:
         raise DataError(f"{data.table.name} has no rows with a value of {model.roles.target!r} to score.")

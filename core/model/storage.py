@@ -72,7 +72,7 @@ def check_replaceable(path: Path) -> None:
 
 
 def _starts_as_model(head: bytes) -> bool:
-    return head.startswith(pickle.PROTO) and _FUNCTION[0].encode() in head
+    return head.startswith((b"\x80\x04", b"\x80\x05")) and _FUNCTION[0].encode() in head
 
 
 class _Unpickler(pickle.Unpickler):

@@ -153,5 +153,5 @@ def test_commands_import_only_what_they_need(arguments, also_absent):
 
 def test_version_and_completion():
     assert run("--version").out == f"linfit {linfit.__version__}\n"
-    asked = {"_LINFIT_COMPLETE": "complete_bash", "COMP_WORDS": "linfit models lo", "COMP_CWORD": "2"}
+    asked = {"_LINFIT_COMPLETE": "complete_bash", "COMP_WORDS": "linfit models Lo", "COMP_CWORD": "2"}
     assert run_process(env=os.environ | asked).out.split() == ["LowessRegression", "LogisticRuleRegression"]

@@ -115,7 +115,7 @@ def test_rare_labels_are_pooled_but_not_counted_as_unseen():
 
 def test_calendar_parts_match_pandas():
     moments = pd.Series(pd.date_range("1968-12-25", periods=400, freq="71h"))
-    effects = {"weekday": moments.dt.weekday == 6, "month": moments.dt.month == 2, "hour": moments.dt.hour == 23}
+    effects = {"weekday": moments.dt.day_of_week == 6, "month": moments.dt.month == 2, "hour": moments.dt.hour == 23}
     effects |= {"year": moments.dt.year == 1969, "day": moments.dt.day == 31, "quarter": moments.dt.quarter == 4}
     labels = {"weekday": "Sunday", "month": "February", "hour": 23, "year": 1969, "day": 31, "quarter": "Q4"}
     for part, holds in effects.items():

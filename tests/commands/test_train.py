@@ -93,9 +93,9 @@ def test_labels_and_gaps_become_terms():
 
 def test_positive_binds_numbers_only():
     table = shops().assign(y=lambda rows: -rows.y)
-    train(table, "LADRegression", {"positive": True}, {"features": ["price", "town"]})
+    train(table, "LADRegression", {"positive": True}, {"features": ["price", "garage"]})
     assert coefficients()["price"] == 0
-    assert coefficients()["town == York"] < 0
+    assert coefficients()["garage is missing"] < 0
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,39 @@
+"""Stopping promptly and cleanly on Ctrl-C or `kill`."""
+
+import os
+import signal
+import sys
+import threading
+import time
+
+_GRACE_SECONDS = 1.0
+_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if os.name == "posix" else ()
+
+
+def stop_on_signals() -> None:
+    """Unwind, which removes a half-written draft. If that takes long, remove it from another thread and leave.
+
+    Python acts on a signal only between steps of its main thread, which may be waiting for input or deep in
+    one long calculation.
+    """
+    if not _STOPS:
+        return
+    for number in _STOPS:
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda caught, _: sys.exit(128 + caught))
+    received, announced = os.pipe()
+    os.set_blocking(announced, False)
+    signal.set_wakeup_fd(announced)
+    threading.Thread(target=_leave_after_a_signal, args=(received,), daemon=True).start()
+
+
+def _leave_after_a_signal(received: int) -> None:
+    while (number := os.read(received, 1)[0]) not in _STOPS:
+        pass
+    time.sleep(_GRACE_SECONDS)
+    from linfit.files import remove_drafts
+
+    remove_drafts()
+    if os.isatty(2):
+        os.write(2, b"\x1b[?25h\n")  # A progress bar hides the cursor.
+    os._exit(128 + number)
