@@ -50,7 +50,8 @@ def _beside_scikit_lego(quick: bool) -> Table:
     table = Table(
         "Fair classifier beside scikit-lego",
         f"Demographic parity with 20 features, an L1 penalty and a covariance bound of {_THRESHOLD}, which binds. "
-        "Excess is how far scikit-lego's objective is above ours, as a share of it.",
+        "Excess is how far scikit-lego's objective is above ours, as a share of it; "
+        "it is negative where scikit-lego oversteps the bound.",
     )
     for rows in (500,) if quick else (500, 5000):
         table.rows += [{"Data": title} | _scikit_lego_row(*_decisions(title, rows)) for title in DATA]
@@ -141,7 +142,12 @@ def _adult(folder: Path) -> Table:
         "fairlearn's ExponentiatedGradient wraps scikit-learn's LogisticRegression on standardised columns. It decides "
         "at random among several models, so its figures are expectations.",
     )
-    for name, bound in {"no bound": {"covariance_threshold": None}, "min_ratio 0.8": {"min_ratio": _MIN_RATIO}}.items():
+    bounds: dict[str, dict[str, Any]] = {
+        "no bound": {"covariance_threshold": None},
+        "min_ratio 0.8": {"min_ratio": _MIN_RATIO},
+        "min_ratio 0.8, penalty l2": {"min_ratio": _MIN_RATIO, "penalty": "l2"},
+    }
+    for name, bound in bounds.items():
         model = DemographicParityClassifier(sensitive_cols=["sex"], **bound)
         time, _ = timed(lambda model=model: model.fit(train, y_train), repeats=2)  # type: ignore[misc]
         table.rows.append(row(f"linfit, {name}", time, model.predict(train), model.predict(test)))

@@ -91,7 +91,7 @@ class _BinaryProblem:
             constraints = contrasts.constraints(covariances, threshold, self.free if threshold < 0 else None)
         limit = self._options.max_iter
         solution = self._smooth.solve(constraints, max_iterations=limit)
-        if solution.iterations >= limit and not (solution.gap or 0.0) <= TOLERANCE:
+        if solution.iterations == limit and not (solution.gap or 0.0) <= TOLERANCE:
             raise SolverError(f"The fit had not reached its optimum after {counted(limit, 'step')}. Raise max_iter.")
         return replace(solution, objective=solution.objective * self._weight)
 

@@ -10,13 +10,14 @@ from linfit.models.solvers.constraints import Constraints
 from linfit.models.solvers.losses import Loss
 from linfit.models.solvers.newton import MAX_ITERATIONS, Newton, Outcome, Point
 from linfit.models.solvers.rows import Rows
+from linfit.models.solvers.smooth_cvxpy import minimize_with_cvxpy
 from linfit.models.solvers.solution import TOLERANCE, Penalty, Solution
 from linfit.models.solvers.triangular import is_regular
 
 _MIN_SAMPLE, _MAX_SAMPLE = 1000, 100_000
 _SAMPLE_ROWS_PER_COLUMN = 30
 _PRIOR_ROWS = 0.5
-_MAX_GRAM_ITERATIONS = 50
+_MAX_GRAM_ITERATIONS, _FINISHING_ITERATIONS = 50, 20
 # Terms this much larger, squared, than what they add up to show that their columns nearly repeat each other.
 _CANCELLING = 1e7
 
@@ -55,9 +56,12 @@ class SmoothProblem:
         self,
         constraints: Constraints | None = None,
         start: FloatArray | None = None,
-        max_iterations: int = MAX_ITERATIONS,
+        max_iterations: int | None = None,
     ) -> Solution:
-        """Begin at `start` if it is given, or else at the last solution. Both are in the original columns."""
+        """Begin at `start` if it is given, or else at the last solution. Both are in the original columns.
+
+        A fit that uses up `max_iterations` ends there, whatever its gap.
+        """
         constraints = constraints or Constraints.none(len(self._constant))
         self._last = self._minimize(self._first_point(constraints, start), constraints, max_iterations)
         coef = self.conditioned.change.restore(self._last.point.coef)
@@ -73,20 +77,28 @@ class SmoothProblem:
         assert self._last is not None
         return float(np.abs(self.conditioned.sample.X.times(self._last.step.coef - self._last.point.coef)).max())
 
-    def _minimize(self, point: Point, constraints: Constraints, max_iterations: int) -> Outcome:
-        """On Gram matrices, and then by QR if they prove too coarse."""
-        newton, slopes = self._newton, slice(self.conditioned.rows.intercept, None)
-        if newton.by_qr:
-            return newton.minimize(point, constraints, max_iterations)
-        first = newton.minimize(point, constraints, min(max_iterations, _MAX_GRAM_ITERATIONS))
-        terms = (first.point.hessian.diagonal() * first.point.coef**2)[slopes].sum()
-        if (
-            first.gap <= TOLERANCE / 10 and terms <= _CANCELLING * newton.baseline
-        ) or first.iterations == max_iterations:
-            return first
-        self._newton = newton = replace(newton, by_qr=True)
-        second = newton.minimize(newton.evaluate(first.point.coef), constraints, max_iterations - first.iterations)
-        return replace(second, iterations=first.iterations + second.iterations)
+    def _minimize(self, point: Point, constraints: Constraints, limit: int | None) -> Outcome:
+        """On Gram matrices, then by QR if they prove too coarse, then from cvxpy's answer."""
+        steps = limit or MAX_ITERATIONS
+        if self._newton.by_qr:
+            outcome = self._newton.minimize(point, constraints, steps)
+        else:
+            outcome = self._newton.minimize(point, constraints, min(steps, _MAX_GRAM_ITERATIONS))
+            if outcome.iterations < steps and not self._gram_sufficed(outcome):
+                self._newton = replace(self._newton, by_qr=True)
+                outcome = self._resume(outcome, outcome.point.coef, constraints, steps - outcome.iterations)
+        if outcome.gap <= TOLERANCE or outcome.iterations == limit:
+            return outcome
+        start = minimize_with_cvxpy(self._newton, constraints)
+        return outcome if start is None else self._resume(outcome, start, constraints, _FINISHING_ITERATIONS)
+
+    def _gram_sufficed(self, outcome: Outcome) -> bool:
+        terms = (outcome.point.hessian.diagonal() * outcome.point.coef**2)[self._newton.rows.intercept :].sum()
+        return outcome.gap <= TOLERANCE / 10 and terms <= _CANCELLING * self._newton.baseline
+
+    def _resume(self, before: Outcome, start: FloatArray, constraints: Constraints, steps: int) -> Outcome:
+        outcome = self._newton.minimize(self._newton.evaluate(start), constraints, steps)
+        return replace(outcome, iterations=before.iterations + outcome.iterations)
 
     def _first_point(self, constraints: Constraints, start: FloatArray | None) -> Point:
         newton, conditioned = self._newton, self.conditioned
