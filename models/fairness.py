@@ -10,8 +10,8 @@ from linfit.models.options import Option, OptionError
 
 Criterion = Literal["demographic_parity", "equal_opportunity"]
 
-# Pairs of labels in which the second is plainly the favourable one.
-_NO_AND_YES = (("0", "1"), ("false", "true"))
+# Between two such labels, the true one is plainly the favourable one. As in Python, 1 and true are the same.
+_TRUTHS = {"0": False, "1": True, "false": False, "true": True}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,15 +63,14 @@ class FairnessOptions(Options):
 
     def favourable(self, classes: Sequence[str]) -> int | None:
         """The position of the favourable label in `classes`, or None where it is neither given, plain nor needed."""
-        if self.positive_target is not None:
-            if self.positive_target not in classes:
-                advice = suggest(self.positive_target, classes)
-                raise OptionError("positive_target", f"is {self.positive_target!r}, which no row has. {advice}")
-            return classes.index(self.positive_target)
-        folded = [label.casefold() for label in classes]
-        for no, yes in _NO_AND_YES:
-            if sorted(folded) == [no, yes]:
-                return folded.index(yes)
+        label, truths = self.positive_target, [_TRUTHS.get(name.casefold()) for name in classes]
+        is_yes_or_no = set(truths) == {False, True}
+        if label in classes:
+            return classes.index(label)
+        if is_yes_or_no and (truth := True if label is None else _TRUTHS.get(label.casefold())) is not None:
+            return truths.index(truth)
+        if label is not None:
+            raise OptionError("positive_target", f"is {label!r}, which no row has. {suggest(label, classes)}")
         if self.min_ratio is not None:
             raise OptionError(
                 "positive_target",

@@ -41,24 +41,30 @@ def fit_within_bound(
     options.favourable(problem.classes)
     fit = fit_at(options.threshold)
     selection = measure_selection(problem, options, fit)
-    if options.min_ratio is not None:
-        for feature in ungrouped(problem, selection):
-            raise DataError(f"{no_groups_text(feature)}. Put them in bands, or give covariance_threshold instead.")
-        threshold = None
-        if (selection.ratio or 0.0) < options.min_ratio:
-            tried: dict[float, tuple[Fit, Selection]] = {}
+    if options.min_ratio is None:
+        return _with_notes(problem, options, fit, selection), selection
+    if features := ungrouped(problem, selection):
+        raise DataError(f"{no_groups_text(features[0])}. Put them in bands, or give covariance_threshold instead.")
+    tried: dict[float | None, tuple[Fit, Selection]] = {None: (fit, selection)}
 
-            def ratio_at(threshold: float) -> float:
-                candidate = fit_at(threshold)
-                tried[threshold] = candidate, measure_selection(problem, options, candidate)
-                return tried[threshold][1].ratio or 0.0
+    def ratio_at(threshold: float) -> float:
+        candidate = fit_at(threshold)
+        tried[threshold] = candidate, measure_selection(problem, options, candidate)
+        return tried[threshold][1].ratio or 0.0
 
-            ladder = _ladder(np.abs(covariances()), past_zero)
-            threshold = loosest_threshold(ratio_at, options.min_ratio, ladder, selection.ratio or 0.0)
-            fit, selection = tried[threshold]
-        notes = (*fit.notes, *[_PAST_ZERO_NOTE] * (threshold is not None and threshold < 0))
-        fit = replace(fit, chosen={**fit.chosen, "covariance_threshold": threshold}, notes=notes)
-    return replace(fit, notes=(*fit.notes, *selection_notes(problem, options, selection))), selection
+    threshold, free_ratio = None, selection.ratio or 0.0
+    if free_ratio < options.min_ratio:
+        ladder = _ladder(np.abs(covariances()), past_zero)
+        threshold = loosest_threshold(ratio_at, options.min_ratio, ladder, free_ratio)
+    fit, selection = tried[threshold]
+    fit = replace(fit, chosen={**fit.chosen, "covariance_threshold": threshold})
+    if threshold is not None and threshold < 0:
+        fit = replace(fit, notes=(*fit.notes, _PAST_ZERO_NOTE))
+    return _with_notes(problem, options, fit, selection), selection
+
+
+def _with_notes(problem: Problem, options: FairnessOptions, fit: Fit, selection: Selection) -> Fit:
+    return replace(fit, notes=(*fit.notes, *selection_notes(problem, options, selection)))
 
 
 def loosest_threshold(

@@ -1,4 +1,4 @@
-"""Whom a fitted classifier selects on its training rows, group by group, and the notes that say so."""
+"""Whom a fitted classifier selects on its training rows, group by group, and what the user should know about it."""
 
 from dataclasses import dataclass, replace
 from functools import reduce

@@ -174,6 +174,13 @@ def test_without_a_favourable_label_each_label_has_a_ratio():
     assert model.group_rates_["hired"]["sex"]["f"] == pytest.approx(np.mean(decisions[X.sex == "f"] == "hired"))
 
 
+@pytest.mark.parametrize(("kind", "label"), [(int, True), (bool, 1), (float, 1), (bool, False)])
+def test_true_and_1_name_the_same_label(kind, label):
+    X, y = applicants(100)
+    model = EqualOpportunityClassifier(0.1, label, ["sex"]).fit(X, (y == "hired").astype(kind))
+    assert list(model.ratios_) == [label]
+
+
 def test_gaps_in_sensitive_columns():
     X, y = applicants(600)
     X["age"], X["sex"] = (30 + X.years).mask(X.skill > 1), X.sex.mask(X.years > 2.5)
