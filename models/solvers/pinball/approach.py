@@ -12,7 +12,6 @@ from linfit.models.solvers.pinball.task import Task
 from linfit.models.solvers.quadratic import minimize_quadratic
 from linfit.models.solvers.rows import Block, weights_of
 
-_MAX_NEWTON_STEPS = 12
 # Close enough: the next Newton step would move the gathered rows by this share of their band, on average.
 _SETTLED = 0.12
 _JITTER = 1e-9  # of a typical loss, so that it cannot hide a gap above the tolerance
@@ -64,21 +63,22 @@ def first_survey(task: Task, plane: Plane, leverage: Leverage, size: int) -> Sur
 def newton(task: Task, plane: Plane, leverage: Leverage, size: int) -> tuple[Survey, bool]:
     """Newton steps on the loss, rounded off within the band. Returns the best survey, and whether it is settled."""
     best = found = first_survey(task, plane, leverage, 2 * size)
-    crossing = np.inf
-    for _ in range(_MAX_NEWTON_STEPS):
-        near = found.near.block
-        if len(near) < size // 4:
-            break
+    hessian, fewest, stalls = None, np.inf, 0
+    while len(near := found.near.block) >= size // 4:
         bands = found.band * leverage(near) * np.ones(len(near))
-        step = _newton_step(task, found, bands)
+        gradient, latest = _rounded_derivatives(task, found, bands)
+        # Few near rows bear on a rare column, so its curvature is noisy, and steps would swing without a memory.
+        hessian = latest if hessian is None else 0.7 * latest + 0.3 * hessian
+        step = _newton_step(task, found, gradient, hessian)
         shift = float(np.mean(np.abs(near.X.times(step)) / bands))
         if shift < _SETTLED:
             return found, True
         # The number of rows that the step takes across the plane measures the error.
-        crossing, before = shift * len(near) / 2, crossing
-        if crossing > 0.8 * before:
+        crossing = shift * len(near) / 2
+        stalls += not crossing < 0.8 * fewest
+        if stalls > 1:
             break
-        wanted = int(np.clip(crossing, size, 2 * size))
+        fewest, wanted = min(fewest, crossing), int(np.clip(2 * crossing, size, 2 * size))
         guess = found.band * wanted / len(near)
         found = survey(task, found.plane.moved(step), band_distance(leverage), wanted, guess)
         best = found if is_no_worse(found, best) else best
@@ -89,21 +89,25 @@ def is_no_worse(found: Survey, other: Survey) -> bool:
     return found.objective <= other.objective * (1 + 1e-13)
 
 
-def _newton_step(task: Task, found: Survey, bands: FloatArray) -> FloatArray:
-    near, residuals, data, penalty = found.near.block, found.near.residuals, task.data, task.penalty
+def _rounded_derivatives(task: Task, found: Survey, bands: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """The downhill gradient and the Hessian, when each near row's corner is a parabola across its band."""
+    near, residuals, data = found.near.block, found.near.residuals, task.data
     lower, upper = task.loss.slopes(near)
     curvatures = (upper - lower) / (2 * bands)
     rounded = (lower + upper) / 2 + curvatures * residuals
     gradient = found.gradient + near.X.transposed_times(rounded - task.loss.gradients(residuals, near.weights))
     # A little of the sample's curvature covers the directions in which no row is near.
-    hessian = near.X.gram(curvatures) + data.gram * (0.01 * curvatures.sum() / len(data.sample))
-    coef = found.plane.coef
+    return gradient, 0.9 * near.X.gram(curvatures) + data.gram * (0.1 * curvatures.sum() / len(data.sample))
+
+
+def _newton_step(task: Task, found: Survey, gradient: FloatArray, hessian: FloatArray) -> FloatArray:
+    coef, data, penalty = found.plane.coef, task.data, task.penalty
     if not (penalty.l1.any() or penalty.nonnegative.any()):
         return linear_solver(hessian + np.diag(penalty.l2), data.needed)(gradient - penalty.l2 * coef)
     # A coefficient far from its corner at zero is brought nearer, so that a tiny step is not lost in its digits.
     reach = 1e4 * found.band / data.scale
     start = np.clip(coef, -reach * ~penalty.nonnegative, reach) * data.needed
-    hessian *= np.outer(data.needed, data.needed)
+    hessian = hessian * np.outer(data.needed, data.needed)
     linear = (hessian @ start + gradient - penalty.l2 * (coef - start)) * data.needed
     return minimize_quadratic(hessian, linear, penalty, start).coef - start
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from linfit.models.solvers.arrays import FloatArray, IntArray
+from linfit.models.solvers.arrays import BoolArray, FloatArray, IntArray
 from linfit.models.solvers.pinball.hinges import FORGIVEN, Hinges
 from linfit.models.solvers.pinball.interior import Answer
 from linfit.models.solvers.pinball.last_resort import Method, methods_for
@@ -52,6 +52,8 @@ def solve_whole(task: Task, block: Block, origin: FloatArray) -> Candidate:
 def finish(task: Task, found: Survey, size: int) -> Candidate:
     """Adds the rows found on the wrong side and solves again, until there are none or too many."""
     plane, solved, origin, loss = found.plane, found.near, found.plane.coef, task.loss
+    if not len(solved.block):
+        return Candidate(origin, found.objective, np.inf, plane, solved.positions, np.empty(0), 0)
     radius, iterations = 1e3 * task.spread(origin), 0
     methods = methods_for(solved.block.X)
     method = next(methods)
@@ -93,7 +95,7 @@ def _solve_rows(
     return coef, final.gap(answer.duals[:count], task.rounding(coef)), answer
 
 
-def _onto_face(task: Task, block: Block, coef: FloatArray, problem: Hinges, on_plane: Any) -> FloatArray:
+def _onto_face(task: Task, block: Block, coef: FloatArray, problem: Hinges, on_plane: BoolArray) -> FloatArray:
     """Remove the rounding errors that the path gathered, so that zeros are exact and round numbers round."""
     movable = problem.movable.copy()
     movable[problem.axes[on_plane[len(block) :]]] = False
@@ -103,7 +105,12 @@ def _onto_face(task: Task, block: Block, coef: FloatArray, problem: Hinges, on_p
     # The ridge keeps noise out of the directions that the face leaves free.
     coef += linear_solver(face.X.gram(), movable, ridge=1e-12)(face.X.transposed_times(residuals))
     coef = rounded(coef, 0.2 * task.rounding(coef) / problem.scale)
-    return np.where(task.penalty.nonnegative, np.maximum(coef, 0.0), coef)
+    coef = np.where(task.penalty.nonnegative, np.maximum(coef, 0.0), coef)
+    if task.loss.is_one_sided and task.data.rows.intercept:
+        side = 1 - 2 * task.loss.quantile
+        if (depth := -(side * (block.y - block.X.times(coef))).min()) > task.rounding(coef):
+            coef[0] -= side * depth
+    return coef
 
 
 def rounded(values: FloatArray, errors: FloatArray) -> FloatArray:
@@ -126,21 +133,12 @@ def _check(task: Task, plane: Plane, coef: FloatArray, solved: Picked, size: int
         crossed = np.flatnonzero(loss.crosses(before, after))
         depths = np.abs(after[crossed])
         costs = loss.crossing_cost * depths * (1.0 if block.weights is None else block.weights[crossed])
-        is_real = depths > negligible
-        real, most = np.flatnonzero(is_real), 64 + int(share * len(block))
-        sent = real if len(real) <= most else real[np.argpartition(-depths[real], most)[:most]]
-        is_real[:] = False
-        is_real[sent] = True
-        return (
-            value,
-            costs[~is_real].sum(),
-            len(real) > most,
-            pick(block, crossed[sent], before),
-            costs[sent],
-            len(block),
-        )
+        sent, most = np.flatnonzero(depths > negligible), 64 + int(share * len(block))
+        if len(sent) > most:
+            sent = sent[np.argpartition(-depths[sent], most)[:most]]
+        return value, np.delete(costs, sent).sum(), pick(block, crossed[sent], before), costs[sent], len(block)
 
-    values, unsent, truncated, parts, costs, lengths = zip(*rows.map(visit), strict=True)
+    values, unsent, parts, costs, lengths = zip(*rows.map(visit), strict=True)
     crossed = joined(parts, lengths)
     is_new = ~np.isin(crossed.positions, solved.positions)
     excess = sum(unsent) + np.concatenate(costs)[is_new].sum()

@@ -31,7 +31,7 @@ class QuantileSolver:
     def __init__(self, rows: Rows, penalty: Penalty) -> None:
         self._size = 500 + 30 * rows.width + min(rows.count // 400, 20_000)
         self._is_small = rows.count <= 4 * self._size
-        sample_size = rows.count if self._is_small else 500 + 20 * rows.width + min(rows.count // 200, 50_000)
+        sample_size = rows.count if self._is_small else 500 + 40 * rows.width + min(rows.count // 150, 50_000)
         data = condition(rows, penalty, sample_size)
         self._level = _far_level(data.sample.y) if rows.intercept else 0.0
         if level := self._level:
@@ -64,16 +64,15 @@ class QuantileSolver:
         return self._solution(task, best), duals / self._total
 
     def _search(self, task: Task, start: FloatArray | None) -> Candidate:
-        origin = task.constant_model
-        if (perfect := _perfect(task, origin)) is not None:
+        if (perfect := _perfect(task)) is not None:
             return perfect
+        origin = task.constant_model if start is None else self._entered(start)
         if self._is_small:
             return solve_whole(task, task.data.sample, origin)
         if start is None or task.loss.is_one_sided:
             plane = approach.sample_plane(task, origin)
         else:
-            plane = Plane(self._entered(start))
-            plane = approach.jittered(task, plane) if approach.has_ties(task, plane) else plane
+            plane = approach.jittered(task, Plane(origin)) if approach.has_ties(task, Plane(origin)) else Plane(origin)
         return _solve_large(task, plane, self._leverage, self._size)
 
     def _entered(self, start: FloatArray) -> FloatArray:
@@ -99,8 +98,9 @@ def _far_level(targets: FloatArray) -> float:
     return float(level) if abs(level) > 100 * np.abs(targets - level).mean() else 0.0
 
 
-def _perfect(task: Task, coef: FloatArray) -> Candidate | None:
-    """The constant model `coef`, if it leaves no residual. Dual values of zero then certify it."""
+def _perfect(task: Task) -> Candidate | None:
+    """The constant model, if it leaves no residual. Dual values of zero then certify it."""
+    coef = task.constant_model
 
     def misses(block: Block) -> tuple[int]:
         return (np.count_nonzero(block.y != coef[0]),)
@@ -119,7 +119,7 @@ def _solve_large(task: Task, plane: Plane, leverage: Leverage, size: int) -> Can
     best = None
     for attempt in range(1, _MAX_ATTEMPTS + 1):
         found, is_settled = approach.newton(task, plane, leverage, size)
-        if is_settled or (attempt > 1 and len(found.near.block)):
+        if is_settled or attempt > 1:
             candidate = finish(task, found, size)
             if task.relative_gap(candidate.gap, candidate.objective) <= TOLERANCE:
                 return candidate
@@ -128,6 +128,4 @@ def _solve_large(task: Task, plane: Plane, leverage: Leverage, size: int) -> Can
         if rows.count <= min(3 * size, most):
             break
         plane = approach.sampled_step(task, approach.jittered(task, best.plane), leverage, 2 * size, attempt)
-    if rows.count > most:
-        return candidate
-    return solve_whole(task, rows.sample(rows.count), task.constant_model)
+    return solve_whole(task, rows.sample(rows.count), best.plane.coef) if rows.count <= most else candidate
