@@ -33,6 +33,7 @@ def run(quick: bool) -> list[Table]:
     simplex = Table(
         "Simplex weights",
         f"A blend of 20 forecasts whose errors are related. {method} "
+        "It is negative where its weights slightly break the constraints. "
         "Where it gives no answer, its time is that until it reports the problem as infeasible.",
     )
     for rows in (1000, 5000) if quick else (1000, 20_000, 200_000):
