@@ -1,0 +1,97 @@
+"""The convex fits: the loss that charges only for the excess over the threshold, and the search's starts."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from linfit.models.solvers.arrays import FloatArray
+from linfit.models.solvers.dead_zone.zone import Zone
+from linfit.models.solvers.losses import Imbalanced
+from linfit.models.solvers.pinball.solver import solve_quantile
+from linfit.models.solvers.rows import Block, Rows, weights_of
+from linfit.models.solvers.smooth import SmoothProblem
+from linfit.models.solvers.solution import Penalty, Solution
+
+# A linear excess below this share of the threshold is a nearly perfect fit, and its gap is relative to that share.
+_NEARLY_PERFECT = 1e-3
+
+
+@dataclass(frozen=True)
+class SquaredExcess:
+    """max(e − threshold, 0)², as a loss for Newton's method."""
+
+    zone: Zone
+    nearly_perfect: ClassVar[float] = 1e-10
+
+    def derivatives(self, y: FloatArray, prediction: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        errors, half_widths, costs = prediction - y, self.zone.half_widths(y), self.zone.costs(y)
+        excess = errors - np.clip(errors, -half_widths, half_widths)
+        return costs * excess * excess, 2 * costs * excess, 2 * costs * (np.abs(errors) >= half_widths)
+
+    def constant(self, mean: float) -> float:
+        return mean
+
+    def curvature_kept(self, shift: float) -> float:
+        # The least move can take a row into the zone, where it has none.
+        return 0.0 if shift else 1.0
+
+
+def continuous_fit(rows: Rows, zone: Zone) -> Solution:
+    squares = _least_squares(rows)
+    if not _mean_excess(rows, zone, squares.coef):
+        return replace(squares, objective=0.0, gap=0.0)
+    return _least_excess(rows, zone, squares.coef)
+
+
+def convex_starts(rows: Rows, zone: Zone) -> list[Solution]:
+    """Least squares, least absolute deviations, and the continuous fit (the linear one, for a constant cost).
+
+    The first two ignore `relative`, so then the continuous fit with no zone is a start as well.
+    """
+    squares = _least_squares(rows)
+    thresholds = [zone.threshold, 0.0] if zone.relative else [zone.threshold]
+    zones = [Zone(threshold, zone.relative, zone.power or 1) for threshold in thresholds]
+    continuous = [_least_excess(rows, each, squares.coef) for each in zones]
+    return [squares, solve_quantile(rows, 0.5, Penalty.none(rows.width)), *continuous]
+
+
+def _least_squares(rows: Rows) -> Solution:
+    return SmoothProblem(rows, Imbalanced(), Penalty.none(rows.width)).solve()
+
+
+def _least_excess(rows: Rows, zone: Zone, least_squares: FloatArray) -> Solution:
+    if zone.power == 2:
+        return SmoothProblem(rows, SquaredExcess(zone), Penalty.none(rows.width)).solve(start=least_squares)
+    # max(|r| − h, 0) = ½|r − h| + ½|r + h| − h, so this is the median fit to both edges of every row's zone.
+    found = solve_quantile(_edges(rows, zone), 0.5, Penalty.none(rows.width))
+    excess = _mean_excess(rows, zone, found.coef)
+    bound = min((found.gap or 0.0) * (excess + zone.threshold), excess)
+    return replace(found, objective=excess, gap=bound / max(excess, _NEARLY_PERFECT * zone.threshold) if bound else 0.0)
+
+
+def _edges(rows: Rows, zone: Zone) -> Rows:
+    """Each row twice, with its target moved to either edge of its zone."""
+
+    def over_blocks(function: Callable[[Block], Any]) -> Iterator[Any]:
+        def at_both(block: Block) -> list[Any]:
+            weights = weights_of(block) * zone.costs(block.y) if zone.relative else block.weights
+            half_widths = zone.half_widths(block.y)
+            return [function(Block(block.X, y, weights)) for y in (block.y - half_widths, block.y + half_widths)]
+
+        return (result for results in rows.map(at_both) for result in results)
+
+    return replace(rows, count=2 * rows.count, map=over_blocks)
+
+
+def _mean_excess(rows: Rows, zone: Zone, coef: FloatArray) -> float:
+    """The mean of max(e − threshold, 0)."""
+    linear = replace(zone, power=1)
+
+    def sums(block: Block) -> tuple[Any, ...]:
+        excess = np.maximum(np.abs(block.y - block.X.times(coef)) - zone.half_widths(block.y), 0.0)
+        return weights_of(block).sum(), weights_of(block) @ (excess * linear.costs(block.y))
+
+    total, excess = rows.sum(sums)
+    return float(excess / total)
