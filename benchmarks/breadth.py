@@ -50,16 +50,17 @@ CONTENDERS = {
 def run(quick: bool) -> list[Table]:
     fits = Table(
         "Fits in Python: times faster than the peer",
-        "linfit gets the raw data frame; the peer gets it already encoded and filled, and its objective is not checked. "
-        "The peer is scikit-lego, or imodels' RuleFit for rules. It is stopped (>) at ten times our time, but no sooner "
-        "than one second and no later than twenty; it fails if it raises an error or needs over 8 GB. A dash is a table "
-        f"that the estimator refuses. LOWESS includes predicting {_LOWESS_POINTS} rows; groups are a loop of fits.",
+        "linfit gets the raw data frame; the peer gets it already encoded and filled, and its objective is not "
+        "checked. The peer is scikit-lego, or imodels' RuleFit for rules. It is stopped (>) at ten times our time, but "
+        "no sooner than one second and no later than twenty; it fails if it raises an error or needs over 8 GB. A dash "
+        f"is a table that the estimator refuses. "
+        f"LOWESS includes predicting {_LOWESS_POINTS} rows; groups are a loop of fits.",
     )
     commands = Table(
         "Commands: time over that of reading the file",
-        "Whole processes on CSV, over a process that only runs `pandas.read_csv`; lower is better. `train` has a column "
-        "for each estimator. The other commands share their code, and show the worse of the quantile and logistic rule "
-        f"models. LOWESS trains on the first {_LOWESS_COMMAND_ROWS:,} rows.",
+        "Whole processes on CSV, over a process that only runs `pandas.read_csv`; lower is better. `train` has a "
+        "column for each estimator. The other commands share their code, and show the worse of the quantile and "
+        f"logistic rule models. LOWESS trains on the first {_LOWESS_COMMAND_ROWS:,} rows.",
     )
     shapes = list(SHAPES)[3:4] if quick else SHAPES
     contenders = dict(list(CONTENDERS.items())[:2]) if quick else CONTENDERS

@@ -126,7 +126,9 @@ class DeclaredEstimator(BaseEstimator):
             weight=_WEIGHT if weights else None,
             sensitive={name: frame[name].kind for name in sensitive},
         )
-        return make_problem(frame, roles, self.declaration)
+        # An array may have no gaps at predict time either, so it needs no fill values.
+        is_array = frame.matrix is not None and self._inputs.formats is None
+        return make_problem(frame, roles, self.declaration, fill={} if is_array else None)
 
     def _learn_inputs(self, X: Any) -> Frame:
         self._inputs, frame = Inputs.learn(self, X, allow_nan=self.declaration.form == "rules")

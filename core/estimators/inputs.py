@@ -33,8 +33,12 @@ class Inputs:
         vars(estimator).pop("feature_names_in_", None)
         if isinstance(X, pd.DataFrame) and X.size:
             table = open_table(X, ReadOptions(), wanted=())
-            loaded = table.learn(dict.fromkeys(table.names, "feature"))
-            inputs, frame = cls(table.names, loaded.formats, allow_nan), loaded.frame
+            if len(set(table.names)) == X.shape[1] and (matrix := _plain_numbers(X)) is not None:
+                inputs = cls(table.names, {name: ColumnFormat(name, "number") for name in table.names}, allow_nan)
+                frame = inputs._of_matrix(matrix)
+            else:
+                loaded = table.learn(dict.fromkeys(table.names, "feature"))
+                inputs, frame = cls(table.names, loaded.formats, allow_nan), loaded.frame
             if all(isinstance(name, str) for name in X.columns):
                 estimator.feature_names_in_ = np.asarray(X.columns, dtype=object)
         else:
@@ -51,6 +55,9 @@ class Inputs:
             cells = self._of_same_width(estimator, check_array(X, dtype=None, ensure_all_finite=False))
             X = pd.DataFrame(cells, columns=self.names).infer_objects()
         formats = {name: self.formats[name] for name in needed}
+        is_as_before = tuple(X.columns) == self.names and all(found.kind == "number" for found in formats.values())
+        if is_as_before and (matrix := _plain_numbers(X)) is not None:
+            return self._of_matrix(matrix)
         return open_table(X, ReadOptions(), wanted=needed).read(formats).frame
 
     def _of_same_width(self, estimator: Any, matrix: np.ndarray) -> np.ndarray:
@@ -64,6 +71,15 @@ class Inputs:
     def _of_matrix(self, matrix: np.ndarray) -> Frame:
         frame = frame_of_matrix(matrix, self.names)
         return Frame(frame.columns, frame.rows) if self.allow_nan else frame
+
+
+def _plain_numbers(X: pd.DataFrame) -> np.ndarray | None:
+    """A data frame's values, often with no copy, if they are all finite numbers and so need no reading."""
+    if not all(isinstance(kind, np.dtype) and kind.kind in "fiu" for kind in X.dtypes):
+        return None
+    matrix = X.to_numpy(np.float64)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return matrix if np.isfinite(matrix.sum()) else None
 
 
 def _matrix(estimator: Any, X: Any, allow_nan: bool) -> np.ndarray:

@@ -19,8 +19,7 @@ def make_problem(
     """Everything in the problem is learned from these rows alone, but for a `fill` that is handed in."""
     kinds = {**roles.features, **roles.sensitive}
     if isinstance(source, Frame) and source.matrix is not None:
-        # A plain matrix has no gaps, now or at predict time, so there is nothing to learn.
-        learned, fill = {name: Feature(name, "number") for name in kinds}, {}
+        learned = {name: Feature(name, "number") for name in kinds}
     else:
         learned = {feature.name: feature for feature in learn_features(source, kinds)}
     features = tuple(learned[name] for name in roles.features)
