@@ -7,7 +7,7 @@ import numpy as np
 from linfit.models.solvers.arrays import FloatArray
 from linfit.models.solvers.pinball.interior import minimize_hinges
 from linfit.models.solvers.pinball.normal_equations import linear_solver
-from linfit.models.solvers.pinball.survey import Distance, Leverage, Plane, Survey, survey, uniforms
+from linfit.models.solvers.pinball.survey import Leverage, Plane, Survey, survey, uniforms
 from linfit.models.solvers.pinball.task import Task
 from linfit.models.solvers.quadratic import minimize_quadratic
 from linfit.models.solvers.rows import Block, weights_of
@@ -36,7 +36,7 @@ def sample_plane(task: Task, origin: FloatArray) -> Plane:
 def has_ties(task: Task, plane: Plane) -> bool:
     sample = task.data.sample
     on_plane = np.abs(plane.residuals(sample)) <= _JITTER * task.spread(plane.coef) + task.rounding(plane.coef)
-    return np.count_nonzero(on_plane) > sample.X.width + 2
+    return int(np.count_nonzero(on_plane)) > sample.X.width + 2
 
 
 def jittered(task: Task, plane: Plane) -> Plane:
@@ -46,13 +46,9 @@ def jittered(task: Task, plane: Plane) -> Plane:
     return plane if 0 < plane.jitter < 3 * jitter else Plane(plane.coef, jitter)
 
 
-def band_distance(leverage: Leverage) -> Distance:
-    return lambda block, residuals: np.abs(residuals) / leverage(block)
-
-
 def first_survey(task: Task, plane: Plane, leverage: Leverage, size: int) -> Survey:
     """A survey whose band is guessed from the sample."""
-    sample, distance = task.data.sample, band_distance(leverage)
+    sample, distance = task.data.sample, leverage.distance
     expected = size * len(sample) / task.data.rows.count
     # The sample's optimum passes through some of its own rows, so read the density further out.
     rank = min(int(max(expected, 3 * sample.X.width + 30)), len(sample) - 1)
@@ -65,7 +61,7 @@ def newton(task: Task, plane: Plane, leverage: Leverage, size: int) -> tuple[Sur
     best = found = first_survey(task, plane, leverage, 2 * size)
     hessian, fewest, stalls = None, np.inf, 0
     while len(near := found.near.block) >= size // 4:
-        bands = found.band * leverage(near) * np.ones(len(near))
+        bands = found.band * leverage.reach(near.X) * np.ones(len(near))
         gradient, latest = _rounded_derivatives(task, found, bands)
         # Few near rows bear on a rare column, so its curvature is noisy, and steps would swing without a memory.
         hessian = latest if hessian is None else 0.7 * latest + 0.3 * hessian
@@ -80,7 +76,7 @@ def newton(task: Task, plane: Plane, leverage: Leverage, size: int) -> tuple[Sur
             break
         fewest, wanted = min(fewest, crossing), int(np.clip(2 * crossing, size, 2 * size))
         guess = found.band * wanted / len(near)
-        found = survey(task, found.plane.moved(step), band_distance(leverage), wanted, guess)
+        found = survey(task, found.plane.moved(step), leverage.distance, wanted, guess)
         best = found if is_no_worse(found, best) else best
     return best, False
 
@@ -94,7 +90,8 @@ def _rounded_derivatives(task: Task, found: Survey, bands: FloatArray) -> tuple[
     near, residuals, data = found.near.block, found.near.residuals, task.data
     lower, upper = task.loss.slopes(near)
     curvatures = (upper - lower) / (2 * bands)
-    rounded = (lower + upper) / 2 + curvatures * residuals
+    rounded = np.clip((lower + upper) / 2 + curvatures * residuals, lower, upper)
+    curvatures *= np.abs(residuals) < bands
     gradient = found.gradient + near.X.transposed_times(rounded - task.loss.gradients(residuals, near.weights))
     # A little of the sample's curvature covers the directions in which no row is near.
     return gradient, 0.9 * near.X.gram(curvatures) + data.gram * (0.1 * curvatures.sum() / len(data.sample))
@@ -119,13 +116,13 @@ def sampled_step(task: Task, plane: Plane, leverage: Leverage, size: int, seed: 
     """
 
     def distance(block: Block, residuals: FloatArray) -> FloatArray:
-        return np.abs(residuals) / leverage(block) * uniforms(len(block), seed)
+        return leverage.distance(block, residuals) * uniforms(len(block), seed)
 
     found = survey(task, plane, distance, size)
     drawn, residuals = found.near.block, found.near.residuals
     if not len(drawn):
         return plane
-    weights = np.maximum(np.abs(residuals) / leverage(drawn) / found.band, 1.0)
+    weights = np.maximum(leverage.distance(drawn, residuals) / found.band, 1.0)
     drawn = replace(drawn, weights=weights * weights_of(drawn))
     linear = found.gradient - drawn.X.transposed_times(task.loss.gradients(residuals, drawn.weights))
     problem = task.hinges(drawn, plane.coef, residuals, linear).walled(100 * task.spread(plane.coef))

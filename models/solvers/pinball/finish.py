@@ -69,9 +69,9 @@ def finish(task: Task, found: Survey, size: int) -> Candidate:
         if not len(wrong.block):
             if task.relative_gap(candidate.gap, objective) <= TOLERANCE:
                 return candidate
-            if (method := next(methods, None)) is None:
+            if (slower := next(methods, None)) is None:
                 break
-            radius *= 1e3
+            method, radius = slower, 1e3 * radius
         elif len(wrong.block) > size and not loss.is_one_sided:
             break
         solved = joined([solved, wrong], [0])

@@ -107,7 +107,7 @@ class Hinges:
         return matrix
 
     def _by_axis(self, values: FloatArray) -> FloatArray:
-        return np.bincount(self.axes, values[len(self.X) :], self.X.width)
+        return np.bincount(self.axes, values[len(self.X) :], self.X.width).astype(float, copy=False)
 
     def imbalance(self, step: FloatArray, duals: FloatArray) -> FloatArray:
         """The dual equations, one per column. They are zero at the optimum."""

@@ -95,6 +95,8 @@ class _Path:
         predicted = (1 - primal) * self.barrier + (
             (dual - primal) * np.vdot(products, shares) + dual * primal * self._second_order.sum()
         ) / products.size
+        # Where the prediction is cut short, its second-order term is mostly error, and would stall the path.
+        self._second_order *= min(1.0, 3 * min(dual, primal))
         self._shrink = min(1.0, max(predicted / self.barrier, 0.0))
         self.is_decisive = self._shrink < 0.03 or self.barrier < 1e-10 * self.first_barrier
         self.has_ended = not 1e-20 * self.first_barrier < self.barrier < 1e40 * self.first_barrier
@@ -131,7 +133,7 @@ class _Path:
 
     @property
     def on_plane(self) -> BoolArray:
-        return ~self.at_slope.any(axis=0)
+        return ~np.logical_or(*self.at_slope)
 
     def undecided(self) -> int:
         return int(np.count_nonzero(self.slacks[:, : len(self.problem.X)].min(axis=0) > 0.3 * self.problem.gentler))
@@ -147,7 +149,8 @@ def _working_widths(problem: Hinges) -> FloatArray:
     widths[:rows] = np.where(np.isinf(widths[:rows]), 4 * problem.gentler, widths[:rows])
     if len(problem.axes):
         needed = 4 * np.linalg.norm(widths[:rows]) * problem.scale + 2 * np.abs(problem.linear)
-        widths[rows:] = np.where(np.isinf(widths[rows:]), needed[problem.axes], widths[rows:])
+        finite = np.minimum(-problem.lower[rows:], problem.upper[rows:])
+        widths[rows:] = np.where(np.isinf(widths[rows:]), needed[problem.axes] + 2 * finite, widths[rows:])
     return widths
 
 

@@ -24,7 +24,7 @@ def by_qr(problem: Hinges, weights: FloatArray) -> Solve:
     root = np.vstack([problem.to_array() * np.sqrt(weights)[:, None], np.diag(np.sqrt(problem.l2))])
     unit = _units(np.einsum("ij,ij->j", root, root), problem.movable)
     upper = np.linalg.qr(np.vstack([root * unit, 1e-13 * np.eye(len(unit))]), mode="r")
-    return _whitened(inverse_of_lower(upper.T), unit)
+    return _whitened(inverse_of_lower(np.transpose(upper)), unit)
 
 
 def linear_solver(matrix: FloatArray, movable: BoolArray, ridge: float = 2e-15) -> Solve:

@@ -14,7 +14,7 @@ from linfit.models.solvers.pinball import approach
 from linfit.models.solvers.pinball.finish import Candidate, finish, rounded, solve_whole
 from linfit.models.solvers.pinball.survey import Leverage, Plane
 from linfit.models.solvers.pinball.task import Pinball, Task
-from linfit.models.solvers.rows import Block, Rows
+from linfit.models.solvers.rows import Block, Rows, weights_of
 from linfit.models.solvers.solution import TOLERANCE, Penalty, Solution
 
 _MAX_ATTEMPTS = 10
@@ -43,7 +43,7 @@ class QuantileSolver:
         self._data = data
         total = float(rows.count)
         if data.sample.weights is not None:
-            (total,) = rows.sum(lambda block: (float(np.sum(block.weights)),))
+            (total,) = rows.sum(lambda block: (float(weights_of(block).sum()),))
         self._total = total
         self._penalty = Penalty(penalty.l1 * total, penalty.l2 * total, penalty.nonnegative)
         self._leverage = Leverage(None, 1.0) if self._is_small else Leverage.of(data, total / rows.count)
@@ -103,7 +103,7 @@ def _perfect(task: Task) -> Candidate | None:
     coef = task.constant_model
 
     def misses(block: Block) -> tuple[int]:
-        return (np.count_nonzero(block.y != coef[0]),)
+        return (int(np.count_nonzero(block.y != coef[0])),)
 
     if misses(task.data.sample)[0] or task.data.rows.sum(misses)[0]:
         return None
@@ -128,4 +128,4 @@ def _solve_large(task: Task, plane: Plane, leverage: Leverage, size: int) -> Can
         if rows.count <= min(3 * size, most):
             break
         plane = approach.sampled_step(task, approach.jittered(task, best.plane), leverage, 2 * size, attempt)
-    return solve_whole(task, rows.sample(rows.count), best.plane.coef) if rows.count <= most else candidate
+    return solve_whole(task, rows.sample(rows.count), found.plane.coef) if rows.count <= most else candidate

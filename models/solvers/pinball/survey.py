@@ -9,6 +9,7 @@ import numpy as np
 
 from linfit.models.solvers.arrays import FloatArray, IntArray
 from linfit.models.solvers.conditioning import Conditioned
+from linfit.models.solvers.matrix import Matrix
 from linfit.models.solvers.pinball.task import Task
 from linfit.models.solvers.rows import Block, Rows, stack_blocks
 
@@ -77,11 +78,17 @@ class Leverage:
         factors = np.divide(len(X) / X.width, totals, out=np.zeros(X.width), where=totals > 0)
         return cls(factors if squares.times(factors).max() > 8 else None, mean_weight)
 
-    def __call__(self, block: Block) -> FloatArray | float:
-        reach: Any = 1.0
+    def reach(self, X: Matrix) -> FloatArray | float:
+        return 1.0 if self.factors is None else 0.5 + 0.5 * replace(X, dense=np.square(X.dense)).times(self.factors)
+
+    def distance(self, block: Block, residuals: FloatArray) -> FloatArray:
+        """From the plane, counting a row as nearer if it may move far, or is so heavy that its crossing would matter."""
+        distance = np.abs(residuals)
         if self.factors is not None:
-            reach = 0.5 + 0.5 * replace(block.X, dense=np.square(block.X.dense)).times(self.factors)
-        return reach if block.weights is None else reach * (0.5 + block.weights * (0.5 / self.mean_weight))
+            distance /= self.reach(block.X)
+        if block.weights is not None:
+            distance /= np.maximum(block.weights * (0.5 / self.mean_weight), 1.0)
+        return distance
 
 
 @dataclass(frozen=True)
@@ -156,7 +163,7 @@ def _within(task: Task, plane: Plane, distance: Distance, band: float, share: fl
     if any(part is None for part in parts):
         return None
     objective = sum(values) + task.penalty.value(plane.coef)
-    return Survey(plane, objective, sum(gradients), joined(parts, lengths), band)
+    return Survey(plane, objective, np.sum(gradients, axis=0), joined(parts, lengths), band)
 
 
 def _band_holding(rows: Rows, plane: Plane, distance: Distance, size: int) -> float:
