@@ -81,10 +81,10 @@ def _check_workers(client: Any, address: str) -> None:
             raise LinfitError(f"The worker {worker} has {found}. Install linfit {__version__} on every worker.")
 
 
-def map_parts(function: Callable[[T], R], parts: Iterable[T]) -> Iterator[R]:
-    """`function` of each part of a file, in order: on the cluster's workers if there is one, else on threads."""
+def map_in_order(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """`function` of each item: on the cluster's workers if there is one, else on threads."""
     client = current_client()
     if client is None:
-        return ahead(function, parts)
-    futures = (client.submit(on_one_thread, function, part, pure=False) for part in parts)
+        return ahead(function, items)
+    futures = (client.submit(on_one_thread, function, item, pure=False) for item in items)
     return in_order(futures, waiting=2 * max(sum(client.nthreads().values()), 1))

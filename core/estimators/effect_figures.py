@@ -43,7 +43,6 @@ def effect_figures(
 def _figure(effects: Mapping[str, Any], y_label: str) -> Any:
     # Made through pyplot, so that notebooks and `plt.show()` display it.
     from matplotlib import pyplot
-    from matplotlib.patches import Patch
 
     with pyplot.rc_context({"figure.max_open_warning": 0}):
         figure, axes = pyplot.subplots(figsize=(5.5, 3.5), layout="constrained")
@@ -51,5 +50,5 @@ def _figure(effects: Mapping[str, Any], y_label: str) -> Any:
     is_sideways = next(iter(effects.values())).kind == "label"
     (axes.set_xlabel if is_sideways else axes.set_ylabel)(y_label)
     if len(effects) > 1:
-        add_legend(figure, [Patch(color=f"C{index}") for index in range(len(effects))], list(effects))
+        add_legend(figure, list(effects))
     return figure

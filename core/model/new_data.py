@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
-from linfit.cluster import current_client, map_parts
+from linfit.cluster import current_client, map_in_order
 from linfit.model.calendar import with_calendar
 from linfit.model.groups import group_text, split_rows
 from linfit.model.model import Model
@@ -15,8 +15,9 @@ from linfit.models.errors import DataError, Note, counted, listed
 from linfit.models.frame import Frame
 from linfit.models.options import build
 from linfit.models.wording import value_text
-from linfit.tables.formats import ColumnFormat, ReadOptions, carried_over, match_name
-from linfit.tables.table import Batch, Part, open_table
+from linfit.tables.batch_work import map_batches
+from linfit.tables.formats import ReadOptions, carried_over, match_name
+from linfit.tables.table import Batch, open_table
 
 T = TypeVar("T")
 
@@ -131,10 +132,9 @@ class NewData:
         """`function` of each batch in order, in bounded memory, on threads or on the cluster."""
         work = partial(_work, self._prepare, function)
         if current_client() is not None and (parts := self.table.parts()):
-            by_part = map_parts(partial(_work_on_part, work, self._formats, self._keep), parts)
-            results = (result for part in by_part for result in part)
+            results = map_batches(work, parts, self._formats, self._keep)
         else:
-            results = map_parts(work, self.table.batches(self._formats, self._keep))  # type: ignore[assignment]
+            results = map_in_order(work, self.table.batches(self._formats, self._keep))
         for result, found in results:
             self._found.merge(found)
             yield result
@@ -164,9 +164,3 @@ def _read_options(model: Model, given: Mapping[str, Any]) -> ReadOptions:
 def _work(prepare: _Preparer, function: Callable[[Frame, Batch], T], batch: Batch) -> tuple[T, Surprises]:
     frame, found = prepare(batch)
     return function(frame, batch), found
-
-
-def _work_on_part(
-    work: Callable[[Batch], T], formats: Mapping[str, ColumnFormat], keep: Sequence[str], part: Part
-) -> list[T]:
-    return [work(batch) for batch in part.batches(formats, keep)]

@@ -3,16 +3,15 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TypeVar
 
-from linfit.cluster import map_parts
 from linfit.model.roles import Roles
 from linfit.model.usable import usable_rows
 from linfit.models.frame import Frame
 from linfit.progress import report_progress
+from linfit.tables.batch_work import map_batches
 from linfit.tables.formats import ColumnFormat
-from linfit.tables.table import Part
+from linfit.tables.table import Batch, Part
 
 T = TypeVar("T")
 
@@ -25,28 +24,25 @@ class FileSource:
     rows: int = 0
 
     def map(self, function: Callable[[Frame], T]) -> Iterator[T]:
-        for results in self._each_part(lambda frame, _: [function(frame)] if frame.rows else []):
+        for results in self._each_batch(lambda frame, _: [function(frame)] if frame.rows else []):
             yield from results
 
     def surveyed(self) -> tuple["FileSource", Counter[str], set[str]]:
         """This source with its rows counted, the rows that it drops, and the target's labels."""
         target = self.roles.target
 
-        def survey(frame: Frame, dropped: Counter[str]) -> list[tuple[int, Counter[str], set[str]]]:
-            return [(frame.rows, dropped, set(frame[target].label_counts() if frame[target].labels else ()))]
+        def survey(frame: Frame, dropped: Counter[str]) -> tuple[int, Counter[str], set[str]]:
+            return frame.rows, dropped, set(frame[target].label_counts() if frame[target].labels else ())
 
-        rows, dropped, labels = zip(*(found for part in self._each_part(survey) for found in part), strict=True)
+        rows, dropped, labels = zip(*self._each_batch(survey), strict=True)
         return replace(self, rows=sum(rows)), sum(dropped, Counter()), set().union(*labels)
 
-    def _each_part(self, function: Callable[[Frame, Counter[str]], list[T]]) -> Iterator[list[T]]:
-        results = map_parts(partial(_over_batches, function, self.formats, self.roles), self.parts)
-        for done, result in enumerate(results, start=1):
-            report_progress("Passing over the data", done, len(self.parts))
+    def _each_batch(self, function: Callable[[Frame, Counter[str]], T]) -> Iterator[T]:
+        roles, done, total = self.roles, 0, sum(part.rows for part in self.parts)
+
+        def work(batch: Batch) -> tuple[int, T]:
+            return batch.frame.rows, function(*usable_rows(batch.frame, roles, batch.where))
+
+        for rows, result in map_batches(work, self.parts, self.formats):
+            report_progress("Passing over the data", done := done + rows, total)
             yield result
-
-
-def _over_batches(
-    function: Callable[[Frame, Counter[str]], list[T]], formats: Mapping[str, ColumnFormat], roles: Roles, part: Part
-) -> list[T]:
-    usable = (usable_rows(batch.frame, roles, batch.where) for batch in part.batches(formats))
-    return [result for frame, dropped in usable for result in function(frame, dropped)]

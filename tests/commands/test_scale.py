@@ -18,6 +18,7 @@ from samples import shops
 from linfit import cluster
 from linfit.models.frame import Column, Frame
 from linfit.models.medians import medians
+from linfit.tables import batch_work
 from linfit.training import memory, passes
 
 pytestmark = [pytest.mark.usefixtures("folder"), pytest.mark.xdist_group("cluster")]
@@ -64,6 +65,15 @@ def test_passes_reach_the_optimum_found_in_memory(estimator, monkeypatch):
     assert in_passes["metrics"]["train"] == approx(in_memory["metrics"]["train"], rel=1e-3)
     assert found == approx(expected, rel=1e-3, abs=1e-4)
     assert run("explain", "--format", "json").json["fill"] == fill
+
+
+def test_a_huge_row_group_is_streamed_to_the_same_model(monkeypatch):
+    write_parts("ImbalancedLinearRegression")
+    monkeypatch.setattr(memory, "PASSES_ABOVE_BYTES", 0)
+    run("train", "config.yaml", "-o", "by-part.pkl")
+    monkeypatch.setattr(batch_work, "_MAX_PART_ROWS", 10)
+    run("train", "config.yaml")
+    assert Path("model.pkl").read_bytes() == Path("by-part.pkl").read_bytes()
 
 
 class Pieces:
