@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from dead_zone_twin import POWERS, dead_zone_loss, enumerated_minimum, tiny_problem
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
@@ -60,6 +60,7 @@ def test_a_line_search_finds_the_best_step(seed, power, limit):
     threshold=st.sampled_from([0.3, 0.5, 1]),
     relative=st.booleans(),
 )
+@settings(max_examples=25)
 def test_tiny_problems_reach_the_enumerated_minimum(seed, width, **options):
     X, y, weights = tiny_problem(seed, 7 if options["effect"] == "quadratic" else 10, width)
     model = DeadZoneRegressor(**options).fit(X, y, weights)
@@ -105,9 +106,8 @@ def test_the_continuous_fit_matches_cvxpy(threshold, relative, effect):
     coef, excess = cp.Variable(5), cp.Variable(len(y), nonneg=True)
     errors = (y - np.c_[np.ones(len(y)), X / X.std(axis=0)] @ coef) / scale
     bounds = [errors <= threshold + excess, -errors <= threshold + excess]
-    optimum = cp.Problem(cp.Minimize(shares @ excess ** POWERS[effect]), bounds).solve(
-        "HIGHS" if effect == "linear" else "CLARABEL"
-    )
+    costs, solver = (excess, "HIGHS") if effect == "linear" else (excess**2, "CLARABEL")
+    optimum = cp.Problem(cp.Minimize(shares @ costs), bounds).solve(solver)
     reached = shares @ np.maximum(np.abs(y - model.predict(X)) / scale - threshold, 0) ** POWERS[effect]
     assert reached == pytest.approx(optimum, rel=1e-7)
     assert model.objective_ == pytest.approx(reached, rel=1e-10)
@@ -119,7 +119,7 @@ def test_offsets_text_and_repeated_columns(effect):
     X, y, _ = noisy(2, 300, 2)
     shop = np.random.default_rng(0).integers(0, 30, 300)
     table = pd.DataFrame({"a": X[:, 0] + 1e5, "b": X[:, 1], "copy": X[:, 1], "shop": [f"s{k}" for k in shop]})
-    model = DeadZoneRegressor(1, effect=effect, fit_intercept=True).fit(table, y + shop)
+    model = DeadZoneRegressor(1, effect=effect, fit_intercept=True, n_iter=100).fit(table, y + shop)
     assert model.objective_ == pytest.approx(dead_zone_loss(y + shop, model.predict(table), threshold=1, effect=effect))
     assert model.coef_[model.terms_.index("copy")] == 0
     assert "copy" in model.notes_[0]

@@ -19,9 +19,9 @@ from linfit.models.solvers.triangular import inverse_of_lower, ridged_cholesky
 # The weight of least squares in the score, relative to the loss.
 _TIE_BREAK = 1e-11
 _SAME_SCORE = 1e-12
-# Beyond this many rows, the number of line searches falls, down to the least.
+# Beyond this many rows, the number of line searches falls a little more slowly than their cost rises.
 _FULL_EFFORT_ROWS = 100
-_LEAST_SEARCHES = 12
+_LEAST_SEARCHES = 9
 # Lines through random rows are tried on a sample of this size, if the rank is low enough for some to miss the outliers.
 _SCOUT_ROWS = 200
 _MAX_SCOUT_RANK = 12
@@ -31,9 +31,8 @@ _PATIENCE = 4
 _MAX_STARTS = 5
 
 
-def search_dead_zone(rows: Rows, zone: Zone, most: int, seed: int) -> Solution:
+def search_dead_zone(block: Block, zone: Zone, most: int, seed: int) -> Solution:
     """At most `most` line searches. The result is no worse than any of the convex starts."""
-    block = rows.gather(lambda block: slice(None))
     # BLAS rounds differently for each memory order, and in a search a last digit can change the path.
     block = replace(block, X=replace(block.X, dense=np.ascontiguousarray(block.X.dense)))
     starts, land = convex_starts(Rows.in_memory(block), zone), _landscape(block, zone)
@@ -43,7 +42,7 @@ def search_dead_zone(rows: Rows, zone: Zone, most: int, seed: int) -> Solution:
 
     starts = [judged(replace(start, iterations=1)) for start in starts]
     best_start = min(starts, key=lambda start: start.objective)
-    if not starts[0].objective or len(starts[0].redundant) == rows.width:
+    if not starts[0].objective or len(starts[0].redundant) == block.X.width:
         return best_start
     found = judged(_improve(land, starts, most, np.random.default_rng(seed)))
     return found if found.objective <= best_start.objective * (1 + _SAME_SCORE) else best_start
@@ -63,7 +62,7 @@ def _improve(land: Landscape, starts: list[Solution], most: int, rng: np.random.
     pull = _TIE_BREAK * min(start.objective for start in starts if start.objective) / squares
     land = replace(_with_margins(land, starts[0].coef), X=conditioned.change.matrix(land.X), pulls=land.pulls * pull)
 
-    allowed = min(most, max(_LEAST_SEARCHES, int(most * (_FULL_EFFORT_ROWS / len(land)) ** (2 / 3))))
+    allowed = min(most, max(_LEAST_SEARCHES, int(most * (_FULL_EFFORT_ROWS / len(land)) ** 0.7)))
     coefs = [conditioned.change.enter(start.coef) for start in sorted(starts, key=lambda start: start.objective)]
     descent = Descent(land, _basis(land, coefs[0], conditioned.needed), allowed)
     # Lines through dependent rows overflow, and are dropped for their scores.
