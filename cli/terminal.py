@@ -14,7 +14,6 @@ from linfit.sheets import Sheet
 from linfit.text import printable
 
 _WIDTH_IN_PIPES = 120
-_COLUMN_GAP = 2
 
 
 def write(text: str) -> None:
@@ -43,42 +42,11 @@ def drop_stdout() -> None:
 
 def show(*blocks: Sheet | str) -> None:
     """Print tables and paragraphs, with a blank line between them."""
-    from rich.console import Console
-    from rich.text import Text
+    from linfit.cli.layout import Layout
 
-    width = shutil.get_terminal_size((_WIDTH_IN_PIPES, 24)).columns
-    console = Console(width=width, highlight=False, emoji=False, markup=False)
-    with console.capture() as capture:
-        for index, block in enumerate(block for block in blocks if block):
-            if index:
-                console.print()
-            if isinstance(block, str):
-                console.print(Text(printable(block, keep="\n")))
-                continue
-            if block.title:
-                console.print(Text(printable(block.title), style="bold"))
-            console.print(_table(block, width))
-            if block.caption:
-                console.print(Text(printable(block.caption)))
-    write("".join(f"{line.rstrip()}\n" for line in capture.get().split("\n")[:-1]))
-
-
-def _table(sheet: Sheet, width: int) -> Any:
-    from rich import box
-    from rich.cells import cell_len
-    from rich.table import Table
-    from rich.text import Text
-
-    headings, *rows = ([printable(cell) for cell in row] for row in (sheet.headings, *sheet.rows))
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for j, heading in enumerate(headings):
-        # Nothing is ever cut off: a figure with its end missing would be a wrong figure.
-        table.add_column(Text(heading), justify="left" if j < sheet.text_columns else "right", overflow="fold")
-    room = width - sum(max(map(cell_len, cells)) + _COLUMN_GAP for cells in list(zip(headings, *rows, strict=True))[1:])
-    for first, *others in rows:
-        wrapped = first.replace(" AND ", "\n  AND ") if cell_len(first) > room else first
-        table.add_row(*map(Text, (wrapped, *others)))
-    return table
+    layout = Layout(shutil.get_terminal_size((_WIDTH_IN_PIPES, 24)).columns)
+    laid_out = (layout.paragraph(block) if isinstance(block, str) else layout.table(block) for block in blocks if block)
+    write("\n\n".join("\n".join(lines) for lines in laid_out) + "\n")
 
 
 @contextmanager

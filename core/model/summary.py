@@ -131,7 +131,7 @@ def _tuning_sheet(tuning: Mapping[str, Any], limits: Mapping[str, Any]) -> Sheet
 
 
 def _path_sheet(path: Sequence[Mapping[str, Any]]) -> Sheet:
-    caption = "These cross-validated figures were used to choose lambda0. For a shorter table, set a larger one."
+    caption = "These cross-validated figures were used to choose the table. For another size, copy its row to params."
     rows = [[("chosen" if v else "") if isinstance(v, bool) else _cell(v) for v in step.values()] for step in path]
     headings = ["" if isinstance(value, bool) else name for name, value in path[0].items()]
     return Sheet("Accuracy against table size", headings, rows, 0, caption)
