@@ -19,8 +19,8 @@ from linfit.models.solvers.triangular import inverse_of_lower, ridged_cholesky
 # The weight of least squares in the score, relative to the loss.
 _TIE_BREAK = 1e-11
 _SAME_SCORE = 1e-12
-# Beyond this many rows, the number of line searches falls a little more slowly than their cost rises.
 _FULL_EFFORT_ROWS = 100
+_FULL_EFFORT_WIDTH = 21
 _LEAST_SEARCHES = 9
 # Lines through random rows are tried on a sample of this size, if the rank is low enough for some to miss the outliers.
 _SCOUT_ROWS = 200
@@ -62,7 +62,7 @@ def _improve(land: Landscape, starts: list[Solution], most: int, rng: np.random.
     pull = _TIE_BREAK * min(start.objective for start in starts if start.objective) / squares
     land = replace(_with_margins(land, starts[0].coef), X=conditioned.change.matrix(land.X), pulls=land.pulls * pull)
 
-    allowed = min(most, max(_LEAST_SEARCHES, int(most * (_FULL_EFFORT_ROWS / len(land)) ** 0.7)))
+    allowed = _allowance(most, len(land), land.X.width)
     coefs = [conditioned.change.enter(start.coef) for start in sorted(starts, key=lambda start: start.objective)]
     descent = Descent(land, _basis(land, coefs[0], conditioned.needed), allowed)
     # Lines through dependent rows overflow, and are dropped for their scores.
@@ -70,6 +70,12 @@ def _improve(land: Landscape, starts: list[Solution], most: int, rng: np.random.
         best = _explore(descent, [descent.point(coef) for coef in coefs], rng)
     coef = conditioned.change.restore(best.coef)
     return Solution(coef, best.score, None, max(1, allowed - descent.searches), conditioned.unused(coef))
+
+
+def _allowance(most: int, rows: int, width: int) -> int:
+    """The number of line searches, which falls as each grows dearer."""
+    share = (_FULL_EFFORT_ROWS / rows) ** 0.7 * min(1.0, _FULL_EFFORT_WIDTH / width) ** 2
+    return min(most, max(_LEAST_SEARCHES, int(most * share)))
 
 
 def _with_margins(land: Landscape, coef: FloatArray) -> Landscape:

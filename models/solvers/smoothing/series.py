@@ -153,13 +153,13 @@ def _run_terms(
     The pair is held as a complex number, so that one addition advances both sums.
     """
     anchor, centre, width = cells.anchor[points, None], cells.centre[points, None], cells.width[points, None]
-    direction = np.where(rightwards, 1, -1)[:, None]
-    rows = anchor - ~rightwards[:, None] + direction * np.arange(length)
+    steps = np.arange(length, dtype=np.intp)
+    rows = np.where(rightwards[:, None], anchor + steps, anchor - 1 - steps)
     x, targets, weights = (
         part.take(rows, mode="clip") for part in (sample.points.numbers[0], sample.targets, sample.weights)
     )
     origin = sample.points.numbers[0, anchor]
-    weights *= direction
+    weights[~rightwards] *= -1
     if not sample.kernel.tricube:
         weights *= gaussian_weights((x - origin) * ((x - centre) + (origin - centre)), sample.kernel.sigma)
     return np.stack([weights, weights * targets], axis=2).view(complex)[:, :, 0], (x - origin) / width
