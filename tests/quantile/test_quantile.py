@@ -164,3 +164,9 @@ def test_a_list_of_one_quantile_keeps_its_name(quantile, name):
 def test_bad_quantiles_are_refused(quantile, message):
     with pytest.raises(ConfigError, match=message):
         QuantileRegression(quantile=quantile).fit(*noisy(20, 1))
+
+
+def test_l1_chooses_between_nearly_equal_large_columns():
+    model = QuantileRegression(alpha=1, l1_ratio=1, fit_intercept=False, quantile=0.1)
+    model.fit([[1e4, 999_999.1, 1_000_000.2, 1e5]], [12.0])
+    assert model.objective_ == pytest.approx(12 / 1_000_000.2, rel=1e-5)

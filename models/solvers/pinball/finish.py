@@ -39,7 +39,7 @@ def solve_whole(task: Task, block: Block, origin: FloatArray) -> Candidate:
     for method in methods_for(block.X):
         start = origin if best is None or not np.isfinite(best.gap) else best.coef
         coef, gap, answer = _solve_rows(task, block, start, method)
-        objective = task.loss.values(block.y - block.X.times(coef), block.weights).sum() + task.penalty.value(coef)
+        objective = task.objective(block, coef, block.y - block.X.times(coef))
         if best is None or (gap, objective) < (best.gap, best.objective):
             duals = answer.duals[: len(block)]
             best = Candidate(coef, objective, gap, None, np.arange(len(block)), duals, answer.iterations)
@@ -83,7 +83,7 @@ def _solve_rows(
     block: Block,
     origin: FloatArray,
     method: Method,
-    linear: FloatArray | float = 0.0,
+    linear: FloatArray | None = None,
     radius: float | None = None,
 ) -> tuple[FloatArray, float, Answer]:
     """The coefficients, and these rows' part of the gap, which is worked out afresh from those coefficients."""

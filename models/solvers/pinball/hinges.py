@@ -33,6 +33,7 @@ class Hinges:
     linear: FloatArray
     l2: FloatArray
     movable: BoolArray  # the other columns are combinations of these, and take no step
+    farthest: FloatArray  # a bound on each column's step to the optimum, or infinity
 
     @classmethod
     def around(
@@ -44,8 +45,13 @@ class Hinges:
         penalty: Penalty,
         movable: BoolArray,
         linear: FloatArray | float = 0.0,
+        ceiling: float = np.inf,
     ) -> "Hinges":
-        """The problem in steps from the coefficients `origin`, at which the rows have these residuals."""
+        """The problem in steps from the coefficients `origin`, at which the rows have these residuals.
+
+        `ceiling` is any objective that has been reached: no L1 term of the optimum can exceed it.
+        """
+        largest = np.divide(ceiling, penalty.l1, out=np.full(len(origin), np.inf), where=penalty.l1 > 0)
         axes = np.flatnonzero(((penalty.l1 > 0) | penalty.nonnegative) & movable)
         return cls(
             X.compact(),
@@ -56,6 +62,7 @@ class Hinges:
             linear - penalty.l2 * origin,
             penalty.l2,
             movable,
+            largest + np.abs(origin),
         )
 
     def walled(self, radius: float) -> "Hinges":
@@ -76,7 +83,7 @@ class Hinges:
         linear = self.linear + self.transposed_times(np.where(kept, 0.0, duals))
         per_row = (self.residuals[kept], self.lower[kept], self.upper[kept])
         X = self.X if kept[:rows].all() else self.X.take(np.flatnonzero(kept[:rows]))
-        return Hinges(X, self.axes[kept[rows:]], *per_row, linear, self.l2, self.movable)
+        return Hinges(X, self.axes[kept[rows:]], *per_row, linear, self.l2, self.movable, self.farthest)
 
     @cached_property
     def scale(self) -> FloatArray:
@@ -114,12 +121,14 @@ class Hinges:
         return self.transposed_times(duals) + self.linear - self.l2 * step
 
     def imbalance_cost(self, step: FloatArray, duals: FloatArray) -> float:
-        """What the dual equations add to the gap: infinity if one with no L2 penalty fails by more than rounding."""
+        """What the dual equations add to the gap: infinity if one with no penalty fails by more than rounding."""
         sizes = replace(self, X=self.X.absolute()).transposed_times(np.abs(duals)) + np.abs(self.linear)
         sizes += self.gentler.mean() * self.scale
         imbalance = self.imbalance(step, duals)
         failed = ~(np.abs(imbalance) <= _BALANCE * sizes) & self.movable
-        return float(np.sum(imbalance[failed] ** 2 / (2 * self.l2[failed]))) if self.l2[failed].all() else np.inf
+        errors, l2 = np.abs(imbalance[failed]), self.l2[failed]
+        by_l2 = np.divide(errors**2, 2 * l2, out=np.full(len(l2), np.inf), where=l2 > 0)
+        return float(np.minimum(by_l2, errors * (self.farthest + np.abs(step))[failed]).sum())
 
     def slackness(self, residuals: FloatArray, duals: FloatArray, rounding: float) -> FloatArray:
         """What each row adds to the gap. A residual within `rounding` of a forbidden side counts as on the plane."""

@@ -78,7 +78,7 @@ class QuantileSolver:
     def _entered(self, start: FloatArray) -> FloatArray:
         coef = self._data.change.enter(start)
         coef[0] -= self._level
-        return coef * self._data.needed
+        return np.where(self._penalty.nonnegative, np.maximum(coef, 0.0), coef) * self._data.needed
 
     def _solution(self, task: Task, best: Candidate) -> Solution:
         gap = task.relative_gap(best.gap, best.objective)

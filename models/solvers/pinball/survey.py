@@ -82,7 +82,7 @@ class Leverage:
         return 1.0 if self.factors is None else 0.5 + 0.5 * replace(X, dense=np.square(X.dense)).times(self.factors)
 
     def distance(self, block: Block, residuals: FloatArray) -> FloatArray:
-        """From the plane, counting a row as nearer if it may move far, or is so heavy that its crossing would matter."""
+        """From the plane. A row counts as nearer if it may move far, or is heavy enough to matter if it crosses."""
         distance = np.abs(residuals)
         if self.factors is not None:
             distance /= self.reach(block.X)

@@ -69,11 +69,18 @@ class Task:
     total_weight: float
 
     def hinges(
-        self, block: Block, origin: FloatArray, residuals: FloatArray, linear: FloatArray | float = 0.0
+        self, block: Block, origin: FloatArray, residuals: FloatArray, linear: FloatArray | None = None
     ) -> Hinges:
-        """The problem in the rows of `block`; `linear` is Xᵀ·duals over the rest."""
-        slopes = self.loss.slopes(block)
-        return Hinges.around(origin, block.X, residuals, slopes, self.penalty, self.data.needed, linear)
+        """The problem in the rows of `block`; `linear` is Xᵀ·duals over the other rows, if there are any."""
+        problem = (origin, block.X, residuals, self.loss.slopes(block), self.penalty, self.data.needed)
+        if linear is not None:
+            return Hinges.around(*problem, linear=linear)
+        if self.loss.is_one_sided or not self.penalty.l1.any():
+            return Hinges.around(*problem)
+        return Hinges.around(*problem, ceiling=self.objective(block, origin, residuals))
+
+    def objective(self, block: Block, coef: FloatArray, residuals: FloatArray) -> float:
+        return float(self.loss.values(residuals, block.weights).sum()) + self.penalty.value(coef)
 
     @cached_property
     def constant_model(self) -> FloatArray:
