@@ -1,32 +1,40 @@
-"""Real data for the rule benchmarks, from the `rdatasets` package, and one judge for every contender."""
+"""Real data for the rule benchmarks, and one judge for every contender."""
 
+import os
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import r2_score, roc_auc_score
+
+from linfit import LinearRuleRegression, LogisticRuleRegression
 
 
 @dataclass(frozen=True)
 class RealSet:
     """Rows with no target are removed; of the rest, every fourth is held out."""
 
-    source: str
+    source: str  # package/item in `rdatasets`, or the name of a CSV file in the folder of real data
     target: str
     positive: str | None = None  # the label to predict, for classification
     drop: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
-        return self.source.split("/")[1]
+        return Path(self.source).stem
 
     @cached_property
     def _table(self) -> pd.DataFrame:
-        import rdatasets
+        if self.source.endswith(".csv"):
+            table = pd.read_csv(Path(os.environ["LINFIT_BENCHMARK_DATA"]) / self.source)
+        else:
+            import rdatasets
 
-        table = rdatasets.data(*self.source.split("/"))
-        return table.dropna(subset=self.target).drop(columns=["rownames", *self.drop])
+            table = rdatasets.data(*self.source.split("/")).drop(columns="rownames")
+        return table.dropna(subset=self.target).drop(columns=list(self.drop))
 
     def _part(self, held_out: bool) -> tuple[pd.DataFrame, np.ndarray]:
         table = self._table[(np.arange(len(self._table)) % 4 == 3) == held_out].reset_index(drop=True)
@@ -41,7 +49,11 @@ class RealSet:
     def test(self) -> tuple[pd.DataFrame, np.ndarray]:
         return self._part(held_out=True)
 
-    def score(self, model, X) -> float:
+    def rule_model(self, **options: Any) -> Any:
+        """Fitted to the raw training rows."""
+        return (LinearRuleRegression if self.positive is None else LogisticRuleRegression)(**options).fit(*self.train)
+
+    def score(self, model: Any, X: Any) -> float:
         """R², or AUC, of `model` on the held-out rows, given as `X` in the form that it takes."""
         if self.positive is None:
             return r2_score(self.test[1], model.predict(X))
@@ -74,4 +86,9 @@ UNTUNED = (
     RealSet("ISLR/Hitters", "Salary"),
     RealSet("ISLR/OJ", "Purchase", "MM"),
     RealSet("AER/HMDA", "deny", "yes"),
+)
+FOR_QUANTILES = (
+    RealSet("california-housing.csv", "median_house_value"),
+    RealSet("bike-hour.csv", "cnt", drop=("instant", "dteday", "casual", "registered")),
+    RealSet("ggplot2/diamonds", "price"),
 )

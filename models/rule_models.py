@@ -16,27 +16,28 @@ from linfit.models.estimator import Estimator
 from linfit.models.problem import Problem
 from linfit.models.ratio_search import fit_within_bound
 from linfit.models.rules.encoding import standardized
-from linfit.models.rules.fair import FairLogLoss
+from linfit.models.rules.fair import FairLogLoss, Restrained
 from linfit.models.rules.fitting import Task
 from linfit.models.rules.learner import Learner, Units, encode
 from linfit.models.rules.objectives import LogLoss, Objective, Squared, imbalanced_objective
 from linfit.models.rules.options import LinearRuleOptions, LogisticRuleOptions
+from linfit.models.rules.pinball import Pinball, robustly_standardized
 from linfit.models.solvers.arrays import FloatArray
 from linfit.models.terms import Fit, Link, quantile_name
 
 # What did best in general on real data. The defaults of the options are the published ones.
-RECOMMENDED = {"lambda0": "auto", "useOrd": True, "numThresh": 31, "max_conditions": 3, "max_rules": 60}
+RECOMMENDED = {"lambda0": "auto", "useOrd": True, "numThresh": 31, "max_conditions": 4, "max_rules": 150}
 
 
 def fit_linear_rules(problem: Problem, options: LinearRuleOptions, linear_only: Collection[str] | None = None) -> Fit:
     """`linear_only` names the features that `useOrd` offers in place of all, and they then give no conditions."""
     encoding = encode(problem, options, linear_only)
-    centre, y, size = standardized(problem.targets(problem.frame), encoding.weights)
-    rows, quantiles = encoding.cases(y), options.quantiles()
+    quantiles = options.quantiles()
+    standardize = robustly_standardized if quantiles else standardized
+    centre, y, size = standardize(problem.targets(problem.frame), encoding.weights)
+    rows = encoding.cases(y)
     objectives: dict[str, Objective]
     if quantiles:
-        from linfit.models.rules.pinball import Pinball
-
         objectives = {quantile_name(q) if len(quantiles) > 1 else "prediction": Pinball.at(q) for q in quantiles}
     elif options.overestimation_punishment_factor in (None, 1):
         objectives = {"prediction": Squared()}
@@ -79,11 +80,12 @@ def _fit_within_bound(problem: Problem, options: LogisticRuleOptions, learner: L
         return learner.fit(link, Units())
 
     def free_covariances() -> FloatArray:
+        """Asked for only when the fit without a bound misses `min_ratio`, and so the search begins here."""
         found = []
         for fitter, pool in zip(learner.fitters, learner.pools, strict=True):
             assert isinstance(fitter.objective, FairLogLoss)
             found.append(fitter.objective.covariances(pool) @ pool.coef)
-            fitter.objective = replace(fitter.objective, free=found[-1])
+            fitter.objective = replace(fitter.objective, loss=Restrained(), free=found[-1])
         return np.concatenate(found)
 
     return fit_within_bound(problem, options, fit_at, free_covariances, past_zero=True)[0]

@@ -76,8 +76,10 @@ class Encoding:
             table.add((self.conditions.presence[name],) if term.feature.has_gaps else (), -slope * term.mean)
         for rule, value in zip(pool.rules, coef[pool.intercept :], strict=True):
             table.add(rule, value)
-        rules = [Term(value, self.conditions.describe(rule)) for rule, value in table.entries()]
-        return (rules[0], *linear, *rules[1:])
+        intercept, *rules = [Term(value, self.conditions.describe(rule)) for rule, value in table.entries()]
+        # What is left of the centre where the terms cancel it is rounding error.
+        is_zero = abs(intercept.coefficient) < 1e-13 * abs(centre)
+        return (Term(0.0) if is_zero else intercept, *linear, *rules)
 
 
 def standardized(values: FloatArray, weights: FloatArray) -> tuple[float, FloatArray, float]:

@@ -12,9 +12,28 @@ from linfit.models.rules.objectives import EXACT, LogLoss, Restricted, l1_penalt
 from linfit.models.rules.pool import Pool
 from linfit.models.solvers.arrays import FloatArray
 from linfit.models.solvers.constraints import Constraints
+from linfit.models.solvers.losses import Logistic
 from linfit.models.solvers.matrix import Matrix
 from linfit.models.solvers.quadratic import minimize_quadratic
 from linfit.models.solvers.rows import Block, Rows
+
+_WALL = 7.0
+
+
+@dataclass(frozen=True)
+class Restrained(Logistic):
+    """The log loss, plus a soft wall against log-odds far from zero on either side.
+
+    Rules can meet a covariance bound by making sure cases surer still, which changes no decision. With the wall,
+    tightening the bound has to move the cases near the boundary, and so the ratio.
+    """
+
+    def derivatives(self, y: FloatArray, prediction: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        values, slopes, curvatures = super().derivatives(y, prediction)
+        for side in (0.0, 1.0):
+            wall = super().derivatives(np.full(prediction.shape, side), prediction + (2 * side - 1) * _WALL)
+            values, slopes, curvatures = values + wall[0], slopes + wall[1], curvatures + wall[2]
+        return values, slopes, curvatures
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,8 +12,10 @@ from linfit.models.rules.pool import Pool, Prices
 from linfit.models.rules.pricing import SAMPLE_SIZE, Pricer
 from linfit.models.rules.search import Search
 from linfit.models.rules.trimming import best_subset
-from linfit.models.solvers.arrays import IntArray
+from linfit.models.solvers.arrays import BoolArray, FloatArray, IntArray
 
+# With more cases than this, a stand-in hides too little to repay the exact objective's cost in every round.
+_MAX_CASES_PAST_STAND_IN = 2000
 # With a unit diagonal, a Cholesky pivot this small marks a column that earlier ones add up to.
 _DEPENDENT_PIVOT = 1e-5
 
@@ -41,17 +43,22 @@ class Task:
 class Fitter:
     """Fits on one set of rows. Each `grow` starts from the rules that the last one ended with."""
 
-    def __init__(self, rows: Cases, objective: Objective, search: Search, limit: Limit) -> None:
-        self.objective, self._limit = objective, limit
+    def __init__(self, rows: Cases, objective: Objective, search: Search) -> None:
+        self.objective = objective
         self.cases = rows.merged(objective.averages_target)
         self._pricer = Pricer(self.cases, search)
         self._pool: Pool | None = None
 
+    @property
+    def _searcher(self) -> Objective:
+        """The objective that has the last word on which terms stay."""
+        return self.objective.stand_in() if len(self.cases) > _MAX_CASES_PAST_STAND_IN else self.objective
+
     def grow(self, prices: Prices) -> Growth:
-        pool, stand_in = self._pool or self._first_pool(prices), self.objective.stand_in()
-        if stand_in is not self.objective:
+        pool, stand_in, searcher = self._pool or self._first_pool(prices), self.objective.stand_in(), self._searcher
+        if stand_in != searcher:
             pool = generate(pool, stand_in, prices, self._pricer).solution.pool
-        growth = generate(pool, self.objective, prices, self._pricer)
+        growth = generate(pool, searcher, prices, self._pricer)
         self._pool = growth.solution.pool
         return growth
 
@@ -60,33 +67,25 @@ class Fitter:
         if len(cases) > 3 * SAMPLE_SIZE:
             # The cases are shuffled, and most of the rules show in a sample, where a round is far cheaper.
             sample = cases.take(np.linspace(0, len(cases) - 1, SAMPLE_SIZE).astype(np.intp))
-            pool = (
-                Fitter(sample, self.objective.stand_in(), self._pricer.search, self._limit).grow(prices).solution.pool
-            )
+            pool = Fitter(sample, self.objective.stand_in(), self._pricer.search).grow(prices).solution.pool
             pool = pool.without_unused_rules().on(cases)
             return pool.keeping(self._supported(pool))
         linear = list(range(len(cases.linear)))
         return Pool.of(cases, linear, [()], np.array([0.0] * len(linear) + [self.objective.constant(cases)]))
 
-    def _supported(self, pool: Pool) -> np.ndarray:
+    def _supported(self, pool: Pool) -> BoolArray:
         keep = np.ones(len(pool.coef), dtype=bool)
         if self._pricer.search.min_support:
             keep[pool.intercept + 1 :] = pool.supports()[1:] >= self._pricer.search.min_support
         return keep
 
-    def select(self, solution: Restricted, prices: Prices) -> Restricted:
+    def select(self, solution: Restricted, prices: Prices, limit: Limit) -> Restricted:
         """The penalised optimum over the terms that the table will have, with no others in its pool."""
-        used = solution.pool.in_use()
-        pool, hessian = solution.pool.keeping(used), solution.hessian[used][:, used]
-        costs, keep = pool.costs(prices), _independent(hessian, pool.intercept)
-        sizes = self._limit.sizes(pool)
-        if self._limit.terms is not None and sizes @ keep > self._limit.terms:
-            # The quadratic model of the loss alone.
-            linear = hessian @ pool.coef + costs * np.sign(pool.coef)
-            keep[keep] = best_subset(hessian[keep][:, keep], linear[keep], sizes[keep], self._limit.terms)
-        if keep.all():
-            return Restricted(pool, solution.objective, solution.gradient, hessian, solution.exact)
-        return self.select(self.objective.solve(pool.keeping(keep), costs[keep]), prices)
+        solution = _cut_down(solution, self._searcher, prices, limit)
+        if self._searcher != self.objective:
+            exact = self.objective.solve(solution.pool, solution.pool.costs(prices))
+            return _cut_down(exact, self.objective, prices, limit)
+        return solution
 
     def refit(self, selected: Restricted, prices: Prices) -> Restricted:
         """The selected terms without the penalty."""
@@ -94,7 +93,21 @@ class Fitter:
         return selected if len(pool.coef) == 1 else self.objective.refit(pool, pool.costs(prices))
 
 
-def _independent(hessian: np.ndarray, intercept: int) -> np.ndarray:
+def _cut_down(solution: Restricted, objective: Objective, prices: Prices, limit: Limit) -> Restricted:
+    """Drop the terms that are unused, redundant or over the limit, and solve again."""
+    used = solution.pool.in_use()
+    pool, hessian = solution.pool.keeping(used), solution.hessian[used][:, used]
+    costs, sizes, keep = pool.costs(prices), limit.sizes(pool), _independent(hessian, pool.intercept)
+    if limit.terms is not None and sizes @ keep > limit.terms:
+        # The quadratic model of the loss alone.
+        linear = hessian @ pool.coef + costs * np.sign(pool.coef)
+        keep[keep] = best_subset(hessian[keep][:, keep], linear[keep], sizes[keep], limit.terms)
+    if keep.all():
+        return Restricted(pool, solution.objective, solution.gradient, hessian, solution.exact)
+    return _cut_down(objective.solve(pool.keeping(keep), costs[keep]), objective, prices, limit)
+
+
+def _independent(hessian: FloatArray, intercept: int) -> BoolArray:
     """Which columns add something to the intercept and those before. Terms that tie can share one coefficient."""
     order = [intercept, *range(intercept), *range(intercept + 1, len(hessian))]
     unit = 1 / np.sqrt(hessian.diagonal())

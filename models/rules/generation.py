@@ -10,9 +10,6 @@ from linfit.models.rules.pricing import Pricer
 
 # Far beyond what anyone reads, and each round factors a matrix of this size.
 MAX_RULES = 1000
-# Trying every rule's neighbours finds far more than a beam does, and costs in proportion to the table. Past
-# this many rules for each place in the beam, what it finds mostly fits noise, and the beam goes on alone.
-_NEAR_RULES_PER_BEAM_PLACE = 30
 _PROGRESS = 1e-9
 
 
@@ -25,15 +22,15 @@ class Growth:
 
 def generate(pool: Pool, objective: Objective, prices: Prices, pricer: Pricer) -> Growth:
     """Start from the pool's terms and coefficients."""
-    search, lowest = pricer.search, np.inf
+    search, previous = pricer.search, np.inf
     for rounds in range(1, search.max_rounds + 1):
         solution = objective.solve(pool, pool.costs(prices), ROUGH)
         # At a degenerate corner, rules must gather before they can move, and dropping them would cycle.
-        pool = solution.pool.without_unused_rules() if solution.objective < lowest * (1 - _PROGRESS) else solution.pool
-        lowest = min(lowest, solution.objective)
+        has_moved = abs(solution.objective - previous) > _PROGRESS * solution.objective
+        pool, previous = solution.pool.without_unused_rules() if has_moved else solution.pool, solution.objective
         if len(pool.rules) > MAX_RULES:
             break
-        is_short = len(pool.rules) <= _NEAR_RULES_PER_BEAM_PLACE * search.beam_width
+        is_short = len(pool.rules) <= search.near_limit(len(pool.cases))
         larger = pricer.near(pool, solution.gradient, prices) if is_short else None
         if larger is None and not is_short and not solution.exact:
             larger = pricer.beam(pool, solution.gradient, prices)

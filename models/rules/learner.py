@@ -7,11 +7,12 @@ from linfit.models.errors import Note, listed
 from linfit.models.problem import Problem
 from linfit.models.rules.encoding import Encoding
 from linfit.models.rules.fitting import Fitter, Limit, Task
+from linfit.models.rules.folds import Folds
 from linfit.models.rules.generation import MAX_RULES, Growth
 from linfit.models.rules.options import RuleOptions
 from linfit.models.rules.pool import Pool, Prices
 from linfit.models.rules.search import Search
-from linfit.models.rules.tuning import DEBIAS_SHARES, Choice, cross_validate
+from linfit.models.rules.tuning import DEBIAS_SHARES, Choice, choose
 from linfit.models.terms import Fit, Link, Output
 
 # Below this, a gain is the rounding error of its own sum.
@@ -57,20 +58,26 @@ class Learner:
             tolerance=max(options.eps, _LEAST_TOLERANCE),
             max_conditions=options.max_conditions,
             min_support=options.min_support,
+            max_rules=options.max_rules,
         )
         limit = Limit(options.max_rules, encoding.linear_sizes)
         if options.lambda0 == "auto":
             shares = DEBIAS_SHARES if options.debias is True else (float(options.debias),)
-            self._choice = cross_validate(tasks, search, limit, shares, seed)
+            self._choice = choose(Folds(tasks, search, shares, seed), limit, search.near_limit(len(tasks[0].rows)))
         else:
-            self._choice = Choice(Prices(options.lambda0, options.lambda1), float(options.debias))
-        self.fitters = [Fitter(task.rows, task.objective, search, limit) for task in tasks]
+            self._choice = Choice(Prices(options.lambda0, options.lambda1), float(options.debias), limit)
+        self.fitters = [Fitter(task.rows, task.objective, search) for task in tasks]
         self.pools: list[Pool] = []  # of the last fit
 
     def fit(self, link: Link, units: Units) -> Fit:
         choice, results = self._choice, list(map(self._fit_output, self._tasks, self.fitters))
         self.pools = [result.pool for result in results]
-        chosen = {"lambda0": choice.prices.rule, "lambda1": choice.prices.condition, "debias": choice.debias}
+        chosen = {
+            "lambda0": choice.prices.rule,
+            "lambda1": choice.prices.condition,
+            "debias": choice.debias,
+            "max_rules": choice.limit.terms,
+        }
         return Fit(
             outputs=tuple(
                 Output(task.name, self._encoding.terms(pool, units.centre, units.size))
@@ -88,7 +95,7 @@ class Learner:
     def _fit_output(self, task: Task, fitter: Fitter) -> _Result:
         prices, debias = self._choice.prices, self._choice.debias
         growth = fitter.grow(prices)
-        selected = fitter.select(growth.solution, prices)
+        selected = fitter.select(growth.solution, prices, self._choice.limit)
         refitted = fitter.refit(selected, prices) if debias else selected
         # A fairness bound holds at both ends, and so all the way between.
         pool = selected.pool.with_coef((1 - debias) * selected.pool.coef + debias * refitted.pool.coef)

@@ -5,14 +5,14 @@ Every loss is divided by a scale of its own, so that the penalty is just Σ cost
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 import numpy as np
 
 from linfit.models.rules.cases import Cases
 from linfit.models.rules.pool import Pool
 from linfit.models.solvers.arrays import FloatArray
-from linfit.models.solvers.losses import Imbalanced, Logistic, Loss
+from linfit.models.solvers.losses import Imbalanced, Logistic
 from linfit.models.solvers.pivoting import pivoted_lasso
 from linfit.models.solvers.quadratic import minimize_quadratic
 from linfit.models.solvers.solution import Penalty
@@ -26,6 +26,12 @@ _PENALTY_UNDER_SEPARATION = 0.01
 # From a Hessian, a gradient and the coefficients that they were taken at, to the penalised minimum of that
 # quadratic model and what any constraints then add to each case's slope.
 ModelMinimizer = Callable[[FloatArray, FloatArray, FloatArray], tuple[FloatArray, FloatArray | float]]
+
+
+class Differentiable(Protocol):
+    def derivatives(self, y: FloatArray, prediction: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Each case's loss, slope and curvature, as new arrays."""
+        ...
 
 
 @dataclass(frozen=True)
@@ -48,15 +54,15 @@ def l1_penalty(costs: FloatArray) -> Penalty:
 class Objective:
     """mean(loss) / scale + penalty, for a loss with a continuous slope."""
 
-    loss: Loss
+    loss: Differentiable
     scale: float = 1.0
     # Newton's method doubles its digits, so a step that moves no score further than this ends at the optimum.
-    precision: float = 2e-4
+    precision: float = 5e-4
     averages_target: ClassVar[bool] = False  # whether cases that differ only in their target can be merged
 
     def constant(self, cases: Cases) -> float:
         """Where the intercept starts."""
-        return self.loss.constant(float(cases.shares @ cases.y))
+        return float(cases.shares @ cases.y)
 
     def losses(self, y: FloatArray, scores: FloatArray) -> FloatArray:
         return self.loss.derivatives(y, scores)[0] / self.scale
@@ -118,7 +124,7 @@ def _lasso_step(
 class Squared(Objective):
     """mean(r²). Its Hessian never changes, so a round computes the new terms' products alone."""
 
-    loss: Loss = field(default_factory=Imbalanced)
+    loss: Differentiable = field(default_factory=Imbalanced)
     scale: float = 0.5
     averages_target: ClassVar[bool] = True
 
@@ -131,6 +137,10 @@ class Squared(Objective):
         weighted = pool.cases.shares * excess
         objective = float(weighted @ excess + costs @ np.abs(coef))
         return Restricted(pool, objective, weighted / self.scale, hessian, steps > ROUGH)
+
+    def refit(self, pool: Pool, costs: FloatArray) -> Restricted:
+        """The second solve takes out the first one's damping, so that round numbers come out round."""
+        return super().refit(super().refit(pool, costs).pool, costs)
 
 
 def _completed_products(pool: Pool) -> tuple[FloatArray, FloatArray]:
@@ -146,7 +156,10 @@ def _completed_products(pool: Pool) -> tuple[FloatArray, FloatArray]:
 
 @dataclass(frozen=True)
 class LogLoss(Objective):
-    loss: Loss = field(default_factory=Logistic)
+    loss: Differentiable = field(default_factory=Logistic)
+
+    def constant(self, cases: Cases) -> float:
+        return Logistic().constant(super().constant(cases))
 
     def refit(self, pool: Pool, costs: FloatArray) -> Restricted:
         """Where the terms separate the classes there is no minimum without a penalty, so a little of it stays."""

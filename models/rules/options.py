@@ -1,11 +1,12 @@
 """The options of the two rule models."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from linfit.models.estimator import Options
 from linfit.models.fairness import Criterion, FairnessOptions
 from linfit.models.options import Option, OptionError, fields_of
+from linfit.models.quantile import checked_levels
 
 Lambda0 = Annotated[
     float | Literal["auto"],
@@ -66,15 +67,10 @@ class LinearRuleOptions(RuleOptions):
         for name, loss in (("quantile", "quantile"), ("overestimation_punishment_factor", "imbalanced")):
             if getattr(self, name) is not None and self.loss != loss:
                 raise OptionError(name, f"has no effect when loss is {self.loss}. Set loss to {loss}, or leave it out.")
-        if self.quantile == ():
-            raise OptionError("quantile", "is an empty list. Give at least one level.")
-        if len(set(self.quantiles())) < len(self.quantiles()):
-            raise OptionError("quantile", "lists a level twice. Give each once.")
+        self.quantiles()
 
     def quantiles(self) -> tuple[float, ...]:
-        if self.loss != "quantile":
-            return ()
-        return tuple(sorted(self.quantile)) if isinstance(self.quantile, tuple) else (self.quantile or 0.5,)
+        return checked_levels(0.5 if self.quantile is None else self.quantile) if self.loss == "quantile" else ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +78,11 @@ class LogisticRuleOptions(FairnessOptions, RuleOptions):
     lambda0: Lambda0 = 0.005
     lambda1: Lambda1 = 0.001
     fairness: Annotated[Criterion | None, Option("Which rates to bound, across the groups of sensitive_cols.")] = None
+
+    retired: ClassVar[dict[str, str]] = {
+        "init0": "The search always starts from the intercept alone, so leave it out.",
+        "maxSolverIter": "The solver always runs to its optimum, so leave it out.",
+    }
 
     def __post_init__(self) -> None:
         RuleOptions.__post_init__(self)

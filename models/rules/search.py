@@ -16,6 +16,8 @@ from linfit.models.solvers.arrays import FloatArray
 
 # Parents priced together, which bounds the memory of a wide search.
 _BATCH = 512
+_NEAR_RULES_PER_BEAM_PLACE = 30
+_CASES_PER_RULE = 30
 
 Candidate = tuple[float, Rule]  # with its gain
 
@@ -32,7 +34,19 @@ class Search:
     tolerance: float
     max_conditions: int
     min_support: float
+    max_rules: int | None
     relative_tolerance: float = 0.0  # a further floor on a rule's gain, as a share of lambda0
+
+    def near_limit(self, cases: int) -> int:
+        """The longest table whose neighbours are all tried. Past it, the beam goes on alone.
+
+        Trying them finds far more than a beam does, and at low prices would fit the noise with many hundreds of
+        rules. So it is rationed by the beam's width; or, where there are the cases for it, to twice a limit that
+        the table will be cut down to.
+        """
+        return max(
+            _NEAR_RULES_PER_BEAM_PLACE * self.beam_width, min(2 * (self.max_rules or 0), cases // _CASES_PER_RULE)
+        )
 
 
 class Gains:
@@ -66,7 +80,8 @@ class Gains:
         found: list[Candidate] = []
         previous, setbacks = -np.inf, 0
         for degree in range(1, search.max_conditions + 1):
-            best, hopes = -np.inf, ([], [])  # type: tuple[float, tuple[list[Candidate], list[Candidate]]]
+            best = -np.inf
+            hopes: tuple[list[Candidate], list[Candidate]] = [], []
             for start in range(0, len(level), _BATCH):
                 parent_covers, parents = zip(*level[start : start + _BATCH], strict=True)
                 masses = self._sums(parent_covers, parts)

@@ -1,148 +1,83 @@
-"""`lambda0="auto"`: cross-validation along a path of falling prices, and over how far to debias."""
+"""`lambda0="auto"`: the shortest table whose cross-validated score is within noise of the best."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from linfit.models.errors import DataError
-from linfit.models.rules.cases import Cases
-from linfit.models.rules.fitting import Fitter, Limit, Task
-from linfit.models.rules.pool import Pool, Prices
-from linfit.models.rules.search import Search
-from linfit.models.solvers.arrays import BoolArray, FloatArray, IntArray
+from linfit.models.rules.fitting import Limit
+from linfit.models.rules.folds import Folds, Trial
+from linfit.models.rules.pool import Prices
 
 DEBIAS_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
+# Round numbers from 0.5 down, with lambda1 a fifth of lambda0.
 _PRICES = tuple(
     Prices(float(f"{digit}e-{power}"), float(f"{2 * digit}e-{power + 1}"))
     for power in range(1, 7)
     for digit in (5, 2, 1)
 )
-_FOLDS = 5
-# Folds are scored until this many rows have been, by when more would hardly change the choice.
-_ENOUGH_HELD_OUT = 10_000
+_LONG_TABLE = 120
+_SIZES = (100, 60, 40, 20)
 # A difference in score that is not worth a longer table, however sure it is.
-_SLIGHT = 1e-3
-# The path ends where the search keeps this many terms, or after this many prices in a row that add nothing.
-_LONGEST_TABLE = 150
+_SLIGHT = 2e-3
+# The path ends after this many prices in a row that add nothing.
 _PATIENCE = 2
-# A fold's fit is only scored, so it ignores gains below this share of lambda0, and Newton's method stops early.
-_FOLD_TOLERANCE = 0.1
-_FOLD_PRECISION = 0.3
 
 
 @dataclass(frozen=True)
 class Choice:
     prices: Prices
     debias: float
+    limit: Limit
     path: tuple[dict[str, Any], ...] = ()
 
 
-@dataclass(frozen=True)
-class _Trial:
-    prices: Prices
-    debias: float
-    terms: float  # in a fold's table, on average, over all outputs
-    gains: FloatArray  # how far each held-out row's loss is below the constant model's, over that model's mean loss
-    score: float  # their mean
-
-
-class _Fold:
-    """One output's fits on the rows outside a fold, scored on the rows inside."""
-
-    def __init__(self, task: Task, inside: BoolArray, search: Search, limit: Limit) -> None:
-        self._held_out, self._limit, self._judge = task.rows.take(inside.nonzero()[0]), limit, task.objective
-        objective = replace(task.objective.stand_in(), precision=_FOLD_PRECISION)
-        self._fitter = Fitter(task.rows.take((~inside).nonzero()[0]), objective, search, limit)
-        cases = self._fitter.cases
-        constant = objective.solve(Pool.of(cases, [], [()], np.array([objective.constant(cases)])), np.zeros(1))
-        self.constant_losses = self._judge.losses(self._held_out.y, constant.pool.coef.repeat(len(self._held_out)))
-        self.highest_gain = float(np.abs(constant.gradient).sum()) / 2  # that of a rule that splits it by sign
-        self.grown_terms = 0
-
-    def try_prices(self, prices: Prices, shares: FloatArray) -> tuple[int, FloatArray]:
-        """The table's size, and its losses: debias shares × held-out rows."""
-        grown = self._fitter.grow(prices).solution
-        self.grown_terms = int(grown.pool.in_use().sum())
-        selected = self._fitter.select(grown, prices)
-        pool = selected.pool
-        refitted = self._fitter.refit(selected, prices).pool if shares.any() else pool
-        penalised, unpenalised = pool.on(self._held_out).columns.scores(np.array([pool.coef, refitted.coef]))
-        scores = penalised + shares[:, None] * (unpenalised - penalised)
-        losses = self._judge.losses(np.broadcast_to(self._held_out.y, scores.shape), scores)
-        return int(self._limit.sizes(pool).sum()), losses
-
-
-def cross_validate(tasks: Sequence[Task], search: Search, limit: Limit, shares: Sequence[float], seed: int) -> Choice:
-    """One choice for all outputs, whose rows are in one order. Rules pass from price to price, within a fold."""
-    rows = tasks[0].rows
-    if len(rows) < _FOLDS:
-        raise DataError(f"lambda0 auto needs at least {_FOLDS} rows, and there are {len(rows)}. Give it a number.")
-    assigned = _assign_folds(rows, seed)
-    masks = [assigned == fold for fold in range(min(_FOLDS, -(-_FOLDS * _ENOUGH_HELD_OUT // len(rows))))]
-    weights = np.concatenate([rows.weights[mask] for mask in masks])
-    weights /= weights.sum()
-    search = replace(search, relative_tolerance=_FOLD_TOLERANCE)
-    folds = [[_Fold(task, mask, search, limit) for task in tasks] for mask in masks]
-    trials = _until_no_better(_trials(folds, np.array(shares), weights), weights)
-    best = max(trials, key=lambda trial: np.float32(trial.score))
-    close = [trial for trial in trials if not _is_worse(trial, best, weights)]
-    chosen = min(close, key=lambda trial: (trial.terms, -np.float32(trial.score)))
+def choose(folds: Folds, limit: Limit, near_limit: int) -> Choice:
+    """The path of prices ends at the latest where tables outgrow the search's `near_limit`."""
+    trials = _falling_prices(folds, limit, max(near_limit, _LONG_TABLE))
+    trials += _shorter_tables(folds, _best(trials))
+    best = _best(trials)
+    close = [trial for trial in trials if not _is_worse(trial, best, folds)]
+    chosen = min(close, key=lambda trial: (trial.terms, -trial.score))
     path = tuple(
         {
             "lambda0": trial.prices.rule,
+            "max_rules": trial.limit.terms,
             "debias": trial.debias,
             "terms": round(trial.terms),
             "score": trial.score,
             "chosen": trial is chosen,
         }
-        for trial in trials
-        if trial.terms or trial is chosen
+        for trial in sorted(trials, key=lambda trial: round(trial.terms))
+        if round(trial.terms) or trial is chosen
     )
-    return Choice(chosen.prices, chosen.debias, path)
+    return Choice(chosen.prices, chosen.debias, chosen.limit, path)
 
 
-def _assign_folds(rows: Cases, seed: int) -> IntArray:
-    """Each run of rows with neighbouring targets is dealt out over the folds, so that the folds are alike."""
-    runs = -(-len(rows) // _FOLDS)
-    deals = np.random.default_rng(seed).permuted(np.tile(np.arange(_FOLDS), (runs, 1)), axis=1)
-    assigned = np.empty(len(rows), dtype=np.intp)
-    assigned[rows.y.argsort(kind="stable")] = deals.ravel()[: len(rows)]
-    return assigned
-
-
-def _trials(folds: Sequence[Sequence[_Fold]], shares: FloatArray, weights: FloatArray) -> Iterator[_Trial]:
-    """Each price in turn, with its best debias share."""
-    parts = [part for fold in folds for part in fold]
-    constant_losses = np.concatenate([np.sum([part.constant_losses for part in fold], axis=0) for fold in folds])
-    constant_loss = float(weights @ constant_losses)
-    highest = max(part.highest_gain for part in parts)
-    for prices in [prices for prices in _PRICES if prices.rule < 0.6 * highest] or _PRICES[:1]:
-        results = [[part.try_prices(prices, shares) for part in fold] for fold in folds]
-        terms = sum(size for fold in results for size, _ in fold) / len(folds)
-        losses = np.concatenate([np.sum([losses for _, losses in fold], axis=0) for fold in results], axis=1)
-        gains = (constant_losses - losses) / (constant_loss or 1.0)
-        # Single precision turns ties that rounding has broken back into ties.
-        best = int((gains @ weights).astype(np.float32).argmax())
-        yield _Trial(prices, float(shares[best]), terms, gains[best], float(gains[best] @ weights))
-        if np.mean([part.grown_terms for part in parts]) >= _LONGEST_TABLE:
-            return
-
-
-def _until_no_better(path: Iterator[_Trial], weights: FloatArray) -> list[_Trial]:
-    trials, misses = [next(path)], 0
-    for trial in path:
-        best = max(trials, key=lambda earlier: earlier.score)
+def _falling_prices(folds: Folds, limit: Limit, longest: int) -> list[Trial]:
+    first, *rest = [prices for prices in _PRICES if prices.rule < 0.6 * folds.highest_gain] or _PRICES[:1]
+    trials, misses = [folds.trial(first, limit)], 0
+    for prices in rest:
+        best, trial = _best(trials), folds.trial(prices, limit)
         trials.append(trial)
         # Until rules enter, a score that stands still says nothing.
-        misses = misses + 1 if trial.terms >= 1 and trial.score < best.score + _SLIGHT else 0
-        if misses == _PATIENCE or (best.terms >= 1 and _is_worse(trial, best, weights)):
+        misses = misses + 1 if trial.terms >= 1 and trial.score < best.score + _SLIGHT / 2 else 0
+        if misses == _PATIENCE or trial.grown >= longest or (best.terms >= 1 and _is_worse(trial, best, folds)):
             break
     return trials
 
 
-def _is_worse(trial: _Trial, best: _Trial, weights: FloatArray) -> bool:
-    """By more than a trifle, and more than the standard error of the row-by-row difference."""
-    shortfall = best.score - trial.score
-    return bool(shortfall > max(_SLIGHT, float(np.linalg.norm(weights * (best.gains - trial.gains - shortfall)))))
+def _shorter_tables(folds: Folds, best: Trial) -> Iterator[Trial]:
+    """A long table cut down is usually more accurate than one that a high price has kept short."""
+    for size in _SIZES:
+        if size < 0.8 * min(best.grown, best.limit.terms or best.grown):
+            yield (trial := folds.trial(best.prices, replace(best.limit, terms=size)))
+            if _is_worse(trial, best, folds):
+                return
+
+
+def _best(trials: list[Trial]) -> Trial:
+    return max(trials, key=lambda trial: trial.score)
+
+
+def _is_worse(trial: Trial, best: Trial, folds: Folds) -> bool:
+    return best.score - trial.score > max(_SLIGHT, folds.noise(best, trial))

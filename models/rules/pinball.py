@@ -1,0 +1,102 @@
+"""The quantile loss: smoothed while most of the rules are found, and then exact."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from linfit.models.rules.cases import Cases
+from linfit.models.rules.objectives import EXACT, Objective, Restricted, l1_penalty
+from linfit.models.rules.pool import Pool
+from linfit.models.solvers.arrays import FloatArray
+from linfit.models.solvers.pinball.solver import QuantileSolver
+from linfit.models.solvers.pinball.task import pinball
+
+_LEAST_WIDTH = 1e-3
+# Far from the corner the true curvature vanishes, and Newton's steps overshoot. So this share is added of the
+# curvature that would never overshoot, that of iteratively reweighted least squares.
+_STEADYING = 0.1
+# A share of the width, since the smoothed optimum is only a guide.
+_LEAST_PRECISION = 0.05
+
+
+@dataclass(frozen=True)
+class _Rounded:
+    """(q − ½)·r + ½·√(r² + width²): the pinball loss with its corner rounded off."""
+
+    quantile: float
+    width: float = 1.0
+
+    def derivatives(self, y: FloatArray, prediction: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        residuals, tilt = y - prediction, self.quantile - 0.5
+        squares = residuals * residuals + self.width**2
+        lengths = np.sqrt(squares)
+        halves = 0.5 / lengths
+        return (
+            tilt * residuals + 0.5 * lengths,
+            -tilt - residuals * halves,
+            (self.width**2 / squares + _STEADYING) * halves,
+        )
+
+
+@dataclass(frozen=True)
+class Pinball(Objective):
+    """mean(pinball) / (q·(1 − q)) + penalty, as a linear program."""
+
+    loss: _Rounded
+
+    @classmethod
+    def at(cls, quantile: float) -> "Pinball":
+        return cls(_Rounded(quantile), quantile * (1 - quantile))
+
+    def constant(self, cases: Cases) -> float:
+        return weighted_quantile(cases.y, cases.weights, self.loss.quantile)
+
+    def losses(self, y: FloatArray, scores: FloatArray) -> FloatArray:
+        return pinball(y - scores, self.loss.quantile) / self.scale
+
+    def stand_in(self) -> Objective:
+        return _SmoothedPinball(self.loss, self.scale)
+
+    def solve(self, pool: Pool, costs: FloatArray, steps: int = EXACT) -> Restricted:
+        cases, rows, quantile = pool.cases, pool.columns.rows, self.loss.quantile
+        penalty = l1_penalty(costs * self.scale)
+        solution, duals = QuantileSolver(rows, penalty).solve_with_duals(quantile, pool.coef)
+        coef, gradient = solution.coef, -duals / self.scale
+        scores = pool.columns.scores(coef)
+        objective = float(cases.shares @ self.losses(cases.y, scores) + costs @ np.abs(coef))
+        # The exact loss has no curvature to judge terms by when a table is trimmed.
+        curvatures = self._rounded(pool, scores).derivatives(cases.y, scores)[2]
+        hessian, _ = pool.columns.gram(curvatures * cases.shares / self.scale, gradient)
+        return Restricted(pool.with_coef(coef), objective, gradient, hessian, exact=True)
+
+    def _rounded(self, pool: Pool, scores: FloatArray) -> _Rounded:
+        """Over half as many cases as lie beyond the quantile, and enough of them to pin down every term."""
+        quantile, distances = self.loss.quantile, np.abs(pool.cases.y - scores)
+        count = int(min(quantile, 1 - quantile) * len(distances) / 2)
+        rank = min(max(count, 2 * np.count_nonzero(pool.coef)), len(distances) // 2)
+        return _Rounded(quantile, max(float(np.partition(distances, rank)[rank]), _LEAST_WIDTH))
+
+
+@dataclass(frozen=True)
+class _SmoothedPinball(Pinball):
+    def stand_in(self) -> Objective:
+        return self
+
+    def solve(self, pool: Pool, costs: FloatArray, steps: int = EXACT) -> Restricted:
+        rounded = self._rounded(pool, pool.columns.scores(pool.coef))
+        smooth = Objective(rounded, self.scale, max(self.precision, _LEAST_PRECISION) * rounded.width)
+        return smooth.solve(pool, costs, steps)
+
+
+def weighted_quantile(values: FloatArray, weights: FloatArray, level: float) -> float:
+    # The margin keeps a level that falls exactly between two rows from following the rounding of the weights' sum.
+    return float(np.quantile(values, level * (1 - 1e-10), weights=weights, method="inverted_cdf"))
+
+
+def robustly_standardized(values: FloatArray, weights: FloatArray) -> tuple[float, FloatArray, float]:
+    """As `standardized`, but by medians, since this loss lets outliers be as wild as they like."""
+    median = weighted_quantile(values, weights, 0.5)
+    centred = values - median
+    apart = centred != 0
+    size = weighted_quantile(np.abs(centred[apart]), weights[apart], 0.5) if apart.any() else 1.0
+    return median, centred / size, size
