@@ -115,12 +115,18 @@ def _time_to_optimum(solver: str, X: FloatArray, y: IntArray, optimum: float) ->
     return np.inf
 
 
-def _adult(folder: Path) -> Table:
+def read_adult(folder: Path) -> tuple[tuple[pd.DataFrame, IntArray], tuple[pd.DataFrame, IntArray]]:
+    """The features and outcomes of its training file, and of its test file."""
     train, test = (
         pd.read_csv(folder / f"adult-{part}.csv", names=_ADULT_COLUMNS, skipinitialspace=True)
         for part in ("train", "test")
     )
     y_train, y_test = (part.pop("income").str.startswith(">").to_numpy(int) for part in (train, test))
+    return (train, y_train), (test, y_test)
+
+
+def _adult(folder: Path) -> Table:
+    (train, y_train), (test, y_test) = read_adult(folder)
 
     def row(name: str, time: float, on_train: FloatArray, on_test: FloatArray) -> dict[str, str]:
         """The arguments are each row's chance of being selected."""
