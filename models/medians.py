@@ -37,7 +37,9 @@ def _median(values: FloatArray) -> float:
 
 def _midway(low: float, high: float) -> float:
     """The median is printed as a fill value, so 3.5348 must not come out as 3.5347999999999997."""
-    return float(np.clip(float(f"{low / 2 + high / 2:.15g}"), low, high))
+    middle = float(low / 2 + high / 2)
+    short = float(f"{middle:.15g}")
+    return short if low < high and abs(short - middle) <= np.spacing(abs(middle)) else middle
 
 
 def _medians_in_passes(source: Source, names: Sequence[str]) -> dict[str, float]:

@@ -90,10 +90,9 @@ def loosest_threshold(
         peak = int(np.argmax([ratios[threshold] for threshold in tried]))
         candidates = np.linspace(tried[max(peak - 1, 0)], tried[min(peak + 1, len(tried) - 1)], _STEPS + 1).tolist()
     else:
-        best = max(ratios, key=ratios.__getitem__)
         raise RequirementError(
             f"No covariance bound reaches min_ratio {goal:g} on the training rows. The best ratio reached is "
-            f"{np.floor(ratios[best] * 1e4) / 1e4:g}, at covariance_threshold {best:.4g}. "
+            f"{np.floor(max(ratios.values()) * 1e4) / 1e4:g}. "
             "Lower min_ratio, merge small groups, or try a stronger penalty."
         )
     loose = min(threshold for threshold in ratios if threshold > tight)

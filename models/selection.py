@@ -91,6 +91,8 @@ def _decisions(fit: Fit, frame: Frame, fill: Fill) -> IntArray:
 
 def selection_notes(problem: Problem, options: FairnessOptions, selection: Selection) -> tuple[Note, ...]:
     notes = [Note(f"{no_groups_text(feature)}, so it has no ratio.") for feature in ungrouped(problem, selection)]
+    lone = {feature.name for (feature, _), rates in selection.rates.items() if len(rates.groups) < 2}
+    notes += [Note(f"Sensitive column {name!r} has no two groups to compare.", warning=True) for name in sorted(lone)]
     if options.min_ratio is not None:
         reached = f"The ratio on the training rows is {selection.ratio:.4f}"
         notes.append(Note(f"{reached}, which meets your limit of {options.min_ratio:g}."))

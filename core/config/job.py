@@ -119,6 +119,10 @@ def _check_combinations(config: Config, estimator: Estimator, options: Options) 
         )
     if config.inference and estimator.form == "smoother":
         raise OptionError("inference", f"needs coefficients, and {estimator.name} has none.")
+    if config.validation and config.validation.path and config.validation.time and not config.calibrate:
+        raise OptionError(
+            ("validation", "time"), "has nothing to split, since path gives the held-out rows. Remove one."
+        )
     if config.data.features == ():
         raise OptionError(("data", "features"), "is an empty list. Name some columns, or remove it to use all.")
     known = metric_names(estimator, options)

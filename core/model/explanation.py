@@ -94,7 +94,10 @@ def _smoother_parts(model: Model) -> dict[str, Any]:
             points, values = curve(fit.smoother, model.predictor.fill, name)
             shown = [_json_value(p if isinstance(p, str | None) else float(p), name, model.roles) for p in points]
             curves.append({"column": name, **_group_entry(key, model.roles), "x": shown, "y": values.tolist()})
-    return {"settings": {**model.params, "rows": model.record.rows}, "curves": curves}
+    settings = {
+        name: value for name, value in model.params.items() if name != "sigma" or model.params["kernel"] == "gaussian"
+    }
+    return {"settings": {**settings, "rows": model.record.rows}, "curves": curves}
 
 
 def reading_notes(model: Model) -> list[str]:

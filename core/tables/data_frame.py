@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from linfit.models.errors import DataError
 from linfit.models.options import label_of
 from linfit.tables.arrow import text_array
 from linfit.tables.cells import Chunk, Request
@@ -19,6 +20,10 @@ class DataFrameFile:
     name = "The data frame"
 
     def __init__(self, frame: Any) -> None:
+        if not hasattr(frame, "columns") or not hasattr(frame, "items"):
+            raise DataError(
+                f"Columns are matched by name, so give a pandas data frame or a path, not {type(frame).__name__}."
+            )
         self._frame = frame
         self._as_numbers: set[str] = set()
         self.names = Names(self.name, list(map(str, frame.columns)), exact_first=True)

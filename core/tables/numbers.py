@@ -23,6 +23,9 @@ _UNIT = "[$€£¥₹₩₽₺₪%]"
 _GROUPING = "[ \u00a0\u2009\u202f'’]"
 _TWO_READINGS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 _NEGATIVES = ((r"[−–]", "-"), (r"^\(([^-+]*)\)$", r"-\1"), (r"^([^-+]+)-$", r"-\1"))
+_SET_DECIMAL = (
+    "Add --set data.read.decimal=, if the decimal mark is a comma, or --set data.read.decimal=. if it is a point."
+)
 _NOT_A_NUMBER = (
     "which is not a number. Correct the cell, or remove the line if it holds units or totals. "
     "A value that stands for a gap belongs in data.read.missing, and a column of labels in data.categorical."
@@ -119,10 +122,7 @@ def learn_number(name: str, spellings: Spellings, mark: str) -> ColumnFormat:
 
 
 def _two_readings(reason: str = "") -> str:
-    return (
-        f"which has two readings{reason}. "
-        "Add --set data.read.decimal=, if the decimal mark is a comma, or --set data.read.decimal=. if it is a point."
-    )
+    return f"which has two readings{reason}. {_SET_DECIMAL}"
 
 
 class NumberReader:
@@ -186,7 +186,7 @@ class NumberReader:
             if other in shown:
                 spellings.refuse(assuming[mark], _two_readings(f", in a file that has a {_MARK_NAMES[other]}"))
             if other in assumed:
-                problem = f"so that an earlier number, read as with a {_MARK_NAMES[other]}, is one "
-                spellings.refuse(spellings.proves(mark), problem + _two_readings())
+                doubt = f"here, but earlier numbers such as 1{other}234 were read with a {_MARK_NAMES[other]}"
+                spellings.refuse(spellings.proves(mark), f"with a {_MARK_NAMES[mark]} {doubt}. {_SET_DECIMAL}")
         assumed.update(mark for mark in OTHER_MARK if assuming[mark].any())
         return spellings.proves(",") | assumes_comma

@@ -100,11 +100,26 @@ def select_columns(job: Job, names: Sequence[str]) -> Selection:
             raise job.error(("data", "categorical"), f"lists {name!r}, which must hold numbers. Remove it there.")
         if name in wants:
             wants[name] = "categorical"
-    uses = {("data", "features"): features, ("by",): by, ("params", "sensitive_cols"): sensitive}
-    for key, columns in {**uses, ("data", "weight"): [weight]}.items():
-        if target in columns:
-            raise job.error(key, f"names the target, {target!r}, which is not known when predicting. Remove it there.")
-    return Selection(job, wants, tuple(features), sensitive, target, by, weight, time, cluster)
+    selection = Selection(job, wants, tuple(features), sensitive, target, by, weight, time, cluster)
+    _refuse_clashes(selection)
+    return selection
+
+
+def _refuse_clashes(chosen: Selection) -> None:
+    """Some roles cannot share a column."""
+    by, weight, sensitive = ("by",), ("data", "weight"), ("params", "sensitive_cols")
+    time = ("validation", "time")
+    named = {("data", "features"): chosen.features, by: chosen.by, sensitive: chosen.sensitive, weight: [chosen.weight]}
+    named[time] = [chosen.time]
+    labels = [name for name, want in chosen.wants.items() if want in ("label", "categorical")]
+    clashes = [(key, [chosen.target], "is the target, and is not known when predicting") for key in named] + [
+        (by, [chosen.weight], "is the weight"),
+        (by, chosen.sensitive, "is sensitive: no bound can compare groups that have separate models"),
+        (time, labels, "is read as labels for by, cluster or data.categorical"),
+    ]
+    for key, others, why in clashes:
+        for name in {*named[key]} & {*others} - {None}:
+            raise chosen.job.error(key, f"names {name!r}, which {why}. Remove it there.")
 
 
 def ordered_classes(labels: Iterable[str], target: str) -> tuple[str, ...]:

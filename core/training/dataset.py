@@ -43,7 +43,16 @@ def load_dataset(job: Job, table: Table) -> Dataset:
         classes = ordered_classes(labels, roles.target)
         given = getattr(job.options, "positive_target", None)
         roles = replace(roles, classes=classes, positive=positive_class(given, classes, dataset.formats[roles.target]))
-    return replace(dataset, roles=roles, notes=(*dataset.notes, *dropped_notes(dropped)))
+    return replace(dataset, roles=roles, notes=(*dataset.notes, *dropped_notes(dropped), *_clock_notes(dataset)))
+
+
+def _clock_notes(dataset: Dataset) -> list[Note]:
+    dates = dict.fromkeys(column for column, _ in dataset.roles.calendar.values())
+    return [
+        Note(f"Column {name!r} has times of day. If they carry a zone or offset, its calendar parts are those of UTC.")
+        for name in dates
+        if any(dataset.source.map(lambda frame, name=name: bool((frame[name].values % 1 > 0).any())))  # type: ignore[misc]
+    ]
 
 
 def _goes_by_passes(job: Job, table: Table, columns: int) -> bool:

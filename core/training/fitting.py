@@ -59,7 +59,8 @@ class Recipe:
             for f in problem.features
             if f.pooled
         ]
-        return Fitted(predictor, problem, (*pooling_notes, *pooled.notes, *group_notes))
+        own_notes = [replace(note, text="In the pooled model: " * bool(groups) + note.text) for note in pooled.notes]
+        return Fitted(predictor, problem, (*pooling_notes, *own_notes, *group_notes))
 
     def _problem(self, source: Source, fill: Fill | None = None) -> Problem:
         return make_problem(source, self.roles, self.estimator, self.config.data.standardize, self.config.seed, fill)

@@ -24,8 +24,9 @@ from linfit.model.groups import split_rows
 from linfit.model.model import Model, Record
 from linfit.model.predictor import Predictor
 from linfit.models.design import Layout
-from linfit.models.errors import LinfitWarning, Note, RequirementError
+from linfit.models.errors import DataError, LinfitWarning, Note, RequirementError
 from linfit.models.estimator import Options
+from linfit.models.fairness import FairnessOptions
 from linfit.models.features import learn_features
 from linfit.models.frame import Frame, Source
 from linfit.models.problem import Problem
@@ -68,6 +69,9 @@ def check_dataset(job: Job, dataset: Dataset) -> None:
             "limits a ratio, so it needs params.positive_target: the label of the favourable outcome. "
             "A ratio of refusals can pass where the ratio of approvals fails.",
         )
+    for name in roles.sensitive:
+        if all(dataset.source.map(lambda frame, name=name: bool(frame[name].gaps().all()))):  # type: ignore[misc]
+            raise DataError(f"Sensitive column {name!r} is empty, so nothing can be bounded by it. Check the export.")
     if isinstance(dataset.source, Frame) and job.estimator.form == "linear" and "label" in roles.features.values():
         layout = Layout(make_problem(dataset.source, roles, job.estimator, fill={}), intercept=True)
         require_room(dataset.source.rows, layout.dense_width, "Use fewer rows or text columns.", copies=1.5)
@@ -90,6 +94,8 @@ def run_job(job: Job, dataset: Dataset) -> Run:
     report_progress("Scoring")
     scored, scoring_notes = _rows_to_score(recipe, fitted.problem)
     scores, ranges = _scores_and_ranges(recipe, fitted.predictor, scored)
+    if fitted.predictor.groups:
+        _require_joint_ratio(recipe.options, scores["metrics"])
     record = _record(job, dataset, scores, validated, digest.result())
     record = replace(record, calibration_rows=record.rows - fitted.problem.source.rows)
     notes = (*dataset.notes, *(validated.notes if validated else ()), *fitted.notes, *scoring_notes)
@@ -103,6 +109,18 @@ def enforce_requirements(job: Job, model: Model) -> None:
         where = "validation" if model.record.validation else "the training rows"
         best = "No candidate meets require. For the best, on" if job.config.tune else "A require limit is missed. On"
         raise RequirementError(f"{best} {where}, {'; '.join(missed)}. No model was saved.")
+
+
+def _require_joint_ratio(options: Options, metrics: Mapping[str, float | None]) -> None:
+    """Groups whose own models each reach `min_ratio` need not reach it together."""
+    if not isinstance(options, FairnessOptions) or options.min_ratio is None:
+        return
+    reached = metrics.get(RATIOS[options.criterion() == "equal_opportunity"]) or 0.0
+    if reached < options.min_ratio:
+        raise RequirementError(
+            f"Each group's own model reaches min_ratio {options.min_ratio:g}, but over all training rows the ratio is "
+            f"{reached:.4f}. Remove by, or tune covariance_threshold with the ratio under require."
+        )
 
 
 def _on_data(options: Options, dataset: Dataset) -> Options:

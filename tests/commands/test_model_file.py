@@ -131,3 +131,9 @@ def test_format_1_is_kept_for_every_estimator():
     kept = {linfit.load(saved).estimator for saved in FORMAT_1.glob("*.pkl")}
     assert set(NAMES) - kept == {"BaseScipyMinimizeRegressor"}
     assert kept - set(NAMES), "a model with a loss of its own is missing"
+
+
+def test_predicting_needs_named_columns():
+    train(line(), "LADRegression")
+    with pytest.raises(DataError, match="give a pandas data frame"):
+        linfit.load("model.pkl").predict(np.ones((2, 1)))

@@ -102,7 +102,7 @@ def test_positive_binds_numbers_only():
     ("data", "code", "expected"),
     [
         ({"exclude": ["wonn"]}, 3, "'won'"),
-        ({"features": ["price", "y"]}, 2, "names the target"),
+        ({"features": ["price", "y"]}, 2, "is the target"),
         ({"categorical": ["y"]}, 2, "must hold numbers"),
         ({"features": ["price"], "exclude": ["price"]}, 3, "No column is left"),
         ({"target": "town"}, 3, "data.csv:2"),

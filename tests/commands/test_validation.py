@@ -165,3 +165,22 @@ def test_worker_processes_give_the_same_model(monkeypatch):
     run("train", "config.yaml", "--jobs", 2)
     assert "loky" in backends
     assert Path("model.pkl").read_bytes() == alone
+
+
+def test_min_ratio_must_hold_over_all_groups_together():
+    rng = np.random.default_rng(0)
+    sex, x = rng.random(1500) < 0.5, rng.normal(size=1500)
+    shop = sex ^ (rng.random(1500) < 0.2)
+    table = {"x": x, "sex": sex, "shop": shop, "y": 1 * (x + 2 * shop + rng.normal(size=1500) > 1)}
+    params = {"sensitive_cols": ["sex"], "min_ratio": 0.7}
+    assert "over all training rows" in train(table, "DemographicParityClassifier", params, by=["shop"], code=5).err
+    assert "is sensitive" in train(table, "DemographicParityClassifier", params, by=["sex"], code=2).err
+    assert "'sex' is empty" in train(table | {"sex": None}, "DemographicParityClassifier", params, code=3).err
+    assert "no two groups" in train(table | {"sex": "f"}, "DemographicParityClassifier", params).err
+
+
+def test_roles_that_cannot_share_a_column_are_refused():
+    table = line().assign(w=lambda rows: 1 + rows.index % 3)
+    assert "is the weight" in train(table, "LADRegression", data={"weight": "w"}, by=["w"], code=2).err
+    assert "read as labels" in train(table, "LADRegression", by=["w"], validation={"time": "w"}, code=2).err
+    assert "is the target" in train(table, "LADRegression", validation={"time": "y"}, code=2).err

@@ -10,7 +10,7 @@ from linfit.cli.app import app
 from linfit.config.reference import reference_page
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RUNNABLE = [page for page in PAGES if page.name.startswith(("README", "guide-", "python"))]
+RUNNABLE = [page for page in PAGES if page.name.startswith(("README", "guide-", "python", "moving"))]
 
 
 def blocks(page, language):
@@ -32,7 +32,7 @@ def test_the_commands_and_code_in_a_page_run(page, folder):
         done = run(*arguments, code=int(expected[1]) if expected else 0)
         if redirect:
             Path(redirect).write_text(done.out, encoding="utf-8")
-    code = "".join(blocks(page, "python"))
+    code = "".join(blocks(page, "python", "moving"))
     exec(code, {})
     assert commands or code
 
