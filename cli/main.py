@@ -16,8 +16,11 @@ def main() -> None:
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     # Text is UTF-8 whatever the locale, which under cron is often plain ASCII.
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        # A daemon may start its jobs with these closed.
+        stream = getattr(sys, name) or open(os.devnull, mode)  # noqa: SIM115
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+        setattr(sys, name, stream)
     stop_on_signals()
     try:
         from linfit.cli.app import app
@@ -25,11 +28,14 @@ def main() -> None:
         app(prog_name="linfit")
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
+    except OSError as error:
+        fail(error)
 
 
 def fail(error: BaseException) -> NoReturn:
     """Say what went wrong, without a traceback unless LINFIT_TRACEBACK is set, and exit."""
     from linfit.cli.terminal import drop_stdout, say
+    from linfit.files import STDOUT
     from linfit.models.errors import LinfitError
 
     if isinstance(error, BrokenPipeError):
@@ -43,7 +49,7 @@ def fail(error: BaseException) -> NoReturn:
     if isinstance(error, LinfitError):
         message = str(error)
     elif isinstance(error, OSError):
-        if error.filename is None:
+        if error.filename in (None, STDOUT):
             drop_stdout()
         message = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
     elif isinstance(error, MemoryError):

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from linfit.files import STDOUT, naming
 from linfit.models.errors import Note
 from linfit.progress import listening
 from linfit.sheets import Sheet
@@ -17,8 +18,9 @@ _WIDTH_IN_PIPES = 120
 
 
 def write(text: str) -> None:
-    sys.stdout.write(text)
-    sys.stdout.flush()
+    with naming(STDOUT):
+        sys.stdout.write(text)
+        sys.stdout.flush()
 
 
 def write_json(value: Any) -> None:

@@ -107,7 +107,9 @@ def scores(fit: Fit, frame: Frame, fill: Fill) -> FloatArray:
 
     def sums(chunk: Frame) -> FloatArray:
         evaluator = Evaluator(chunk, fill)
-        return np.column_stack([evaluator.total(output.terms) for output in fit.outputs])
+        # An overflow shows in the result, where the caller can name the row.
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.column_stack([evaluator.total(output.terms) for output in fit.outputs])
 
     return np.concatenate(list(thread_map(sums, list(chunks(frame)))))
 

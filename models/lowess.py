@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from linfit.models.errors import DataError, Note, counted
+from linfit.models.errors import DataError, Note
 from linfit.models.estimator import Estimator, Options
 from linfit.models.evaluation import Evaluator
 from linfit.models.frame import GAP, Column, Frame
@@ -64,9 +64,7 @@ def fit_lowess(problem: Problem, options: LowessOptions) -> Fit:
         "weights": weights[order],
     }
     smoother["robustness"] = robustness_weights(_sample(smoother), options.robust_iterations)
-    notes = [
-        Note(f"The model file holds the training data ({counted(frame.rows, 'row')}). Share it as you would the data.")
-    ]
+    notes = [Note("The model file holds the training rows. Share it as you would the data.")]
     if options.kernel == "tricube" and options.sigma != LowessOptions.sigma:
         notes.append(Note("sigma has no effect on the tricube kernel. Set its width with span.", warning=True))
     return Fit((Output("prediction", ()),), "identity", None, None, tuple(notes), smoother=smoother)

@@ -91,6 +91,32 @@ def test_an_output_that_is_an_input_is_refused():
         assert "also an input" in run("predict", "model.pkl", "data.csv", "-o", name, code=2).err
 
 
+def test_an_output_that_is_standard_input_is_refused():
+    train(line(), "LADRegression")
+    with open("data.csv") as source:
+        assert "also an input" in run_process("predict", "model.pkl", "-", "-o", "data.csv", stdin=source, code=2).err
+
+
+def test_closed_or_full_standard_streams():
+    write_config(line(), "LADRegression")
+    assert start("train", "config.yaml", preexec_fn=lambda: os.closerange(0, 3)).wait() == 0
+    before = Path("model.pkl").read_bytes()
+    with open("/dev/full", "w") as full:
+        process = start("train", "config.yaml", "--set", "seed=1", stdout=full)
+    assert (process.stderr.read(), process.wait()) == (b"Error: standard output: No space left on device.\n", 1)
+    assert Path("model.pkl").read_bytes() == before
+
+
+def test_old_drafts_of_killed_runs_are_cleared():
+    old, fresh = Path(f".out.{'0' * 12}.draft"), Path(f".out.{'1' * 12}.draft")
+    for draft in (old, fresh):
+        draft.touch()
+    os.utime(old, (0, 0))
+    with files.replacing(Path("out")):
+        pass
+    assert drafts() == [fresh]
+
+
 def test_links_pipes_and_descriptors_behave_as_in_a_shell():
     train(line(), "LADRegression")
     expected = predict(line()).out

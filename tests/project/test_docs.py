@@ -32,7 +32,7 @@ def test_the_commands_and_code_in_a_page_run(page, folder):
         done = run(*arguments, code=int(expected[1]) if expected else 0)
         if redirect:
             Path(redirect).write_text(done.out, encoding="utf-8")
-    code = "".join(blocks(page, "python", "moving"))
+    code = "".join(blocks(page, "python"))
     exec(code, {})
     assert commands or code
 
