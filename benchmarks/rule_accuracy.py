@@ -39,7 +39,8 @@ def run(quick: bool) -> list[Table]:
 def _scores(title: str, sets: Sequence[RealSet]) -> Table:
     table = Table(
         title,
-        f"R², or AUC for classification, on every fourth row. linfit has `{RECOMMENDED}`, and the peers their defaults.",
+        f"R², or AUC for classification, on every fourth row. linfit has `{RECOMMENDED}`, "
+        "and the peers their defaults.",
     )
     terms = []
     for metric in ("R²", "AUC"):

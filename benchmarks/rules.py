@@ -117,8 +117,8 @@ def _summary(results: list[_Result]) -> Table:
 def _beside_rulefit(results: list[_Result]) -> Table:
     table = Table(
         "Rules beside RuleFit",
-        f"One thread. linfit is at lambda0 0.005. imodels' RuleFit has its defaults, gets the data already encoded, and "
-        f"is stopped after {_RULEFIT_PATIENCE:g} s.",
+        "One thread. linfit is at lambda0 0.005. imodels' RuleFit has its defaults, gets the data already encoded, "
+        f"and is stopped after {_RULEFIT_PATIENCE:g} s.",
     )
     for result in results:
         row = {"Data": result.data.name, "linfit": seconds(result.seconds), "RuleFit": _ABSENT, "Speed-up": ""}

@@ -50,6 +50,6 @@ class Covers(dict[int, int]):
         return np.frombuffer(joined, dtype=np.uint8).reshape(len(covers), size)
 
 
-def unpacked(packed: IntArray, start: int, stop: int) -> IntArray:
+def unpacked(packed: np.ndarray, start: int, stop: int) -> IntArray:
     """Covers × rows of 0 and 1, for the rows from `start`, a multiple of 8, to `stop`."""
     return np.unpackbits(packed[:, start // 8 : (stop + 7) // 8], axis=1, count=stop - start, bitorder="little")

@@ -56,7 +56,7 @@ class _Fold:
         penalised, unpenalised = pool.on(self._held_out).columns.scores(np.array([pool.coef, refitted.coef]))
         scores = penalised + shares[:, None] * (unpenalised - penalised)
         losses = self._fitter.objective.losses(np.broadcast_to(self._held_out.y, scores.shape), scores)
-        return int(limit.sizes(pool).sum()), int(grown.pool.in_use().sum()), losses
+        return int(limit.sizes(pool).sum()), int(grown.pool.in_use().sum()) - 1, losses
 
 
 class Folds:

@@ -102,7 +102,7 @@ class Learner:
         objective = selected.objective
         if task.objective.averages_target:
             # Merging took away the targets' spread within each case.
-            objective += max(0.0, task.rows.shares @ task.rows.y**2 - pool.cases.shares @ pool.cases.y**2)
+            objective += max(0.0, float(task.rows.shares @ task.rows.y**2 - pool.cases.shares @ pool.cases.y**2))
         pool = pool.keeping(pool.in_use())
         return _Result(pool, float(objective * task.objective.scale), growth, refitted.separated)
 

@@ -41,7 +41,7 @@ class RuleOptions(Options):
     numThresh: Annotated[int, Option("Cut points for each number or date column.", ge=1, le=250)] = 9
 
     def __post_init__(self) -> None:
-        if self.lambda0 == "auto" and self.lambda1 != fields_of(type(self))["lambda1"].default:  # type: ignore[arg-type]
+        if self.lambda0 == "auto" and self.lambda1 != fields_of(type(self))["lambda1"].default:
             raise OptionError("lambda1", "is chosen by lambda0 auto. Leave it out, or give lambda0 a number.")
 
 

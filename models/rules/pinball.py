@@ -1,15 +1,17 @@
 """The quantile loss: smoothed while most of the rules are found, and then exact."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from linfit.models.linear import require_optimum
 from linfit.models.rules.cases import Cases
 from linfit.models.rules.objectives import EXACT, Objective, Restricted, l1_penalty
 from linfit.models.rules.pool import Pool
 from linfit.models.solvers.arrays import FloatArray
 from linfit.models.solvers.pinball.solver import QuantileSolver
 from linfit.models.solvers.pinball.task import pinball
+from linfit.models.solvers.rows import Rows
 
 _LEAST_WIDTH = 1e-3
 # Far from the corner the true curvature vanishes, and Newton's steps overshoot. So this share is added of the
@@ -19,22 +21,31 @@ _STEADYING = 0.1
 _LEAST_PRECISION = 0.05
 
 
+def _coarse(y: FloatArray) -> FloatArray:
+    """The leading 29 bits (Veltkamp's splitting), which do not depend on the target's units.
+
+    This loss often has many optima, and the last bits would decide among them, and so which rules are found.
+    """
+    scaled = y * (2.0**24 + 1)
+    return scaled - (scaled - y)
+
+
 @dataclass(frozen=True)
 class _Rounded:
-    """(q − ½)·r + ½·√(r² + width²): the pinball loss with its corner rounded off."""
+    """The pinball loss with its corner rounded off: √(r² + width²) − width stands for |r|."""
 
     quantile: float
     width: float = 1.0
 
     def derivatives(self, y: FloatArray, prediction: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-        residuals, tilt = y - prediction, self.quantile - 0.5
+        residuals = _coarse(y) - prediction
         squares = residuals * residuals + self.width**2
-        lengths = np.sqrt(squares)
-        halves = 0.5 / lengths
+        lengths, tilts = np.sqrt(squares), np.abs(self.quantile - (residuals < 0))
+        reweighted = tilts / lengths
         return (
-            tilt * residuals + 0.5 * lengths,
-            -tilt - residuals * halves,
-            (self.width**2 / squares + _STEADYING) * halves,
+            tilts * (lengths - self.width),
+            -residuals * reweighted,
+            (self.width**2 / squares + _STEADYING) * reweighted,
         )
 
 
@@ -49,7 +60,7 @@ class Pinball(Objective):
         return cls(_Rounded(quantile), quantile * (1 - quantile))
 
     def constant(self, cases: Cases) -> float:
-        return weighted_quantile(cases.y, cases.weights, self.loss.quantile)
+        return weighted_quantile(_coarse(cases.y), cases.weights, self.loss.quantile)
 
     def losses(self, y: FloatArray, scores: FloatArray) -> FloatArray:
         return pinball(y - scores, self.loss.quantile) / self.scale
@@ -58,9 +69,15 @@ class Pinball(Objective):
         return _SmoothedPinball(self.loss, self.scale)
 
     def solve(self, pool: Pool, costs: FloatArray, steps: int = EXACT) -> Restricted:
-        cases, rows, quantile = pool.cases, pool.columns.rows, self.loss.quantile
-        penalty = l1_penalty(costs * self.scale)
+        return self._solve(pool, pool.columns.rows.transformed(lambda block: replace(block, y=_coarse(block.y))), costs)
+
+    def refit(self, pool: Pool, costs: FloatArray) -> Restricted:
+        return self._solve(pool, pool.columns.rows, 0 * costs)
+
+    def _solve(self, pool: Pool, rows: Rows, costs: FloatArray) -> Restricted:
+        cases, quantile, penalty = pool.cases, self.loss.quantile, l1_penalty(costs * self.scale)
         solution, duals = QuantileSolver(rows, penalty).solve_with_duals(quantile, pool.coef)
+        require_optimum(solution.gap)
         coef, gradient = solution.coef, -duals / self.scale
         scores = pool.columns.scores(coef)
         objective = float(cases.shares @ self.losses(cases.y, scores) + costs @ np.abs(coef))
@@ -71,9 +88,9 @@ class Pinball(Objective):
 
     def _rounded(self, pool: Pool, scores: FloatArray) -> _Rounded:
         """Over half as many cases as lie beyond the quantile, and enough of them to pin down every term."""
-        quantile, distances = self.loss.quantile, np.abs(pool.cases.y - scores)
+        quantile, distances = self.loss.quantile, np.abs(_coarse(pool.cases.y) - scores)
         count = int(min(quantile, 1 - quantile) * len(distances) / 2)
-        rank = min(max(count, 2 * np.count_nonzero(pool.coef)), len(distances) // 2)
+        rank = min(max(count, 2 * int(np.count_nonzero(pool.coef))), len(distances) // 2)
         return _Rounded(quantile, max(float(np.partition(distances, rank)[rank]), _LEAST_WIDTH))
 
 
@@ -81,6 +98,9 @@ class Pinball(Objective):
 class _SmoothedPinball(Pinball):
     def stand_in(self) -> Objective:
         return self
+
+    def refit(self, pool: Pool, costs: FloatArray) -> Restricted:
+        return self.solve(pool, 0 * costs)
 
     def solve(self, pool: Pool, costs: FloatArray, steps: int = EXACT) -> Restricted:
         rounded = self._rounded(pool, pool.columns.scores(pool.coef))

@@ -60,8 +60,9 @@ def _falling_prices(folds: Folds, limit: Limit, longest: int) -> list[Trial]:
         best, trial = _best(trials), folds.trial(prices, limit)
         trials.append(trial)
         # Until rules enter, a score that stands still says nothing.
-        misses = misses + 1 if trial.terms >= 1 and trial.score < best.score + _SLIGHT / 2 else 0
-        if misses == _PATIENCE or trial.grown >= longest or (best.terms >= 1 and _is_worse(trial, best, folds)):
+        misses = misses + 1 if trial.grown >= 1 and trial.score < best.score + _SLIGHT / 2 else 0
+        overfits = _is_worse(trial, best, folds) or (trial.score < best.score and trial.grown > 2 * best.grown)
+        if misses == _PATIENCE or trial.grown >= longest or (overfits and best.grown >= 1):
             break
     return trials
 
@@ -69,7 +70,7 @@ def _falling_prices(folds: Folds, limit: Limit, longest: int) -> list[Trial]:
 def _shorter_tables(folds: Folds, best: Trial) -> Iterator[Trial]:
     """A long table cut down is usually more accurate than one that a high price has kept short."""
     for size in _SIZES:
-        if size < 0.8 * min(best.grown, best.limit.terms or best.grown):
+        if size < 0.8 * best.grown and (best.limit.terms is None or size < best.limit.terms):
             yield (trial := folds.trial(best.prices, replace(best.limit, terms=size)))
             if _is_worse(trial, best, folds):
                 return

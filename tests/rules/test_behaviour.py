@@ -27,9 +27,9 @@ def mixed_table(seed, rows=250):
     return table, y + table.area.fillna(1003) - 1000 + 0.04 * table.age
 
 
-def assert_same_table(model, other, scale=1.0, tolerance=1e-6):
+def assert_same_table(model, other, tolerance=1e-6):
     assert model.terms_ == other.terms_
-    np.testing.assert_allclose(other.coef_ / scale, model.coef_, rtol=tolerance, atol=tolerance)
+    np.testing.assert_allclose(other.coef_, model.coef_, rtol=tolerance, atol=tolerance)
 
 
 @pytest.mark.parametrize("options", LOSSES)
@@ -47,9 +47,13 @@ def test_planted_rules_are_recovered(options):
 def test_the_targets_units_and_the_rows_order_change_nothing(options):
     table, y = mixed_table(1)
     model = LinearRuleRegression(**options).fit(table, y)
-    for scale in (1e-9, 1e9):
-        assert_same_table(model, LinearRuleRegression(**options).fit(table, y * scale), scale)
-    assert_same_table(model, LinearRuleRegression(**options).fit(table[::-1], y[::-1]))
+    for scale, rows in ((1e-9, slice(None)), (1e9, slice(None, None, -1))):
+        other = LinearRuleRegression(**options).fit(table[rows], y[rows] * scale)
+        assert other.terms_ == model.terms_
+        # The quantile refit can have many optima, so the tables are compared by their loss.
+        residuals = np.array([y - model.predict(table), y - other.predict(table) / scale])
+        losses = np.maximum(0.8 * residuals, -0.2 * residuals) if "quantile" in options else residuals**2
+        assert losses[1].sum() == pytest.approx(losses[0].sum(), rel=1e-8)
 
 
 @pytest.mark.parametrize("kind", [LinearRuleRegression, LogisticRuleRegression])

@@ -17,7 +17,7 @@ def test_the_path_marks_a_choice_that_reproduces_the_model():
     (row,) = path[path.chosen].itertuples()
     assert (row.lambda0, row.debias) == (chosen["lambda0"], chosen["debias"])
     assert chosen["lambda1"] == pytest.approx(chosen["lambda0"] / 5)
-    assert path.lambda0.is_monotonic_decreasing
+    assert path.terms.is_monotonic_increasing
     assert row.terms <= path.terms[path.score.idxmax()]
     assert row.score == pytest.approx(model.score(*small_table(1, rows=5000)), abs=0.08)
     again = LinearRuleRegression(**RECOMMENDED | dict(chosen)).fit(table, y)
@@ -43,6 +43,7 @@ def test_a_given_debias_is_kept():
     assert LogisticRuleRegression("auto", debias=False).fit(table, y > 0).fit_.chosen["debias"] == 0
 
 
+@pytest.mark.filterwarnings("ignore:No term")
 def test_a_class_with_one_row_does_not_stop_the_folds():
     table, y = small_table(0, rows=100)
     labels = np.where(np.arange(100) == 0, 2, y > 0)
