@@ -13,6 +13,7 @@ Factoring = Callable[[Hinges, FloatArray], Solve]
 
 # From this width on, one factorisation kept for several solves beats repeating LAPACK's LU.
 _FACTOR_WIDTH = 150
+_MAX_LU_WIDTH = 1000
 
 
 def by_gram(problem: Hinges, weights: FloatArray) -> Solve:
@@ -34,7 +35,10 @@ def linear_solver(matrix: FloatArray, movable: BoolArray, ridge: float = 2e-15) 
     matrix *= unit[:, None]
     matrix.flat[:: len(matrix) + 1] = 1 + ridge
     if len(matrix) >= _FACTOR_WIDTH:
-        return _whitened(inverse_of_lower(ridged_cholesky(matrix)), unit)
+        factor = ridged_cholesky(matrix)
+        # A singular matrix factors only with a larger ridge, which would leave the dual equations unbalanced.
+        if len(matrix) > _MAX_LU_WIDTH or factor[0, 0] ** 2 < matrix[0, 0] + 1e-11:
+            return _whitened(inverse_of_lower(factor), unit)
     return lambda vector: unit * np.linalg.solve(matrix, unit * vector)
 
 
