@@ -31,7 +31,7 @@ def predict(
     from linfit.cli.terminal import progress, say_notes
     from linfit.cluster import connected
     from linfit.config.document import read_settings
-    from linfit.files import check_output, is_stream
+    from linfit.files import check_not_among, check_output, is_stream
     from linfit.model.new_data import NewData
     from linfit.model.predictions import write_predictions
     from linfit.model.storage import load
@@ -45,5 +45,6 @@ def predict(
     with progress(quiet=is_stream(path)), own_threads(), connected(scheduler):
         new_data = NewData(trained, data, read, names_in(keep), strict=strict)
         check_output(path, [model, *new_data.table.paths])
+        check_not_among(path, data)
         notes = write_predictions(trained, new_data, writer, path, reasons)
     say_notes([*new_data.notes(), *notes])

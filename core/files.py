@@ -51,6 +51,14 @@ def check_output(path: Path, inputs: Iterable[str | Path]) -> None:
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
 
 
+def check_not_among(path: Path, data: str) -> None:
+    """Refuse an output that the next run over the same folder or glob would read as data."""
+    output = Path(os.path.abspath(path))
+    is_among = output.is_relative_to(os.path.abspath(data)) or output.match(os.path.abspath(data))
+    if is_among and not is_stream(path):
+        raise ConfigError(f"The output {path} would join the input files in {data}. Write it elsewhere.")
+
+
 def _regular_file(path_or_descriptor: str | Path | int) -> tuple[int, int] | None:
     """What identifies the file, by whatever name or link it is reached."""
     try:

@@ -10,6 +10,7 @@ from linfit.models.errors import DataError, Note
 from linfit.models.estimator import Estimator, Options
 from linfit.models.evaluation import Evaluator
 from linfit.models.frame import GAP, Column, Frame
+from linfit.models.magnitudes import LARGEST
 from linfit.models.options import Option
 from linfit.models.problem import Feature, Problem
 from linfit.models.solvers.arrays import FloatArray, IntArray
@@ -21,7 +22,6 @@ from linfit.models.terms import Fill, Fit, Output
 Smoother = Mapping[str, Any]
 
 # Distances are squared, and must stay finite.
-_LARGEST_VALUE = 1e100
 _CURVE_POINTS = 101
 
 
@@ -64,7 +64,7 @@ def fit_lowess(problem: Problem, options: LowessOptions) -> Fit:
         "weights": weights[order],
     }
     smoother["robustness"] = robustness_weights(_sample(smoother), options.robust_iterations)
-    notes = [Note("The model file holds the training rows. Share it as you would the data.")]
+    notes = [Note("The model file holds the training data. Share it as you would the data.")]
     if options.kernel == "tricube" and options.sigma != LowessOptions.sigma:
         notes.append(Note("sigma has no effect on the tricube kernel. Set its width with span.", warning=True))
     return Fit((Output("prediction", ()),), "identity", None, None, tuple(notes), smoother=smoother)
@@ -114,10 +114,10 @@ def _encode(features: Sequence[Feature], frame: Frame, fill: Fill) -> Points:
     numeric = [feature for feature in features if feature.kind != "label"]
     numbers = np.array([evaluator.numbers(feature.name) for feature in numeric]).reshape(len(numeric), frame.rows)
     for feature, values in zip(numeric, numbers, strict=True):
-        if (largest := np.abs(values).max(initial=0.0)) > _LARGEST_VALUE:
+        if (largest := np.abs(values).max(initial=0.0)) > LARGEST:
             raise DataError(
                 f"Column {feature.name!r} holds a number of size {largest:.3g}, and LOWESS measures distances only "
-                f"up to {_LARGEST_VALUE:g}. Correct the value, or rescale the column."
+                f"up to {LARGEST:g}. Correct the value, or rescale the column."
             )
     codes: list[Any] = [frame[feature.name].gaps() for feature in numeric if feature.has_gaps]
     codes += [_label_codes(feature, frame[feature.name]) for feature in features if feature.kind == "label"]

@@ -168,6 +168,18 @@ class Regressor(RegressorMixin, DeclaredEstimator):
         values = self._scores(X)
         return apply_link(self.fit_.link, values) if values.shape[1] > 1 else values[:, 0]
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R²; with several quantiles, the mean share of the pinball loss that is explained."""
+        check_is_fitted(self, "fit_")
+        if self.fit_.link != "sorted":
+            return super().score(X, y, sample_weight)
+        from sklearn.metrics import d2_pinball_score
+
+        pairs = zip(self._options().quantiles(), self.predict(X).T, strict=True)
+        return float(
+            np.mean([d2_pinball_score(y, values, sample_weight=sample_weight, alpha=q) for q, values in pairs])
+        )
+
 
 class Classifier(ClassifierMixin, DeclaredEstimator):
     def _target(self, y: Any, rows: int) -> Column:

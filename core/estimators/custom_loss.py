@@ -3,6 +3,7 @@
 import copy
 import inspect
 import sys
+import traceback
 from dataclasses import field, make_dataclass, replace
 from functools import partial
 from importlib import import_module
@@ -13,6 +14,7 @@ import numpy as np
 
 from linfit.estimators.base import Regressor
 from linfit.models.custom_loss import CUSTOM_LOSS, CustomLossOptions, LossFunctions, fit_custom_loss, refuse_base_class
+from linfit.models.errors import ConfigError
 from linfit.models.estimator import Estimator, Options
 from linfit.models.options import Option, OptionError, build, fields_of
 from linfit.models.problem import Problem
@@ -118,4 +120,13 @@ def _field_for(parameter: inspect.Parameter, subclass: type) -> tuple[str, Any, 
 def _fit_subclass(subclass: type[BaseScipyMinimizeRegressor], problem: Problem, options: Options) -> Fit:
     estimator = subclass(**vars(options))
     estimator.n_features_in_ = len(problem.features)
-    return estimator._fit(problem, estimator._options())
+    try:
+        return estimator._fit(problem, estimator._options())
+    except Exception as error:
+        own = [
+            frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == inspect.getfile(subclass)
+        ]
+        if not own:
+            raise
+        place = f"{own[-1].filename}:{own[-1].lineno}"
+        raise ConfigError(f"{place}: {subclass.__name__} raised {type(error).__name__}: {error}") from error

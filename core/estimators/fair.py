@@ -1,7 +1,7 @@
 """The fair classifiers in Python."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -30,6 +30,10 @@ class _FairClassifier(Classifier):
     lowest share over the highest in the worst column. They hold the favourable label, or every label if that is
     unknown. `covariance_threshold_` is the bound that was given, or that `min_ratio` chose.
     """
+
+    def set_params(self, **params: Any) -> Self:
+        """scikit-lego wraps these classifiers in one-against-the-rest, so its grids say `estimator__C`."""
+        return super().set_params(**{name.removeprefix("estimator__"): value for name, value in params.items()})
 
     def _fit(self, problem: Problem, options: Any) -> Fit:
         fit, selection = fit_and_measure(_with_feature_matrix(problem), options)

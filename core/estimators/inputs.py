@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, column_or_1d
+from sklearn.utils.validation import assert_all_finite, check_array, column_or_1d
 
 from linfit.models.errors import DataError
 from linfit.models.frame import Column, Frame, frame_of_matrix
+from linfit.models.magnitudes import is_moderate, refuse_extremes
 from linfit.models.solvers.arrays import IntArray
 from linfit.tables.formats import ColumnFormat, ReadOptions
 from linfit.tables.table import open_table
@@ -38,11 +39,12 @@ class Inputs:
                 frame = inputs._of_matrix(matrix)
             else:
                 loaded = table.learn(dict.fromkeys(table.names, "feature"))
+                refuse_extremes(loaded.frame.columns, loaded.where)
                 inputs, frame = cls(table.names, loaded.formats, allow_nan), loaded.frame
             if all(isinstance(name, str) for name in X.columns):
                 estimator.feature_names_in_ = np.asarray(X.columns, dtype=object)
         else:
-            matrix = _matrix(estimator, X, allow_nan)
+            matrix = _matrix(estimator, X, allow_nan, fitting=True)
             inputs = cls(tuple(f"x{j}" for j in range(matrix.shape[1])), None, allow_nan)
             frame = inputs._of_matrix(matrix)
         estimator.n_features_in_ = len(inputs.names)
@@ -75,16 +77,19 @@ class Inputs:
 
 def _plain_numbers(X: pd.DataFrame) -> np.ndarray | None:
     """A data frame's values, often with no copy, if they are all finite numbers and so need no reading."""
-    if not all(isinstance(kind, np.dtype) and kind.kind in "fiu" for kind in X.dtypes):
+    if not all(isinstance(kind, np.dtype) and (kind.kind in "iu" or kind == np.float64) for kind in X.dtypes):
         return None
     matrix = X.to_numpy(np.float64)
-    with np.errstate(over="ignore", invalid="ignore"):
-        return matrix if np.isfinite(matrix.sum()) else None
+    return matrix if is_moderate(matrix) else None
 
 
-def _matrix(estimator: Any, X: Any, allow_nan: bool) -> np.ndarray:
-    finite = "allow-nan" if allow_nan else True
-    return check_array(X, dtype=np.float64, ensure_all_finite=finite, estimator=estimator, input_name="X")
+def _matrix(estimator: Any, X: Any, allow_nan: bool, fitting: bool = False) -> np.ndarray:
+    matrix = check_array(X, dtype=np.float64, ensure_all_finite=False, estimator=estimator, input_name="X")
+    if not is_moderate(matrix):
+        assert_all_finite(matrix, allow_nan=allow_nan, estimator_name=type(estimator).__name__, input_name="X")
+        if fitting:
+            refuse_extremes({f"x{j}": Column("number", values) for j, values in enumerate(matrix.T)}, "Row {}".format)
+    return matrix
 
 
 def _one_per_row(values: Any, rows: int, name: str) -> np.ndarray:
@@ -99,8 +104,9 @@ def _one_per_row(values: Any, rows: int, name: str) -> np.ndarray:
 def number_column(values: Any, rows: int, name: str = "y") -> Column:
     vector = _one_per_row(values, rows, name)
     # check_array words the errors as scikit-learn's users know them, but costs more than a small fit.
-    if vector.dtype.kind not in "fiub" or not np.isfinite(vector).all():
+    if vector.dtype.kind not in "fiub" or not is_moderate(vector.astype(np.float64, copy=False)[:, None]):
         vector = check_array(vector, dtype=np.float64, ensure_2d=False, input_name=name)
+        refuse_extremes({name: Column("number", vector)}, "Row {}".format)
     return Column("number", np.ascontiguousarray(vector, dtype=np.float64))
 
 

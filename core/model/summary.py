@@ -127,8 +127,7 @@ def _tuning_sheet(tuning: Mapping[str, Any], limits: Mapping[str, Any]) -> Sheet
 
     params = list(candidates[0]["params"])
     rows = [row(*entry) for entry in enumerate(candidates)]
-    failures = "\n".join(list(dict.fromkeys(f"No fit: {c['error']}" for c in candidates if "error" in c))[:3])
-    return Sheet(f"Tuning, by held-out {tuning['metric']}", [*params, *metrics, ""], rows, len(params), failures)
+    return Sheet(f"Tuning, by held-out {tuning['metric']}", [*params, *metrics, ""], rows, len(params))
 
 
 def _path_sheet(path: Sequence[Mapping[str, Any]]) -> Sheet:

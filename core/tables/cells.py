@@ -1,5 +1,6 @@
 """A column's cells as a file holds them."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -86,6 +87,9 @@ def text_of(cells: pa.ChunkedArray) -> Text:
     if not is_text(distinct.type):
         is_float = pa.types.is_floating(distinct.type)
         spelled = distinct.cast(pa.string()).to_pylist()
+        if pa.types.is_timestamp(distinct.type):
+            # As a CSV file would spell them: with no zeros for a time that is not there.
+            spelled = [text and re.sub(r"( 00:00:00)?\.0+$| 00:00:00$", "", text) for text in spelled]
         distinct = text_array(_float_label(text) if is_float and text else text or "" for text in spelled)
     elif distinct.null_count:
         distinct = pc.coalesce(distinct, text_scalar("", distinct.type))

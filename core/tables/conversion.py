@@ -15,6 +15,7 @@ from linfit.tables.dates import order_of, read_date
 from linfit.tables.formats import ColumnFormat, ReadOptions
 from linfit.tables.labels import GAP_WORDS, gap_test, number_key, tidy
 from linfit.tables.numbers import NumberReader
+from linfit.tables.single_precision import as_shown
 
 _MICROSECONDS_PER_DAY = SECONDS_PER_DAY * 1e6
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -99,6 +100,8 @@ def _iso_days(texts: pa.Array) -> FloatArray | None:
 def _typed_numbers(cells: pa.ChunkedArray) -> FloatArray:
     if pa.types.is_duration(cells.type):
         return floats_of(cells.cast(pa.int64())) / _TICKS_PER_SECOND[cells.type.unit]
+    if pa.types.is_float32(cells.type):
+        return as_shown(floats_of(cells).astype(np.float32))
     # Decimals go by way of text, which rounds correctly where pyarrow's own cast does not.
     return floats_of(plain(cells) if pa.types.is_decimal(cells.type) else cells)
 

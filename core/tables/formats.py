@@ -122,6 +122,7 @@ class ColumnFormat:
     decimal: str = "."
     thousands: str = ""  # a point or a comma, if one stood between thousands
     unit: str = ""  # a currency or percent sign that every number bore
+    takes_booleans: bool = True  # true and false may stand for 1 and 0
     date_order: str = ""  # "day" or "month", whichever came first, if dates were written as 31/01/2024
     date_format: str = ""
 

@@ -144,7 +144,7 @@ class NumberReader:
         mark = self._read.decimal_mark or format.decimal
         if self._strict and mark == "." and format.unit != "%" and spellings.plain is not None:
             return spellings.plain
-        if not (spellings.readable["."] | spellings.readable[","]).any():
+        if format.takes_booleans and not (spellings.readable["."] | spellings.readable[","]).any():
             booleans = [BOOLEANS.get(text.lower(), np.nan) for text in spellings.trimmed.to_pylist()]
             if (np.isnan(booleans) == spellings.gaps).all():
                 return np.array(booleans, dtype=np.float64)

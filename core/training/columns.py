@@ -86,6 +86,8 @@ def select_columns(job: Job, names: Sequence[str]) -> Selection:
     sensitive = sensitive_names(job.options, offered, names)
     features = [name for name in offered if name not in sensitive]
     if trains_on_sensitive(job.options):
+        for name in excluded.intersection(sensitive):
+            raise job.error(("data", "exclude"), f"names {name!r}, but train_sensitive_cols trains on it. Remove one.")
         features = list(dict.fromkeys([*offered, *sensitive]))
 
     is_classifier = job.estimator.task == "classification"

@@ -8,7 +8,8 @@ from linfit.config.job import Job
 from linfit.model.roles import Roles
 from linfit.model.usable import dropped_notes, usable_rows
 from linfit.models.errors import DataError, Note, counted
-from linfit.models.frame import Frame, Source
+from linfit.models.frame import Source
+from linfit.models.magnitudes import refuse_extremes
 from linfit.progress import report_progress
 from linfit.tables.formats import ColumnFormat
 from linfit.tables.table import Table, open_table
@@ -78,8 +79,8 @@ def _in_memory(table: Table, selection: Selection) -> tuple[Dataset, Counter[str
     loaded = table.learn(selection.wants)
     if not loaded.frame.rows:
         raise DataError(f"{table.name} has a header but no rows to train on. Check the export.")
+    refuse_extremes(loaded.frame.columns, loaded.where)
     roles = selection.roles(loaded.formats)
-    frame: Frame
     frame, dropped = usable_rows(loaded.frame, roles, loaded.where)
     target = frame[roles.target]
     labels = set(target.label_counts()) if target.kind == "label" else set()

@@ -8,6 +8,7 @@ from typing import TypeVar
 from linfit.model.roles import Roles
 from linfit.model.usable import usable_rows
 from linfit.models.frame import Frame
+from linfit.models.magnitudes import refuse_extremes
 from linfit.progress import report_progress
 from linfit.tables.batch_work import map_batches
 from linfit.tables.formats import ColumnFormat
@@ -34,13 +35,15 @@ class FileSource:
         def survey(frame: Frame, dropped: Counter[str]) -> tuple[int, Counter[str], set[str]]:
             return frame.rows, dropped, set(frame[target].label_counts() if frame[target].labels else ())
 
-        rows, dropped, labels = zip(*self._each_batch(survey), strict=True)
+        rows, dropped, labels = zip(*self._each_batch(survey, checking=True), strict=True)
         return replace(self, rows=sum(rows)), sum(dropped, Counter()), set().union(*labels)
 
-    def _each_batch(self, function: Callable[[Frame, Counter[str]], T]) -> Iterator[T]:
+    def _each_batch(self, function: Callable[[Frame, Counter[str]], T], checking: bool = False) -> Iterator[T]:
         roles, done, total = self.roles, 0, sum(part.rows for part in self.parts)
 
         def work(batch: Batch) -> tuple[int, T]:
+            if checking:
+                refuse_extremes(batch.frame.columns, batch.where)
             return batch.frame.rows, function(*usable_rows(batch.frame, roles, batch.where))
 
         for rows, result in map_batches(work, self.parts, self.formats):

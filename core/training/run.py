@@ -99,7 +99,7 @@ def run_job(job: Job, dataset: Dataset) -> Run:
     record = _record(job, dataset, scores, validated, digest.result())
     record = replace(record, calibration_rows=record.rows - fitted.problem.source.rows)
     notes = (*dataset.notes, *(validated.notes if validated else ()), *fitted.notes, *scoring_notes)
-    model = replace(_model(recipe, dataset, fitted, record), ranges=ranges, notes=tuple(dict.fromkeys(notes)))
+    model = replace(_model(recipe, dataset, fitted, record, ranges), notes=tuple(dict.fromkeys(notes)))
     return Run(model, fit_seconds)
 
 
@@ -167,7 +167,7 @@ def _record(job: Job, dataset: Dataset, train: dict[str, Any], validated: Valida
     )
 
 
-def _model(recipe: Recipe, dataset: Dataset, fitted: Fitted, record: Record) -> Model:
+def _model(recipe: Recipe, dataset: Dataset, fitted: Fitted, record: Record, ranges: Ranges) -> Model:
     roles, problem, predictor = dataset.roles, fitted.problem, fitted.predictor
     features = problem.features
     if pooled := {feature.name: feature.kind for feature in features if feature.pooled}:
@@ -179,7 +179,12 @@ def _model(recipe: Recipe, dataset: Dataset, fitted: Fitted, record: Record) -> 
         form=recipe.estimator.form,
         params=_plain({**vars(recipe.options), **predictor.pooled.chosen}),
         quantiles=recipe.options.quantiles(),
-        formats={name: found for name, found in dataset.formats.items() if name in kept},
+        formats={
+            name: replace(found, takes_booleans={*ranges.get(name, ())} <= {0, 1})
+            for name, found in dataset.formats.items()
+            if name in kept
+        },
+        ranges=ranges,
         predictor=predictor,
         record=record,
         seen_labels={feature.name: feature.labels for feature in features if feature.kind == "label"},

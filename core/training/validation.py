@@ -59,6 +59,10 @@ def validate(job: Job, dataset: Dataset, recipes: Sequence[Recipe]) -> Validated
     # Running the generator to its end lets joblib finish cleanly.
     next(results, None)
     best, tuning = _choose(job, recipes, outcomes)
+    for candidate in tuning["candidates"]:
+        if "error" in candidate:
+            settings = ", ".join(f"{name} {value}" for name, value in candidate["params"].items())
+            notes.append(Note(f"Tuning got no fit for {settings}: {candidate['error']}", warning=True))
     scores = outcomes[best]
     assert isinstance(scores, dict)
     return Validated(recipes[best], scores | {"method": method}, tuning if job.config.tune else None, tuple(notes))

@@ -181,3 +181,12 @@ def test_version_and_completion():
     assert run("--version").out == f"linfit {linfit.__version__}\n"
     asked = {"_LINFIT_COMPLETE": "complete_bash", "COMP_WORDS": "linfit models Lo", "COMP_CWORD": "2"}
     assert run_process(env=os.environ | asked).out.split() == ["LowessRegression", "LogisticRuleRegression"]
+
+
+def test_an_output_may_not_join_the_input_files():
+    train(line(), "LADRegression")
+    Path("in").mkdir()
+    line().to_csv("in/a.csv", index=False)
+    for data in ("in", "in/*.csv"):
+        assert "would join" in run("predict", "model.pkl", data, "-o", "in/out.csv", code=2).err
+    run("predict", "model.pkl", "in/a*.csv", "-o", "in/out.csv")

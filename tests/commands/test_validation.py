@@ -184,3 +184,12 @@ def test_roles_that_cannot_share_a_column_are_refused():
     assert "is the weight" in train(table, "LADRegression", data={"weight": "w"}, by=["w"], code=2).err
     assert "read as labels" in train(table, "LADRegression", by=["w"], validation={"time": "w"}, code=2).err
     assert "is the target" in train(table, "LADRegression", validation={"time": "y"}, code=2).err
+
+
+def test_a_candidate_that_gets_no_fit_is_a_warning():
+    params = {"covariance_threshold": 0.1, "sensitive_cols": ["town"]}
+    done = train(
+        shops().drop(columns="y"), "DemographicParityClassifier", params, {"target": "won"}, tune={"max_iter": [1, 100]}
+    )
+    assert done.json["params"]["max_iter"] == 100
+    assert done.json["warnings"][0].startswith("Tuning got no fit for max_iter 1")

@@ -87,7 +87,11 @@ def test_the_users_missing_values(dialect, categorical):
     gaps = ["-999", "-999.0", "NÉANT", "néant", " Néant ", "NA", "?", "", None]
     assert_agrees(dialect, {"x": [*gaps, " 2.5", "1e1"], "c": [*gaps, "b", "B"]})
     assert_agrees(dialect, {"x": [-999, float("nan"), 2], "c": ["a", "b", "b"]}, {"x": NUMBER})
-    assert_agrees(dialect, {"x": [True, False], "c": ["a", "b"]}, {"x": "BOOLEAN"})
+
+
+def test_booleans_in_a_column_of_zeros_and_ones(dialect):
+    train({"x": [0, 1, 1, 0], "y": [1, 5, 6, 2]}, LINEAR)
+    assert_agrees(dialect, {"x": [True, False]}, {"x": "BOOLEAN"})
 
 
 @pytest.mark.parametrize(("kind", "cell"), [("number", "12 kg"), ("number", "1,5"), ("date", "03/04/2025")])

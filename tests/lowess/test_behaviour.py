@@ -150,5 +150,5 @@ def test_bad_options_are_named(options):
 
 
 def test_numbers_too_large_to_square_are_refused():
-    with pytest.raises(DataError, match=r"'x0' holds a number of size 1e\+200"):
+    with pytest.raises(DataError, match=r"'x0' has a number of size 1e\+200"):
         LowessRegression().fit([[3], [1]], [5, 6]).predict([[1e200]])

@@ -53,3 +53,15 @@ def test_arrays_are_left_unchanged_and_predict_as_frames_do():
     from_frame = linfit.LADRegression().fit(table[["price", "other"]], table.y)
     assert_allclose(from_array.predict(X), X @ from_array.coef_ + from_array.intercept_)
     assert_allclose(from_array.predict(X), from_frame.predict(X))
+
+
+def test_several_quantiles_can_be_scored():
+    table = line()
+    search = GridSearchCV(linfit.QuantileRegression(quantile=[0.1, 0.9]), {"alpha": [10, 0]}, cv=2)
+    assert search.fit(table[["x"]], table.y).best_params_ == {"alpha": 0}
+    assert 0.5 < search.best_score_ < 1
+
+
+def test_a_grid_written_for_scikit_legos_wrapped_classifier():
+    model = linfit.DemographicParityClassifier(0.5, [0]).set_params(estimator__covariance_threshold=0.1)
+    assert model.covariance_threshold == 0.1

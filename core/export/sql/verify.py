@@ -94,7 +94,7 @@ def _stored(
 
     Labels and gaps always stay as typed, so that the SELECT has to do its own matching.
     """
-    if any(test(cells.type) for test in (pa.types.is_signed_integer, pa.types.is_floating, pa.types.is_boolean)):
+    if any(test(cells.type) for test in (pa.types.is_signed_integer, pa.types.is_float64, pa.types.is_boolean)):
         return cells.to_pylist(), False
     text = text_of(cells)
     stored, converted = np.array(text.values, dtype=object), False

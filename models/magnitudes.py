@@ -1,0 +1,33 @@
+"""Solvers square numbers and add them up, so training refuses those whose squares overflow or vanish."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from linfit.models.errors import DataError
+from linfit.models.frame import Column
+from linfit.models.solvers.arrays import FloatArray
+
+LARGEST = 1e100
+
+
+def is_moderate(matrix: FloatArray) -> bool:
+    """In one pass: whether all numbers are surely finite and within the limits. False calls for a closer look."""
+    with np.errstate(all="ignore"):
+        squares = np.einsum("ij,ij->j", matrix, matrix)
+    doubtful = np.flatnonzero(squares < len(matrix) / LARGEST**2)
+    return bool((squares <= LARGEST**2).all()) and not any(matrix[:, j].any() for j in doubtful)
+
+
+def refuse_extremes(columns: Mapping[str, Column], where: Callable[[int], str]) -> None:
+    for name, column in columns.items():
+        if column.kind != "number" or is_moderate(column.values[:, None]):
+            continue
+        sizes = np.nan_to_num(np.abs(column.values))
+        if (largest := sizes.max()) > LARGEST:
+            raise DataError(
+                f"{where(int(sizes.argmax()))}: column {name!r} has a number of size {largest:.3g}, and the limit is "
+                f"{LARGEST:g}. Correct the cell, or list it in data.read.missing if it stands for a gap."
+            )
+        if 0 < largest < 1 / LARGEST:
+            raise DataError(f"Column {name!r} has only numbers below {1 / LARGEST:g}. Rescale it.")
