@@ -4,7 +4,7 @@ import atexit
 import gc
 import os
 import sys
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from linfit.cli.signals import stop_on_signals
 
@@ -18,7 +18,7 @@ def main() -> None:
     # Text is UTF-8 whatever the locale, which under cron is often plain ASCII.
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         # A daemon may start its jobs with these closed.
-        stream = getattr(sys, name) or open(os.devnull, mode)  # noqa: SIM115
+        stream: Any = getattr(sys, name) or open(os.devnull, mode)  # noqa: SIM115
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")
         setattr(sys, name, stream)
     stop_on_signals()

@@ -116,7 +116,7 @@ def _encode(features: Sequence[Feature], frame: Frame, fill: Fill) -> Points:
     for feature, values in zip(numeric, numbers, strict=True):
         if (largest := np.abs(values).max(initial=0.0)) > LARGEST:
             raise DataError(
-                f"Column {feature.name!r} holds a number of size {largest:.3g}, and LOWESS measures distances only "
+                f"Column {feature.name!r} has a number of size {largest:.3g}, and LOWESS measures distances only "
                 f"up to {LARGEST:g}. Correct the value, or rescale the column."
             )
     codes: list[Any] = [frame[feature.name].gaps() for feature in numeric if feature.has_gaps]
