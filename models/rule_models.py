@@ -1,7 +1,7 @@
 """Sparse linear models over rules, each an AND of conditions (Wei, Dash, Gao and Günlük 2019).
 
 They minimise mean(loss) + scale·Σ (lambda0 + lambda1·conditions)·|coefficient|. For regression the scale is half
-the mean size of the loss's slope at the best constant, which makes lambda0 free of the target's units.
+the typical size of the loss's slope at the best constant, which makes lambda0 free of the target's units.
 """
 
 from collections.abc import Collection

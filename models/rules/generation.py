@@ -10,7 +10,7 @@ from linfit.models.rules.pricing import Pricer
 
 # Far beyond what anyone reads, and each round factors a matrix of this size.
 MAX_RULES = 1000
-_PROGRESS = 1e-9
+_PROGRESS = 1e-6  # of the objective
 
 
 @dataclass(frozen=True)

@@ -51,13 +51,17 @@ class _Rounded:
 
 @dataclass(frozen=True)
 class Pinball(Objective):
-    """mean(pinball) / (q·(1 − q)) + penalty, as a linear program."""
+    """mean(pinball) / scale + penalty, as a linear program.
+
+    The scale is half the standard deviation of the slope. Half its mean size, as for the other losses, is the same
+    at the median, but at an outer quantile it would let a single row pay for a rule.
+    """
 
     loss: _Rounded
 
     @classmethod
     def at(cls, quantile: float) -> "Pinball":
-        return cls(_Rounded(quantile), quantile * (1 - quantile))
+        return cls(_Rounded(quantile), (quantile * (1 - quantile)) ** 0.5 / 2)
 
     def constant(self, cases: Cases) -> float:
         return weighted_quantile(_coarse(cases.y), cases.weights, self.loss.quantile)
@@ -76,7 +80,8 @@ class Pinball(Objective):
 
     def _solve(self, pool: Pool, rows: Rows, costs: FloatArray) -> Restricted:
         cases, quantile, penalty = pool.cases, self.loss.quantile, l1_penalty(costs * self.scale)
-        solution, duals = QuantileSolver(rows, penalty).solve_with_duals(quantile, pool.coef)
+        # From cold, because a start that passes through most of the cases puts the interior point on its boundary.
+        solution, duals = QuantileSolver(rows, penalty).solve_with_duals(quantile)
         require_optimum(solution.gap)
         coef, gradient = solution.coef, -duals / self.scale
         scores = pool.columns.scores(coef)

@@ -145,6 +145,14 @@ def test_several_quantiles_rise_and_cover_their_share():
     np.testing.assert_allclose((y.to_numpy()[:, None] <= predicted).mean(axis=0), [0.1, 0.5, 0.9], atol=0.025)
 
 
+def test_a_quantile_table_of_many_tied_rules_is_solved():
+    x = np.random.default_rng(0).normal(size=400)
+    options = {"loss": "quantile", "quantile": 0.9, "numThresh": 180, "max_conditions": 2, "min_support": 0.2}
+    model = LinearRuleRegression(0.02, 0.0, **options).fit(np.c_[x, 2 * x], x)
+    assert len(model.coef_) > 100
+    assert np.mean(x <= model.predict(np.c_[x, 2 * x]) + 1e-9) >= 0.9
+
+
 def test_a_search_on_samples_comes_close_and_does_not_depend_on_threads(monkeypatch):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(40_000, 6))

@@ -69,7 +69,7 @@ def test_quantile_loss(seed, quantile, decimals):
         above, below = cp.Variable((2, len(y)), nonneg=True)
         return case.shares @ (quantile * above + (1 - quantile) * below), [y - scores == above - below]
 
-    best = optimum(case.columns, quantile * (1 - quantile) * case.costs, loss)
+    best = optimum(case.columns, np.sqrt(quantile * (1 - quantile)) / 2 * case.costs, loss)
     model = case.fit(LinearRuleRegression, y, loss="quantile", quantile=quantile)
     assert model.objective_ == pytest.approx(best, rel=1e-7)
 
