@@ -17,7 +17,7 @@ from linfit.models.solvers.arrays import BoolArray, FloatArray, IntArray
 # With more cases than this, a stand-in hides too little to repay the exact objective's cost in every round.
 _MAX_CASES_PAST_STAND_IN = 2000
 # With a unit diagonal, a Cholesky pivot this small marks a column that earlier ones add up to.
-_DEPENDENT_PIVOT = 1e-5
+_DEPENDENT_PIVOT = 1e-4
 
 
 @dataclass(frozen=True)

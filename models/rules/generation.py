@@ -30,14 +30,19 @@ def generate(pool: Pool, objective: Objective, prices: Prices, pricer: Pricer) -
         pool, previous = solution.pool.without_unused_rules() if has_moved else solution.pool, solution.objective
         if len(pool.rules) > MAX_RULES:
             break
-        is_short = len(pool.rules) <= search.near_limit(len(pool.cases))
-        larger = pricer.near(pool, solution.gradient, prices) if is_short else None
-        if larger is None and not is_short and not solution.exact:
-            larger = pricer.beam(pool, solution.gradient, prices)
+        larger = _quick_search(pool, solution, prices, pricer)
         if larger is None:
+            # Only an exact solution's gradient can show that nothing is left to find.
             solution = solution if solution.exact else objective.solve(pool, pool.costs(prices))
             larger = pricer.beam(solution.pool, solution.gradient, prices)
         if larger is None:
             return Growth(solution, rounds, finished=True)
         pool = larger
     return Growth(objective.solve(pool, pool.costs(prices)), rounds, finished=False)
+
+
+def _quick_search(pool: Pool, solution: Restricted, prices: Prices, pricer: Pricer) -> Pool | None:
+    """Among the neighbours of a short table. A long one gets the beam, unless the last search will do the same."""
+    if len(pool.rules) <= pricer.search.near_limit(len(pool.cases)):
+        return pricer.near(pool, solution.gradient, prices)
+    return None if solution.exact else pricer.beam(pool, solution.gradient, prices)

@@ -1,9 +1,9 @@
 """From a problem, its options and one task for each output, to a fit."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from linfit.models.errors import Note, listed
+from linfit.models.errors import Note, counted, listed
 from linfit.models.problem import Problem
 from linfit.models.rules.encoding import Encoding
 from linfit.models.rules.fitting import Fitter, Limit, Task
@@ -107,30 +107,22 @@ class Learner:
         return _Result(pool, float(objective * task.objective.scale), growth, refitted.separated)
 
     def _notes(self, results: Sequence[_Result]) -> tuple[Note, ...]:
-        options = self._options
-        remedy = (
-            "Cross-validation found no table that does better." if self._choice.path else "Lower lambda0 and lambda1."
-        )
-        kinds = [
-            (
-                [len(result.pool.coef) == 1 for result in results],
-                Note(f"No term was kept{{}}, so the prediction is a constant. {remedy}", warning=True),
-            ),
-            (
-                [not result.growth.finished and result.growth.rounds == options.iterMax for result in results],
-                Note(f"The search{{}} stopped after {options.iterMax:,} rounds. Raise iterMax to let it finish."),
-            ),
-            (
-                [not result.growth.finished and result.growth.rounds < options.iterMax for result in results],
-                Note(f"The search{{}} stopped at its limit of {MAX_RULES:,} rules. Raise lambda0.", warning=True),
-            ),
-            (
-                [result.separated for result in results],
-                Note("Some rules separate the classes{}, so the refit keeps 1% of the penalty to stay finite."),
-            ),
-        ]
-        notes = []
-        for applies, note in kinds:
-            if names := [task.name for task, flag in zip(self._tasks, applies, strict=True) if flag]:
-                notes.append(replace(note, text=note.text.format(f" for {listed(names)}" * (len(results) > 1))))
-        return tuple(notes)
+        """Each note once, and with several outputs, the names of those that it is about."""
+        names: dict[Note, list[str]] = {}
+        for task, result in zip(self._tasks, results, strict=True):
+            for note in self._notes_on(result):
+                names.setdefault(note, []).append(task.name)
+        if len(results) == 1:
+            return tuple(names)
+        return tuple(replace(note, text=f"For {listed(about)}: {note.text}") for note, about in names.items())
+
+    def _notes_on(self, result: _Result) -> Iterator[Note]:
+        if len(result.pool.coef) == 1:
+            remedy = "No table did better in cross-validation." if self._choice.path else "Lower lambda0 and lambda1."
+            yield Note(f"No term was kept, so the prediction is a constant. {remedy}", warning=True)
+        if not result.growth.finished and result.growth.rounds == self._options.iterMax:
+            yield Note(f"The search stopped after {counted(result.growth.rounds, 'round')}. Raise iterMax to go on.")
+        elif not result.growth.finished:
+            yield Note(f"The search stopped at its limit of {MAX_RULES:,} rules. Raise lambda0.", warning=True)
+        if result.separated:
+            yield Note("Some rules separate the classes, so the refit keeps 1% of the penalty to stay finite.")

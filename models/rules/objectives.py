@@ -115,9 +115,9 @@ def _lasso_step(
     hessian: FloatArray, slopes: FloatArray, costs: FloatArray, start: FloatArray, rough: bool
 ) -> FloatArray:
     coef = pivoted_lasso(hessian, slopes, costs, start, rough)
-    return (
-        minimize_quadratic(hessian, hessian @ start - slopes, l1_penalty(costs), start).coef if coef is None else coef
-    )
+    if coef is None:
+        return minimize_quadratic(hessian, hessian @ start - slopes, l1_penalty(costs), start).coef
+    return coef
 
 
 @dataclass(frozen=True)
@@ -176,6 +176,7 @@ class LogLoss(Objective):
 
 def imbalanced_objective(rows: Cases, factor: float) -> Objective:
     """Scaled by half the mean size of its slope at the best constant, as the squared loss is."""
-    loss = Imbalanced(factor)
-    constant = Objective(loss).solve(Pool.of(rows, [], [()], np.zeros(1)), np.zeros(1))
-    return Objective(loss, float(np.abs(constant.gradient).sum()) / 2 or 1.0)
+    # Its curvature jumps, so a short step need not be the last.
+    unscaled = Objective(Imbalanced(factor), precision=1e-8)
+    constant = unscaled.solve(Pool.of(rows, [], [()], np.zeros(1)), np.zeros(1))
+    return replace(unscaled, scale=float(np.abs(constant.gradient).sum()) / 2 or 1.0)

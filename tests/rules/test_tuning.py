@@ -38,12 +38,24 @@ def test_auto_beats_a_price_that_is_too_low_with_a_shorter_table():
     assert auto.score(*small_table(3, rows=3000)) > cheap.score(*small_table(3, rows=3000)) + 0.1
 
 
+@pytest.mark.filterwarnings("ignore:No term")
+@pytest.mark.parametrize("max_rules", [0, 3])
+def test_auto_keeps_to_max_rules(max_rules):
+    model = LinearRuleRegression("auto", max_rules=max_rules).fit(*small_table(0, rows=300))
+    assert len(model.coef_) == max_rules
+
+
+def test_an_outer_quantile_does_not_run_away_on_few_rows():
+    model = LinearRuleRegression("auto", loss="quantile", quantile=0.02, min_support=0.2).fit(*small_table(0, rows=300))
+    assert min(row["score"] for row in model.fit_.path) > -1
+
+
 def test_a_given_debias_is_kept():
     table, y = small_table(0, rows=200)
     assert LogisticRuleRegression("auto", debias=False).fit(table, y > 0).fit_.chosen["debias"] == 0
 
 
-@pytest.mark.filterwarnings("ignore:No term")
+@pytest.mark.filterwarnings("ignore:.*No term")
 def test_a_class_with_one_row_does_not_stop_the_folds():
     table, y = small_table(0, rows=100)
     labels = np.where(np.arange(100) == 0, 2, y > 0)
