@@ -7,8 +7,8 @@ import numpy as np
 from linfit.models.solvers.arrays import FloatArray
 from linfit.models.solvers.pinball.interior import minimize_hinges
 from linfit.models.solvers.pinball.normal_equations import linear_solver
-from linfit.models.solvers.pinball.survey import Leverage, Plane, Survey, survey, uniforms
-from linfit.models.solvers.pinball.task import Task
+from linfit.models.solvers.pinball.survey import Leverage, Plane, Survey, survey, survey_past_ties, uniforms
+from linfit.models.solvers.pinball.task import TIED, Task
 from linfit.models.solvers.quadratic import minimize_quadratic
 from linfit.models.solvers.rows import Block, weights_of
 
@@ -35,14 +35,15 @@ def sample_plane(task: Task, origin: FloatArray) -> Plane:
 
 def has_ties(task: Task, plane: Plane) -> bool:
     sample = task.data.sample
-    on_plane = np.abs(plane.residuals(sample)) <= _JITTER * task.spread(plane.coef) + task.rounding(plane.coef)
+    margin = TIED * plane.jitter or _JITTER * task.spread(plane.coef) + task.rounding(plane.coef)
+    on_plane = np.abs(plane.residuals(sample)) <= margin
     return int(np.count_nonzero(on_plane)) > sample.X.width + 2
 
 
 def jittered(task: Task, plane: Plane) -> Plane:
     """The plane with a jitter that suits its residuals. One that already has such a jitter keeps it."""
     q = task.loss.quantile
-    jitter = max(_JITTER * (min(q, 1 - q) or 1.0) * task.spread(plane.coef), 0.1 * task.rounding(plane.coef))
+    jitter = max(_JITTER * (min(q, 1 - q) or 1.0) * task.spread(plane.coef, plane.jitter), 0.1 * task.rounding(plane.coef))
     return plane if 0 < plane.jitter < 3 * jitter else Plane(plane.coef, jitter)
 
 
@@ -118,12 +119,13 @@ def sampled_step(task: Task, plane: Plane, leverage: Leverage, size: int, seed: 
     def distance(block: Block, residuals: FloatArray) -> FloatArray:
         return leverage.distance(block, residuals) * uniforms(len(block), seed)
 
-    found = survey(task, plane, distance, size)
+    found, bands = survey_past_ties(task, plane, distance, size)
     drawn, residuals = found.near.block, found.near.residuals
     if not len(drawn):
         return plane
-    weights = np.maximum(leverage.distance(drawn, residuals) / found.band, 1.0)
+    weights = np.maximum(leverage.distance(drawn, residuals) / bands, 1.0)
     drawn = replace(drawn, weights=weights * weights_of(drawn))
     linear = found.gradient - drawn.X.transposed_times(task.loss.gradients(residuals, drawn.weights))
-    problem = task.hinges(drawn, plane.coef, residuals, linear).walled(100 * task.spread(plane.coef))
+    spread = task.spread(plane.coef, plane.jitter)
+    problem = task.hinges(drawn, plane.coef, residuals, linear).walled(100 * spread, spread)
     return plane.moved(minimize_hinges(problem, 0.0).step)

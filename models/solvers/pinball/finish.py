@@ -54,13 +54,14 @@ def finish(task: Task, found: Survey, size: int) -> Candidate:
     plane, solved, origin, loss = found.plane, found.near, found.plane.coef, task.loss
     if not len(solved.block):
         return Candidate(origin, found.objective, np.inf, plane, solved.positions, np.empty(0), 0)
-    radius, iterations = 1e3 * task.spread(origin), 0
+    spread = task.spread(origin, plane.jitter)
+    radius, iterations = 1e3 * spread, 0
     methods = methods_for(solved.block.X)
     method = next(methods)
     for _ in range(_MAX_ONE_SIDED_ROUNDS if loss.is_one_sided else _MAX_ROUNDS):
         block = replace(solved.block, X=solved.block.X.compact())
         linear = found.gradient - block.X.transposed_times(loss.gradients(solved.residuals, block.weights))
-        coef, gap, answer = _solve_rows(task, block, origin, method, linear, radius)
+        coef, gap, answer = _solve_rows(task, block, origin, method, linear, (radius, spread if plane.jitter else 0.0))
         objective, excess, wrong = _check(task, plane, coef, solved, size)
         iterations += answer.iterations
         candidate = Candidate(
@@ -84,11 +85,11 @@ def _solve_rows(
     origin: FloatArray,
     method: Method,
     linear: FloatArray | None = None,
-    radius: float | None = None,
+    walls: tuple[float, float] | None = None,
 ) -> tuple[FloatArray, float, Answer]:
     """The coefficients, and these rows' part of the gap, which is worked out afresh from those coefficients."""
     problem = task.hinges(block, origin, block.y - block.X.times(origin), linear)
-    answer = method(problem if radius is None else problem.walled(radius), task.rounding(origin))
+    answer = method(problem if walls is None else problem.walled(*walls), task.rounding(origin))
     count = len(problem.residuals)
     coef = _onto_face(task, block, origin + answer.step, problem, answer.on_plane[:count])
     final = task.hinges(block, coef, block.y - block.X.times(coef), linear)
@@ -133,14 +134,14 @@ def _check(task: Task, plane: Plane, coef: FloatArray, solved: Picked, size: int
         crossed = np.flatnonzero(loss.crosses(before, after))
         depths = np.abs(after[crossed])
         costs = loss.crossing_cost * depths * (1.0 if block.weights is None else block.weights[crossed])
-        sent, most = np.flatnonzero(depths > negligible), 64 + int(share * len(block))
+        sent, most = np.flatnonzero(depths > negligible), 64 + min(size, int(share * len(block)))
         if len(sent) > most:
             sent = sent[np.argpartition(-depths[sent], most)[:most]]
         return value, np.delete(costs, sent).sum(), pick(block, crossed[sent], before), costs[sent], len(block)
 
     values, unsent, parts, costs, lengths = zip(*rows.map(visit), strict=True)
     crossed = joined(parts, lengths)
-    is_new = ~np.isin(crossed.positions, solved.positions)
+    is_new = ~np.isin(crossed.positions, solved.positions, assume_unique=True)
     excess = sum(unsent) + np.concatenate(costs)[is_new].sum()
     if loss.is_one_sided and is_new.any():
         excess = np.inf

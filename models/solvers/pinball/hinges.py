@@ -17,7 +17,7 @@ from linfit.models.solvers.arrays import BoolArray, FloatArray, IntArray
 from linfit.models.solvers.matrix import Matrix
 from linfit.models.solvers.solution import Penalty
 
-# A dual equation holds if it is off by less than this share of the sizes of its terms.
+# A dual equation holds if it is off by less than this share of its column's norm times that of the duals.
 _BALANCE = 1e-13
 # A row may be on a forbidden side by this many times a typical residual's rounding error.
 FORGIVEN = 30.0
@@ -34,6 +34,7 @@ class Hinges:
     l2: FloatArray
     movable: BoolArray  # the other columns are combinations of these, and take no step
     farthest: FloatArray  # a bound on each column's step to the optimum, or infinity
+    least_loss: float = 0.0  # per row: the scale to start from, when the residuals are far smaller than the step may be
 
     @classmethod
     def around(
@@ -65,7 +66,7 @@ class Hinges:
             largest + np.abs(origin),
         )
 
-    def walled(self, radius: float) -> "Hinges":
+    def walled(self, radius: float, least_residual: float = 0.0) -> "Hinges":
         """With each column's step limited to changing a typical prediction by `radius`, so that a minimum exists."""
         columns = np.flatnonzero(self.movable)
         reach, zero, wall = radius / self.scale[columns], np.zeros(len(columns)), np.full(len(columns), np.inf)
@@ -75,6 +76,7 @@ class Hinges:
             residuals=np.concatenate([self.residuals, reach, -reach]),
             lower=np.concatenate([self.lower, -wall, zero]),
             upper=np.concatenate([self.upper, zero, wall]),
+            least_loss=least_residual * float(self.gentler.mean()),
         )
 
     def keeping(self, kept: BoolArray, duals: FloatArray) -> "Hinges":
@@ -122,8 +124,10 @@ class Hinges:
 
     def imbalance_cost(self, step: FloatArray, duals: FloatArray) -> float:
         """What the dual equations add to the gap: infinity if one with no penalty fails by more than rounding."""
-        sizes = replace(self, X=self.X.absolute()).transposed_times(np.abs(duals)) + np.abs(self.linear)
-        sizes += self.gentler.mean() * self.scale
+        rows = len(self.X)
+        # By norms and not term by term, since a large column's rounding reaches the rare columns that add up to it.
+        sizes = (np.linalg.norm(duals[:rows]) * rows**0.5 + self.gentler.mean()) * self.scale
+        sizes += np.abs(self.linear) + self._by_axis(np.abs(duals))
         imbalance = self.imbalance(step, duals)
         failed = ~(np.abs(imbalance) <= _BALANCE * sizes) & self.movable
         errors, l2 = np.abs(imbalance[failed]), self.l2[failed]

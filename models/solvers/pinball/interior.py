@@ -61,7 +61,7 @@ class _Path:
         self.step = np.zeros(problem.X.width)
         self.residuals = problem.residuals.copy()
         self.widths = _working_widths(problem)
-        self.first_barrier = _typical_loss(problem)
+        self.first_barrier = max(_typical_loss(problem), problem.least_loss)
         self.infeasibility = 1.0  # the share of the starting imbalance that is left
         # Rows that stand in for many more were gathered round a good plane. Others start far from theirs.
         self._centre(self.first_barrier * (1.5 if problem.linear.any() else 8.0))
@@ -98,7 +98,7 @@ class _Path:
         # Where the prediction is cut short, its second-order term is mostly error, and would stall the path.
         self._second_order *= min(1.0, 3 * min(dual, primal))
         self._shrink = min(1.0, max(predicted / self.barrier, 0.0))
-        self.is_decisive = self._shrink < 0.03 or self.barrier < 1e-10 * self.first_barrier
+        self.is_decisive = self._shrink < 0.1 or self.barrier < 1e-10 * self.first_barrier
         self.has_ended = not 1e-20 * self.first_barrier < self.barrier < 1e40 * self.first_barrier
 
     def correct(self) -> None:
@@ -108,8 +108,7 @@ class _Path:
         step, fitted, change = self._direction(self.residuals + pulls[0] - pulls[1])
         shares = _SIGNS * change / self.slacks
         growth = targets / self._products - shares - 1
-        dual = _TO_BOUNDARY / max(_TO_BOUNDARY, -shares.min())
-        primal = _TO_BOUNDARY / max(_TO_BOUNDARY, -growth.min())
+        dual, primal = _step_length(shares), _step_length(growth)
         if self.problem.l2.any():
             # The L2 penalty ties the dual equations to the step, so they are met only by moving both alike.
             dual = primal = min(dual, primal)
@@ -140,6 +139,12 @@ class _Path:
 
     def gap(self) -> float:
         return self._products.sum() + self.problem.imbalance_cost(self.step, self.duals)
+
+
+def _step_length(shares: FloatArray) -> float:
+    """A short step stops well before the boundary, or the row that blocked it would block the next one too."""
+    length = _TO_BOUNDARY / max(_TO_BOUNDARY, -float(shares.min()))
+    return length * min(1.0, 0.6 + length)
 
 
 def _working_widths(problem: Hinges) -> FloatArray:

@@ -12,7 +12,7 @@ from linfit.models.solvers.arrays import FloatArray
 from linfit.models.solvers.conditioning import condition
 from linfit.models.solvers.pinball import approach
 from linfit.models.solvers.pinball.finish import Candidate, finish, rounded, solve_whole
-from linfit.models.solvers.pinball.survey import Leverage, Plane
+from linfit.models.solvers.pinball.survey import Leverage, Plane, survey_past_ties
 from linfit.models.solvers.pinball.task import Pinball, Task
 from linfit.models.solvers.rows import Block, Rows, weights_of
 from linfit.models.solvers.solution import TOLERANCE, Penalty, Solution
@@ -120,12 +120,14 @@ def _solve_large(task: Task, plane: Plane, leverage: Leverage, size: int) -> Can
     for attempt in range(1, _MAX_ATTEMPTS + 1):
         found, is_settled = approach.newton(task, plane, leverage, size)
         if is_settled or attempt > 1:
-            candidate = finish(task, found, size)
+            has_ties = attempt > 1 and approach.has_ties(task, found.plane)
+            near = survey_past_ties(task, found.plane, leverage.distance, size)[0] if has_ties else found
+            candidate = finish(task, near, size)
             if task.relative_gap(candidate.gap, candidate.objective) <= TOLERANCE:
                 return candidate
         best = found if best is None or approach.is_no_worse(found, best) else best
         size = min(3 * size // 2, most)
         if rows.count <= min(3 * size, most):
             break
-        plane = approach.sampled_step(task, approach.jittered(task, best.plane), leverage, 2 * size, attempt)
+        plane = approach.sampled_step(task, approach.jittered(task, best.plane), leverage, size, attempt)
     return solve_whole(task, rows.sample(rows.count), found.plane.coef) if rows.count <= most else candidate

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from linfit.models.solvers.arrays import FloatArray, IntArray
+from linfit.models.solvers.arrays import BoolArray, FloatArray, IntArray
 from linfit.models.solvers.conditioning import Conditioned
 from linfit.models.solvers.matrix import Matrix
-from linfit.models.solvers.pinball.task import Task
+from linfit.models.solvers.pinball.task import TIED, Task
 from linfit.models.solvers.rows import Block, Rows, stack_blocks
 
 # A pass may gather this many numbers before it is known how many rows qualify.
@@ -142,9 +142,35 @@ def survey(task: Task, plane: Plane, distance: Distance, size: int, guess: float
         found = _within(task, plane, distance, guess, allowance(rows, size))
         if found is not None and size / 3 <= len(found.near.block) <= 4 * size:
             return found
-    found = _within(task, plane, distance, _band_holding(rows, plane, distance, size), 1.0)
+    counts = rows.sum(lambda block: (_histogram(distance(block, plane.residuals(block))),))[0]
+    found = _within(task, plane, distance, _band_holding(counts, size), 1.0)
     assert found is not None
     return found
+
+
+def survey_past_ties(task: Task, plane: Plane, distance: Distance, size: int) -> tuple[Survey, FloatArray]:
+    """Gathers up to about `size` tied rows and as many others, and also returns the band of each.
+
+    Ties may pin the plane in some directions only. They would fill a single band, and leave none of the rows that
+    decide the other directions.
+    """
+
+    def is_tied(residuals: FloatArray) -> BoolArray:
+        return np.abs(residuals) < TIED * plane.jitter
+
+    def count(block: Block) -> tuple[IntArray, IntArray]:
+        residuals = plane.residuals(block)
+        distances, tied = distance(block, residuals), is_tied(residuals)
+        return _histogram(distances[tied]), _histogram(distances[~tied])
+
+    tied_band, band = (_band_holding(counts, size) for counts in task.data.rows.sum(count))
+
+    def bands(residuals: FloatArray) -> FloatArray:
+        return np.where(is_tied(residuals), tied_band, band)
+
+    found = _within(task, plane, lambda block, residuals: distance(block, residuals) - bands(residuals), 0.0, 1.0)
+    assert found is not None
+    return replace(found, band=band), bands(found.near.residuals)
 
 
 def _within(task: Task, plane: Plane, distance: Distance, band: float, share: float) -> Survey | None:
@@ -166,14 +192,13 @@ def _within(task: Task, plane: Plane, distance: Distance, band: float, share: fl
     return Survey(plane, objective, np.sum(gradients, axis=0), joined(parts, lengths), band)
 
 
-def _band_holding(rows: Rows, plane: Plane, distance: Distance, size: int) -> float:
+def _histogram(distances: FloatArray) -> IntArray:
+    return np.bincount(distances.view(np.int64) >> _BIN_SHIFT, minlength=_BINS).astype(np.int32)
+
+
+def _band_holding(counts: IntArray, size: int) -> float:
     """A distance with about `size` rows below it; fewer, where the next rows are a great many at one distance."""
-
-    def count(block: Block) -> tuple[IntArray]:
-        bins = distance(block, plane.residuals(block)).view(np.int64) >> _BIN_SHIFT
-        return (np.bincount(bins, minlength=_BINS).astype(np.int32),)
-
-    below = np.cumsum(rows.sum(count)[0])
+    below = np.cumsum(counts)
     last = min(int(np.searchsorted(below, size)), int(np.searchsorted(below, below[-1])))
     edge = last + 1 if below[last] <= 3 * size else last
     return float(np.int64(edge << _BIN_SHIFT).view(np.float64))

@@ -13,6 +13,8 @@ from linfit.models.solvers.solution import TOLERANCE, Penalty
 
 # A fit is nearly perfect when its objective is below this share of the constant model's.
 _NEARLY_PERFECT = 1e-4
+# A row counts as tied to the plane within this many times the jitter.
+TIED = 1e4
 
 
 def pinball(residuals: FloatArray, quantile: float) -> FloatArray:
@@ -122,11 +124,12 @@ class Task:
     def _scale(self) -> FloatArray:
         return self.data.scale
 
-    def spread(self, coef: FloatArray) -> float:
+    def spread(self, coef: FloatArray, jitter: float = 0.0) -> float:
         """The sample's mean absolute residual, with outliers cut down. It is never zero."""
         sample = self.data.sample
         sizes = np.abs(sample.y - sample.X.times(coef))
         rounding = self.rounding(coef)
-        real = np.sort(sizes[sizes > rounding])
-        cap = 100 * real[len(real) // 2] if len(real) else 0.0
+        # Tied rows are off the plane by rounding or by steps of the jitter's size. They must not set the cap.
+        real = np.sort(sizes[sizes > rounding + TIED * jitter])
+        cap = 100 * real[len(real) // 2] if len(real) else np.inf
         return max(float(np.minimum(sizes, cap).mean()), rounding) or 1.0
