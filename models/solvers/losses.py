@@ -61,7 +61,7 @@ class Logistic:
     def derivatives(self, y: FloatArray, prediction: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
         sign = 1.0 - 2.0 * y
         against = sign * prediction  # the log-odds of the wrong class
-        odds = np.exp(np.clip(against, -_SURE, _SURE))
+        odds = np.exp(np.minimum(np.maximum(against, -_SURE), _SURE))
         values = np.maximum(np.log1p(odds), against)
         right = 1.0 / (1.0 + odds)
         odds *= right
