@@ -23,7 +23,7 @@ from linfit.models.rule_models import RECOMMENDED
 _LARGE = {"lambda0": 0.05, "lambda1": 0.01, "useOrd": False}
 _SMALL = {"lambda0": 0.005, "lambda1": 0.001, "useOrd": False}
 _SETTINGS = (_LARGE, _SMALL, _SMALL | {"useOrd": True})
-_RULEFIT_PATIENCE = 8.0
+_RULEFIT_PATIENCE = 5.0
 _ABSENT = "not installed"
 
 

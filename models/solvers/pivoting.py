@@ -25,7 +25,6 @@ def pivoted_lasso(
     linear, limits = damped @ start - gradient, l1 + _ROUNDING
     signs, slopes = np.where(l1, np.sign(start), 1.0), gradient
     entering = (np.abs(slopes) > limits) & (signs == 0)
-    runaway = _RUNAWAY * (1 + start @ start)
     for pivots in range(1, _MAX_PIVOTS + 1):
         signs -= entering * np.sign(slopes)
         face, pull = signs.nonzero()[0], l1 * signs
@@ -38,13 +37,13 @@ def pivoted_lasso(
         entering, leaving = (np.abs(slopes) > limits) & (signs == 0), coef * pull < 0
         if not np.count_nonzero(entering | leaving):
             return coef
-        if np.count_nonzero(leaving) > 1 and coef @ coef > runaway:
+        if np.count_nonzero(leaving) > 1 and coef @ coef > _RUNAWAY * (1 + start @ start):
             # A newcomer that others add up to sends the solve far off, until the first of those reaches zero.
             first = np.where(leaving, start / np.where(leaving, start - coef, 1.0), np.inf)
             leaving, entering[:] = first == first.min(), False
         elif rough and pivots >= _ROUGH_ENTRIES:
             # With no more entries there can be no cycle.
-            if not leaving.any():
+            if not np.count_nonzero(leaving):
                 change = (gradient + slopes) @ (coef - start) / 2 + l1 @ (np.abs(coef) - np.abs(start))
                 return coef if change < 0 and coef[start == 0].any() else None
             entering[:] = False
