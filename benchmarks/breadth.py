@@ -51,8 +51,8 @@ def run(quick: bool) -> list[Table]:
     fits = Table(
         "Fits in Python: times faster than the peer",
         "linfit gets the raw data frame; the peer gets it already encoded and filled, and its objective is not "
-        "checked. The peer is scikit-lego, or imodels' RuleFit for rules. It is stopped (>) at ten times our time, but "
-        "no sooner than one second and no later than twenty; it fails if it raises an error or needs over 8 GB. A dash "
+        "checked. The peer is scikit-lego, or imodels' RuleFit for rules. It is stopped (>) at five times our time, but "
+        "no sooner than one second and no later than fifteen; it fails if it raises an error or needs over 8 GB. A dash "
         f"is a table that the estimator refuses. "
         f"LOWESS includes predicting {_LOWESS_POINTS} rows; groups are a loop of fits.",
     )
@@ -115,7 +115,7 @@ def _beside_peer(table: pd.DataFrame, contender: Contender) -> str:
     process = context.Process(target=_time_peer, args=(X, table, contender, sender))
     process.start()
     sender.close()
-    patience = min(max(10 * own, 1.0), 20.0)
+    patience = min(max(5 * own, 1.0), 15.0)
     try:
         receiver.recv()
         if not receiver.poll(patience):

@@ -99,7 +99,12 @@ def build(declaration: type[T], values: Mapping[str, Any], at: KeyPath = ()) -> 
     for field in fields.values():
         if field.default is dataclasses.MISSING and field.name not in values:
             raise OptionError((*at, field.name), f"is required. {field.option.help}")
-    typed = {key: read(value, fields[key].type, fields[key].option, (*at, key)) for key, value in values.items()}
+    typed = {
+        key: read(value, fields[key].type, fields[key].option, (*at, key))
+        for key, value in values.items()
+        # The Python classes hand over every option, and checking the defaults again shows in a small fit.
+        if value is not fields[key].default
+    }
     try:
         return declaration(**typed)
     except OptionError as error:
