@@ -51,10 +51,10 @@ def run(quick: bool) -> list[Table]:
     fits = Table(
         "Fits in Python: times faster than the peer",
         "linfit gets the raw data frame; the peer gets it already encoded and filled, and its objective is not "
-        "checked. The peer is scikit-lego, or imodels' RuleFit for rules. It is stopped (>) at five times our time, but "
-        "no sooner than one second and no later than fifteen; it fails if it raises an error or needs over 8 GB. A dash "
-        f"is a table that the estimator refuses. "
-        f"LOWESS includes predicting {_LOWESS_POINTS} rows; groups are a loop of fits.",
+        "checked. The peer is scikit-lego, or imodels' RuleFit for rules. It is stopped (>) at five times our time, "
+        "but no sooner than one second and no later than fifteen; it fails if it raises an error or needs over 8 GB. "
+        f"A dash is a table that the estimator refuses. LOWESS includes predicting {_LOWESS_POINTS} rows; groups are "
+        "a loop of fits.",
     )
     commands = Table(
         "Commands: time over that of reading the file",
