@@ -1,8 +1,8 @@
 """A design matrix that is never copied to add an intercept, and keeps wide indicator columns sparse."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,6 +16,7 @@ class Matrix:
     dense: FloatArray
     intercept: bool = False
     sparse: Any = None  # a scipy.sparse.csr_array
+    _remembered: dict[bytes, FloatArray] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __len__(self) -> int:
         return len(self.dense)
@@ -56,7 +57,9 @@ class Matrix:
     def gram(self, weights: FloatArray | None = None) -> FloatArray:
         """Xᵀ·diag(weights)·X, for weights ≥ 0."""
         root = np.ones(len(self)) if weights is None else np.sqrt(weights)
-        scaled = self.dense if weights is None else self.dense * root[:, None]
+        # SciPy would copy columns that are not stored row by row.
+        order: Literal["K", "C"] = "K" if self.sparse is None else "C"
+        scaled = self.dense if weights is None else np.multiply(self.dense, root[:, None], order=order)
         if self.is_plain:
             return scaled.T @ scaled
         gram = np.empty((self.width, self.width))
@@ -75,6 +78,17 @@ class Matrix:
         """The diagonal of XᵀX."""
         parts = [np.full(int(self.intercept), float(len(self))), np.einsum("ij,ij->j", self.dense, self.dense)]
         return np.concatenate(parts if self.sparse is None else [*parts, self.sparse.sum(axis=0)])
+
+    def squares_times(self, factors: FloatArray) -> FloatArray:
+        """X²·factors, squared cell by cell. Never write to it: a block that stays in memory keeps its last result."""
+        key = factors.tobytes()
+        if (product := self._remembered.get(key)) is None:
+            product = Matrix(np.square(self.dense), self.intercept, self.sparse).times(factors)
+            # Beside very few columns it would be much to hold, and is quick to work out again.
+            if self.width > 4:
+                self._remembered.clear()
+                self._remembered[key] = product
+        return product
 
     def absolute(self) -> "Matrix":
         return Matrix(np.abs(self.dense), self.intercept, self.sparse)

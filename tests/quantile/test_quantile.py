@@ -94,6 +94,13 @@ def test_screened_fits_match_an_independent_solver(kind, options):
     assert_optimal(*awkward(kind, 3000, 3), weights, **options)
 
 
+def test_a_penalty_far_below_the_loss_still_lets_wide_rows_fit_exactly():
+    for seed in range(5):
+        X, y = noisy(2, 30, seed)
+        X, y = X * np.geomspace(1e-6, 1e6, 30), y * 1e-9
+        assert_allclose(QuantileRegression(quantile=0.99, alpha=1e-6, l1_ratio=0.5).fit(X, y).predict(X), y, rtol=1e-6)
+
+
 def test_known_values():
     X = np.random.RandomState(0).randn(100, 4)
     y = X @ [-1, 2, -3, 4]

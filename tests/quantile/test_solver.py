@@ -9,6 +9,7 @@ from linfit.models.solvers.pinball import last_resort
 from linfit.models.solvers.pinball.hinges import Hinges
 from linfit.models.solvers.pinball.interior import Answer, minimize_hinges
 from linfit.models.solvers.pinball.solver import QuantileSolver, solve_quantile
+from linfit.models.solvers.pinball.task import pinball
 from linfit.models.solvers.rows import Block, Rows
 from linfit.models.solvers.solution import Penalty
 from linfit.models.solvers.threads import own_threads
@@ -87,6 +88,31 @@ def test_a_hopeless_start_still_ends_at_the_optimum(tied):
     rows = Rows.in_memory(block_of(60_000, tied=tied))
     found = solve_quantile(rows, 0.5, elastic_net(0), start=np.full(5, 1e6))
     assert found.objective == pytest.approx(solve_quantile(rows, 0.5, elastic_net(0)).objective, rel=1e-10)
+
+
+def claims(rows, seed):
+    """Mostly zeros, with a chance of a claim that depends on a label whose rarest level has a few dozen rows."""
+    rng = np.random.default_rng(seed)
+    shares = np.geomspace(1, 0.003, 12)
+    levels = rng.choice(12, rows, p=shares / shares.sum())
+    chances = 0.07 * np.exp(0.4 * rng.standard_normal(12))
+    return levels, np.where(rng.random(rows) < chances[levels], rng.lognormal(7, 1.2, rows), 0.0)
+
+
+@pytest.mark.parametrize("quantile", [0.9, 0.93, 0.95])
+@pytest.mark.parametrize("seed", range(3))
+def test_levels_on_and_off_a_mass_of_zeros_are_solved_from_a_few_rows(monkeypatch, quantile, seed):
+    levels, y = claims(100_000, seed)
+    solved, around = [], Hinges.around
+    monkeypatch.setattr(
+        Hinges, "around", lambda *parts, **named: solved.append(len(parts[1])) or around(*parts, **named)
+    )
+    found = solve_quantile(Rows.in_memory(Block(Matrix(np.eye(12)[levels, 1:], True), y)), quantile, Penalty.none(12))
+    best = np.array([np.quantile(y[levels == level], quantile, method="inverted_cdf") for level in range(12)])
+    assert 0 < np.count_nonzero(best) < 12
+    assert found.objective == pytest.approx(pinball(y - best[levels], quantile).mean(), rel=1e-10)
+    assert found.gap <= 1e-8
+    assert max(solved) < 12_000
 
 
 def test_sparse_levels_each_get_their_own_quantile():

@@ -13,7 +13,7 @@ from linfit.models.solvers.quadratic import minimize_quadratic
 from linfit.models.solvers.rows import Block, weights_of
 
 # Close enough: the next Newton step would move the gathered rows by this share of their band, on average.
-_SETTLED = 0.12
+_SETTLED = 0.16
 _JITTER = 1e-9  # of a typical loss, so that it cannot hide a gap above the tolerance
 
 
@@ -25,7 +25,7 @@ def sample_plane(task: Task, origin: FloatArray) -> Plane:
 
     def solved(plane: Plane) -> Plane:
         problem = task.hinges(sample, plane.coef, plane.residuals(sample))
-        undecided = 0 if task.loss.is_one_sided else int((len(sample) * sample.X.width) ** 0.5)
+        undecided = 0 if task.loss.is_one_sided else int(3 * (len(sample) * sample.X.width) ** 0.5)
         rounding = 0.0 if plane.jitter else task.rounding(plane.coef)
         return plane.moved(minimize_hinges(problem, rounding, undecided).step)
 
@@ -43,7 +43,9 @@ def has_ties(task: Task, plane: Plane) -> bool:
 def jittered(task: Task, plane: Plane) -> Plane:
     """The plane with a jitter that suits its residuals. One that already has such a jitter keeps it."""
     q = task.loss.quantile
-    jitter = max(_JITTER * (min(q, 1 - q) or 1.0) * task.spread(plane.coef, plane.jitter), 0.1 * task.rounding(plane.coef))
+    jitter = max(
+        _JITTER * (min(q, 1 - q) or 1.0) * task.spread(plane.coef, plane.jitter), 0.1 * task.rounding(plane.coef)
+    )
     return plane if 0 < plane.jitter < 3 * jitter else Plane(plane.coef, jitter)
 
 
@@ -57,8 +59,8 @@ def first_survey(task: Task, plane: Plane, leverage: Leverage, size: int) -> Sur
     return survey(task, plane, distance, size, float(guess))
 
 
-def newton(task: Task, plane: Plane, leverage: Leverage, size: int) -> tuple[Survey, bool]:
-    """Newton steps on the loss, rounded off within the band. Returns the best survey, and whether it is settled."""
+def newton(task: Task, plane: Plane, leverage: Leverage, size: int) -> tuple[Survey, Survey | None]:
+    """Newton steps on the loss, rounded off within the band. Returns the best survey, and the settled one if any."""
     best = found = first_survey(task, plane, leverage, 2 * size)
     hessian, fewest, stalls = None, np.inf, 0
     while len(near := found.near.block) >= size // 4:
@@ -69,7 +71,7 @@ def newton(task: Task, plane: Plane, leverage: Leverage, size: int) -> tuple[Sur
         step = _newton_step(task, found, gradient, hessian)
         shift = float(np.mean(np.abs(near.X.times(step)) / bands))
         if shift < _SETTLED:
-            return found, True
+            return best, found
         # The number of rows that the step takes across the plane measures the error.
         crossing = shift * len(near) / 2
         stalls += not crossing < 0.8 * fewest
@@ -79,7 +81,7 @@ def newton(task: Task, plane: Plane, leverage: Leverage, size: int) -> tuple[Sur
         guess = found.band * wanted / len(near)
         found = survey(task, found.plane.moved(step), leverage.distance, wanted, guess)
         best = found if is_no_worse(found, best) else best
-    return best, False
+    return best, None
 
 
 def is_no_worse(found: Survey, other: Survey) -> bool:
@@ -94,8 +96,8 @@ def _rounded_derivatives(task: Task, found: Survey, bands: FloatArray) -> tuple[
     rounded = np.clip((lower + upper) / 2 + curvatures * residuals, lower, upper)
     curvatures *= np.abs(residuals) < bands
     gradient = found.gradient + near.X.transposed_times(rounded - task.loss.gradients(residuals, near.weights))
-    # A little of the sample's curvature covers the directions in which no row is near.
-    return gradient, 0.9 * near.X.gram(curvatures) + data.gram * (0.1 * curvatures.sum() / len(data.sample))
+    # Some of the sample's curvature covers the directions in which no row is near.
+    return gradient, 0.75 * near.X.gram(curvatures) + data.gram * (0.25 * curvatures.sum() / len(data.sample))
 
 
 def _newton_step(task: Task, found: Survey, gradient: FloatArray, hessian: FloatArray) -> FloatArray:
@@ -127,5 +129,6 @@ def sampled_step(task: Task, plane: Plane, leverage: Leverage, size: int, seed: 
     drawn = replace(drawn, weights=weights * weights_of(drawn))
     linear = found.gradient - drawn.X.transposed_times(task.loss.gradients(residuals, drawn.weights))
     spread = task.spread(plane.coef, plane.jitter)
-    problem = task.hinges(drawn, plane.coef, residuals, linear).walled(100 * spread, spread)
+    # The walls are close, since a rare column with too few rows drawn runs all the way to its wall.
+    problem = task.hinges(drawn, plane.coef, residuals, linear).walled(2 * spread, spread)
     return plane.moved(minimize_hinges(problem, 0.0).step)

@@ -55,13 +55,14 @@ def finish(task: Task, found: Survey, size: int) -> Candidate:
     if not len(solved.block):
         return Candidate(origin, found.objective, np.inf, plane, solved.positions, np.empty(0), 0)
     spread = task.spread(origin, plane.jitter)
-    radius, iterations = 1e3 * spread, 0
+    # Tied rows have no residuals to show the interior point how far it may have to go.
+    radius, least_residual, iterations = 1e3 * spread, spread if plane.jitter else 0.0, 0
     methods = methods_for(solved.block.X)
     method = next(methods)
     for _ in range(_MAX_ONE_SIDED_ROUNDS if loss.is_one_sided else _MAX_ROUNDS):
         block = replace(solved.block, X=solved.block.X.compact())
         linear = found.gradient - block.X.transposed_times(loss.gradients(solved.residuals, block.weights))
-        coef, gap, answer = _solve_rows(task, block, origin, method, linear, (radius, spread if plane.jitter else 0.0))
+        coef, gap, answer = _solve_rows(task, block, origin, method, linear, (radius, least_residual))
         objective, excess, wrong = _check(task, plane, coef, solved, size)
         iterations += answer.iterations
         candidate = Candidate(
@@ -87,13 +88,27 @@ def _solve_rows(
     linear: FloatArray | None = None,
     walls: tuple[float, float] | None = None,
 ) -> tuple[FloatArray, float, Answer]:
-    """The coefficients, and these rows' part of the gap, which is worked out afresh from those coefficients."""
+    """The coefficients, and these rows' part of the gap, which is worked out afresh from those coefficients.
+
+    `walls` are the arguments of `Hinges.walled`.
+    """
     problem = task.hinges(block, origin, block.y - block.X.times(origin), linear)
     answer = method(problem if walls is None else problem.walled(*walls), task.rounding(origin))
     count = len(problem.residuals)
-    coef = _onto_face(task, block, origin + answer.step, problem, answer.on_plane[:count])
-    final = task.hinges(block, coef, block.y - block.X.times(coef), linear)
-    return coef, final.gap(answer.duals[:count], task.rounding(coef)), answer
+
+    def gap_at(coef: FloatArray) -> float:
+        final = task.hinges(block, coef, block.y - block.X.times(coef), linear)
+        return final.gap(answer.duals[:count], task.rounding(coef))
+
+    raw = origin + answer.step
+    coef = _onto_face(task, block, raw, problem, answer.on_plane[:count])
+    gap = gap_at(coef)
+    # A penalty too light for the path to feel leaves its rows undecided, and then the face is not the optimum's.
+    if gap > TOLERANCE * task.objective(block, origin, problem.residuals[: len(block)]):
+        raw = np.where(task.penalty.nonnegative, np.maximum(raw, 0.0), raw)
+        if (raw_gap := gap_at(raw)) < 1e-3 * gap:
+            return raw, raw_gap, answer
+    return coef, gap, answer
 
 
 def _onto_face(task: Task, block: Block, coef: FloatArray, problem: Hinges, on_plane: BoolArray) -> FloatArray:

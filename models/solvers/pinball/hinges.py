@@ -67,7 +67,10 @@ class Hinges:
         )
 
     def walled(self, radius: float, least_residual: float = 0.0) -> "Hinges":
-        """With each column's step limited to changing a typical prediction by `radius`, so that a minimum exists."""
+        """With each column's step limited to changing a typical prediction by `radius`, so that a minimum exists.
+
+        The interior point starts as if a typical residual were at least `least_residual`.
+        """
         columns = np.flatnonzero(self.movable)
         reach, zero, wall = radius / self.scale[columns], np.zeros(len(columns)), np.full(len(columns), np.inf)
         return replace(
@@ -98,6 +101,10 @@ class Hinges:
         """The size of each data row's gentler slope."""
         return np.minimum(-self.lower[: len(self.X)], self.upper[: len(self.X)])
 
+    @cached_property
+    def has_l2(self) -> bool:
+        return bool(self.l2.any())
+
     def to_array(self) -> FloatArray:
         return np.vstack([self.X.to_array(), np.eye(self.X.width)[self.axes]])
 
@@ -112,7 +119,8 @@ class Hinges:
     def curvature(self, weights: FloatArray) -> FloatArray:
         """Aᵀ·diag(weights)·A + diag(l2)."""
         matrix = self.X.gram(weights[: len(self.X)])
-        matrix.flat[:: len(matrix) + 1] += self.l2 + self._by_axis(weights) if len(self.axes) else self.l2
+        if len(self.axes) or self.has_l2:
+            matrix.flat[:: len(matrix) + 1] += self.l2 + self._by_axis(weights)
         return matrix
 
     def _by_axis(self, values: FloatArray) -> FloatArray:
@@ -120,7 +128,8 @@ class Hinges:
 
     def imbalance(self, step: FloatArray, duals: FloatArray) -> FloatArray:
         """The dual equations, one per column. They are zero at the optimum."""
-        return self.transposed_times(duals) + self.linear - self.l2 * step
+        imbalance = self.transposed_times(duals) + self.linear
+        return imbalance - self.l2 * step if self.has_l2 else imbalance
 
     def imbalance_cost(self, step: FloatArray, duals: FloatArray) -> float:
         """What the dual equations add to the gap: infinity if one with no penalty fails by more than rounding."""
@@ -130,6 +139,8 @@ class Hinges:
         sizes += np.abs(self.linear) + self._by_axis(np.abs(duals))
         imbalance = self.imbalance(step, duals)
         failed = ~(np.abs(imbalance) <= _BALANCE * sizes) & self.movable
+        if not failed.any():
+            return 0.0
         errors, l2 = np.abs(imbalance[failed]), self.l2[failed]
         by_l2 = np.divide(errors**2, 2 * l2, out=np.full(len(l2), np.inf), where=l2 > 0)
         return float(np.minimum(by_l2, errors * (self.farthest + np.abs(step))[failed]).sum())

@@ -82,21 +82,23 @@ class _Path:
 
     def predict(self) -> None:
         """The Newton direction towards a barrier of zero, and what it shows about the end of the path."""
-        ratios = self.multipliers / self.slacks
-        self.weights = 1 / (ratios[0] + ratios[1])
+        self._reciprocals = _SIGNS / self.slacks
+        ratios = self.multipliers * self._reciprocals
+        self.weights = 1 / (ratios[0] - ratios[1])
         self._solve = self.factor(self.problem, self.weights)
         _, _, change = self._direction(self.residuals)
         # Changes as shares of the slacks. Those of the multipliers are −1 minus these.
-        self._shares = shares = _SIGNS * change / self.slacks
-        dual, primal = 1 / max(1.0, -shares.min()), 1 / max(1.0, 1 + shares.max())
+        self._shares = shares = change * self._reciprocals
+        dual, primal = 1 / max(1.0, -float(shares.min())), 1 / max(1.0, 1 + float(shares.max()))
         self._products = products = self.slacks * self.multipliers
-        self._second_order = -(products * shares) * (1 + shares)
-        self.barrier = products.sum() / products.size
-        predicted = (1 - primal) * self.barrier + (
-            (dual - primal) * np.vdot(products, shares) + dual * primal * self._second_order.sum()
-        ) / products.size
+        first_order = products * shares
+        self._second_order = first_order * (-1 - shares)
+        self.barrier = float(products.sum()) / products.size
+        fall = (dual - primal) * float(first_order.sum()) + dual * primal * float(self._second_order.sum())
+        predicted = (1 - primal) * self.barrier + fall / products.size
         # Where the prediction is cut short, its second-order term is mostly error, and would stall the path.
-        self._second_order *= min(1.0, 3 * min(dual, primal))
+        if (trust := 3 * min(dual, primal)) < 1:
+            self._second_order *= trust
         self._shrink = min(1.0, max(predicted / self.barrier, 0.0))
         self.is_decisive = self._shrink < 0.1 or self.barrier < 1e-10 * self.first_barrier
         self.has_ended = not 1e-20 * self.first_barrier < self.barrier < 1e40 * self.first_barrier
@@ -104,12 +106,12 @@ class _Path:
     def correct(self) -> None:
         """Step towards a lower barrier, as far as keeps the slacks and multipliers positive."""
         targets = self._shrink**3 * self.barrier - self._second_order
-        pulls = targets / self.slacks
-        step, fitted, change = self._direction(self.residuals + pulls[0] - pulls[1])
-        shares = _SIGNS * change / self.slacks
+        pulls = targets * self._reciprocals
+        step, fitted, change = self._direction(self.residuals + pulls[0] + pulls[1])
+        shares = change * self._reciprocals
         growth = targets / self._products - shares - 1
         dual, primal = _step_length(shares), _step_length(growth)
-        if self.problem.l2.any():
+        if self.problem.has_l2:
             # The L2 penalty ties the dual equations to the step, so they are met only by moving both alike.
             dual = primal = min(dual, primal)
         self.duals += dual * change
@@ -138,7 +140,7 @@ class _Path:
         return int(np.count_nonzero(self.slacks[:, : len(self.problem.X)].min(axis=0) > 0.3 * self.problem.gentler))
 
     def gap(self) -> float:
-        return self._products.sum() + self.problem.imbalance_cost(self.step, self.duals)
+        return self.barrier * self._products.size + self.problem.imbalance_cost(self.step, self.duals)
 
 
 def _step_length(shares: FloatArray) -> float:

@@ -47,7 +47,7 @@ def minimize_with_cvxpy(problem: Hinges, rounding: float) -> Answer:
     cost = cp.sum(cp.multiply(np.nan_to_num(slopes, posinf=0.0), parts))
     cost -= (problem.linear[movable] / columns / force) @ step
     settings = {"solver": cp.HIGHS}
-    if problem.l2.any():
+    if problem.has_l2:
         cost += (0.5 * length / force * problem.l2[movable] / columns**2) @ cp.square(step)
         settings = {"solver": cp.CLARABEL, "tol_gap_abs": 1e-13, "tol_gap_rel": 1e-13, "tol_feas": 1e-13}
     with suppress(cp.SolverError, ValueError), warnings.catch_warnings(action="ignore"):

@@ -116,12 +116,16 @@ def _solve_large(task: Task, plane: Plane, leverage: Leverage, size: int) -> Can
     most = max(2 * size, _MAX_GATHERED_CELLS // (task.data.sample.X.dense.shape[1] + 8))
     if task.loss.is_one_sided:
         return finish(task, approach.first_survey(task, plane, leverage, size), size)
+    # The number of rows that a sampling error takes across the plane goes with √(q·(1 − q)).
+    q = task.loss.quantile
+    size = int(size * max(2 * (q * (1 - q)) ** 0.5, 0.6))
     best = None
     for attempt in range(1, _MAX_ATTEMPTS + 1):
-        found, is_settled = approach.newton(task, plane, leverage, size)
-        if is_settled or attempt > 1:
-            has_ties = attempt > 1 and approach.has_ties(task, found.plane)
-            near = survey_past_ties(task, found.plane, leverage.distance, size)[0] if has_ties else found
+        found, settled = approach.newton(task, plane, leverage, size)
+        if settled or attempt > 1:
+            near = settled or found
+            if attempt > 1 and approach.has_ties(task, near.plane):
+                near, _ = survey_past_ties(task, near.plane, leverage.distance, size)
             candidate = finish(task, near, size)
             if task.relative_gap(candidate.gap, candidate.objective) <= TOLERANCE:
                 return candidate
@@ -130,4 +134,4 @@ def _solve_large(task: Task, plane: Plane, leverage: Leverage, size: int) -> Can
         if rows.count <= min(3 * size, most):
             break
         plane = approach.sampled_step(task, approach.jittered(task, best.plane), leverage, size, attempt)
-    return solve_whole(task, rows.sample(rows.count), found.plane.coef) if rows.count <= most else candidate
+    return solve_whole(task, rows.sample(rows.count), best.plane.coef) if rows.count <= most else candidate

@@ -70,16 +70,15 @@ class Leverage:
     @classmethod
     def of(cls, data: Conditioned, mean_weight: float) -> "Leverage":
         X = data.sample.X
-        squares = replace(X, dense=X.dense**2)
         largest = np.ones(X.width)
-        largest[X.dense_columns] = squares.dense.max(axis=0)
+        largest[X.dense_columns] = np.square(X.dense).max(axis=0)
         # A column that rests on one row of the sample may be far rarer than the sample makes it look.
         totals = np.diag(data.gram) - 0.95 * largest
         factors = np.divide(len(X) / X.width, totals, out=np.zeros(X.width), where=totals > 0)
-        return cls(factors if squares.times(factors).max() > 8 else None, mean_weight)
+        return cls(factors if X.squares_times(factors).max() > 8 else None, mean_weight)
 
     def reach(self, X: Matrix) -> FloatArray | float:
-        return 1.0 if self.factors is None else 0.5 + 0.5 * replace(X, dense=np.square(X.dense)).times(self.factors)
+        return 1.0 if self.factors is None else np.sqrt(0.01 + X.squares_times(self.factors))
 
     def distance(self, block: Block, residuals: FloatArray) -> FloatArray:
         """From the plane. A row counts as nearer if it may move far, or is heavy enough to matter if it crosses."""
