@@ -134,4 +134,5 @@ def _solve_large(task: Task, plane: Plane, leverage: Leverage, size: int) -> Can
         if rows.count <= min(3 * size, most):
             break
         plane = approach.sampled_step(task, approach.jittered(task, best.plane), leverage, size, attempt)
+    assert best is not None
     return solve_whole(task, rows.sample(rows.count), best.plane.coef) if rows.count <= most else candidate
