@@ -82,13 +82,13 @@ def _features(table: pd.DataFrame, contender: Contender) -> pd.DataFrame | None:
     return None if is_refused else X
 
 
-def _work(make: Callable[[], Any], X: pd.DataFrame, table: pd.DataFrame, contender: Contender) -> Callable[[], None]:
+def _work(kind: type, X: pd.DataFrame, table: pd.DataFrame, contender: Contender) -> Callable[[], None]:
     groups = list(table.groupby("g").indices.values()) if "g" in table else [slice(None)]
     parts = [(X.iloc[rows], table.iloc[rows]) for rows in groups]
 
     def work() -> None:
         for features, rest in parts:
-            estimator = make()
+            estimator = kind(**contender.params)
             takes_weights = "w" in rest and "sample_weight" in estimator.fit.__code__.co_varnames
             estimator.fit(
                 features,
@@ -107,7 +107,7 @@ def _beside_peer(table: pd.DataFrame, contender: Contender) -> str:
     if not find_spec(contender.peer.replace(":", ".").split(".")[0]):
         return "not installed"
     with warnings.catch_warnings(action="ignore"):
-        own, _ = timed(_work(lambda: getattr(linfit, contender.name)(**contender.params), X, table, contender), 3, 1.0)
+        own, _ = timed(_work(getattr(linfit, contender.name), X, table, contender), 3, 1.0)
     # A server with the peers already imported makes a process that can be stopped cheap to start.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["benchmarks.breadth", "sklego.linear_model", "imodels"])
@@ -138,7 +138,7 @@ def _time_peer(X: pd.DataFrame, table: pd.DataFrame, contender: Contender, sende
     module, _, name = contender.peer.partition(":")
     kind = getattr(import_module(module), name or contender.name)
     encoded = pd.get_dummies(X.fillna(X.median(numeric_only=True)), drop_first=True).astype(np.float64)
-    work = _work(lambda: kind(**contender.params), encoded, table, contender)
+    work = _work(kind, encoded, table, contender)
     sender.send(None)
     try:
         for _ in range(3):
