@@ -42,7 +42,7 @@ def run(quick: bool) -> list[Table]:
         ) -> None:
             own, other = (measure(command, folder, 1 if quick else 5, 10).seconds for command in (ours, theirs))
             outcome = (
-                f"{ratio(own / other, target, True)} its time" if at_most else f"{ratio(other / own, target)} faster"
+                f"takes {ratio(own / other, target, True)}" if at_most else f"faster by {ratio(other / own, target)}"
             )
             table.rows.append(
                 {"Command": job, "linfit": seconds(own), "Beside": peer, "Its time": seconds(other), "Ratio": outcome}

@@ -5,7 +5,6 @@ import subprocess
 import tempfile
 import tracemalloc
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -48,19 +47,13 @@ def fit_in_python(model: Any, X: FloatArray, y: FloatArray, budget: float = 1.0)
     return Result(time, np.append(model.intercept_, model.coef_))
 
 
-def fit_with_scikit_lego(X: FloatArray, y: FloatArray) -> Sequence[Result | None] | None:
-    """On the largest data a fit takes up to half a minute, much the same at any quantile, so only the last is run."""
+def fit_with_scikit_lego(X: FloatArray, y: FloatArray) -> list[Result] | None:
     if find_spec("sklego") is None:
         return None
     from sklego.linear_model import QuantileRegression as Peer
 
     with warnings.catch_warnings(action="ignore"):
-        return [
-            fit_in_python(Peer(quantile=quantile), X, y, budget=0.5)
-            if X.size < 10**7 or quantile == QUANTILES[-1]
-            else None
-            for quantile in QUANTILES
-        ]
+        return [fit_in_python(Peer(quantile=quantile), X, y, budget=0.5) for quantile in QUANTILES]
 
 
 def fit_in_r(method: str, X: FloatArray, y: FloatArray) -> list[Result] | None:
@@ -80,15 +73,16 @@ def fit_in_r(method: str, X: FloatArray, y: FloatArray) -> list[Result] | None:
 def compare(data: str, shape: tuple[int, int]) -> list[dict[str, str]]:
     X, y = DATA[data](*shape)
     ours = [fit_in_python(QuantileRegression(quantile=quantile), X, y) for quantile in QUANTILES]
-    peers: dict[str, Sequence[Result | None] | None] = {name: fit_in_r(name, X, y) for name in ("pfn", "conquer")}
+    peers: dict[str, list[Result] | None] = {name: fit_in_r(name, X, y) for name in ("pfn", "conquer")}
     peers["scikit-lego"] = fit_with_scikit_lego(X, y)
     rows = []
     for index, (quantile, own) in enumerate(zip(QUANTILES, ours, strict=True)):
         row = {"Data": data, "Size": size_text(shape), "Quantile": f"{quantile}", "linfit": seconds(own.time)}
         for name, results in peers.items():
-            if results is None or (peer := results[index]) is None:
-                row[name] = "not installed" if results is None else "not run"
+            if results is None:
+                row[name] = "not installed"
                 continue
+            peer = results[index]
             excess = peer.objective(X, y, quantile) / own.objective(X, y, quantile) - 1
             speed = ratio(peer.time / own.time, SIZES[shape].get(name))
             if np.isnan(excess):
@@ -131,8 +125,7 @@ def run(quick: bool) -> list[Table]:
             "Quantile regression",
             "Best time of `fit`, with every library on its default threads. Each peer shows its time, how many times "
             "faster linfit is, and how far its objective lies above linfit's, relatively. `pfn` is R quantreg's "
-            "exact method, and R's conquer is approximate; R is timed from inside, on a ready matrix. "
-            "On the two largest sizes scikit-lego is run at one quantile.",
+            "exact method, and R's conquer is approximate; R is timed from inside, on a ready matrix.",
             [row for shape in (shapes[:1] if quick else shapes) for data in timed_data for row in compare(data, shape)],
         ),
         Table(
