@@ -12,8 +12,9 @@ from linfit.model.effects import Ranges
 from linfit.model.groups import GroupKey
 from linfit.model.predictor import Predictor
 from linfit.model.roles import Roles
-from linfit.models.errors import ConfigError, LinfitWarning, Note
+from linfit.models.errors import ConfigError, Note
 from linfit.models.solvers.arrays import FloatArray
+from linfit.notes import issue_warnings
 from linfit.tables.formats import ColumnFormat
 
 
@@ -109,17 +110,13 @@ class Model:
             pass
 
     def _values(self, data: Any) -> FloatArray:
-        import warnings
-
         from linfit.model.new_data import NewData
         from linfit.models.solvers.threads import own_threads
 
         new_data = NewData(self, data)
         with own_threads():
             values = self.predictor.predict(new_data.whole())
-        for note in new_data.notes():
-            if note.warning:
-                warnings.warn(note.text, LinfitWarning, stacklevel=3)
+        issue_warnings(new_data.notes(), stacklevel=3)
         return values
 
     def __reduce__(self) -> tuple[Any, ...]:
