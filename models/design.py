@@ -11,7 +11,7 @@ from linfit.models.errors import DataError, Note, listed
 from linfit.models.frame import Frame
 from linfit.models.problem import Feature, Problem
 from linfit.models.solvers.arrays import BoolArray, FloatArray, IntArray
-from linfit.models.solvers.matrix import Matrix
+from linfit.models.solvers.matrix import Levels, Matrix
 from linfit.models.solvers.rows import Block, Rows
 from linfit.models.solvers.solution import Penalty
 from linfit.models.terms import Condition, Output, Term
@@ -19,7 +19,7 @@ from linfit.models.wording import term_text
 
 # Solvers factor a width × width matrix at every step.
 MAX_WIDTH = 10_000
-# Up to this many indicators for one column, BLAS on dense columns beats sparse products.
+# Up to this many indicators for one column, BLAS on dense columns beats adding up by level.
 _MAX_DENSE_LEVELS = 24
 
 
@@ -65,17 +65,19 @@ class Layout:
             labels = feature.labels if feature.pooled else feature.labels[1:]
             groups.append(_Indicators(feature, labels, catch_all=not intercept and index == 0))
         self._dense = [group for group in groups if len(group.terms) <= _MAX_DENSE_LEVELS]
-        self._sparse = [group for group in groups if len(group.terms) > _MAX_DENSE_LEVELS]
+        # The widest comes last, where solvers eliminate it for next to nothing.
+        self._wide = sorted(
+            (group for group in groups if len(group.terms) > _MAX_DENSE_LEVELS), key=lambda group: len(group.terms)
+        )
         self.terms = (
             *[Term(0.0)] * intercept,
             *(Term(0.0, column=feature.name) for feature in self._numeric),
-            *(term for group in self._dense + self._sparse for term in group.terms),
+            *(term for group in self._dense + self._wide for term in group.terms),
         )
         if len(self.terms) > MAX_WIDTH:
-            widest = sorted(self._sparse, key=lambda group: -len(group.terms))
             raise DataError(
                 f"The features become {len(self.terms):,} columns, and the limit is {MAX_WIDTH:,}. "
-                f"Leave some out with data.exclude. {listed(group.feature.name for group in widest)}".rstrip()
+                f"Leave some out with data.exclude. {listed(group.feature.name for group in self._wide[::-1])}".rstrip()
             )
 
     @property
@@ -94,17 +96,8 @@ class Layout:
                 width = len(group.terms)
                 np.equal(group.positions(frame), np.arange(width)[:, None], out=dense.T[start : start + width])
                 start += width
-        return Matrix(dense, self.intercept, self._sparse_part(frame) if self._sparse else None)
-
-    def _sparse_part(self, frame: Frame) -> Any:
-        from scipy.sparse import csr_array
-
-        starts = np.cumsum([0, *(len(group.terms) for group in self._sparse)], dtype=np.int32)
-        positions = np.column_stack([group.positions(frame) for group in self._sparse])
-        present = positions >= 0
-        columns = (positions + starts[:-1])[present]
-        row_starts = np.concatenate([[0], np.cumsum(present.sum(axis=1))]).astype(np.int32)
-        return csr_array((np.ones(len(columns)), columns, row_starts), shape=(frame.rows, starts[-1]))
+        levels = (Levels(np.add(group.positions(frame), 1, dtype=np.intp), len(group.terms)) for group in self._wide)
+        return Matrix(dense, self.intercept, tuple(levels))
 
     def block(self, frame: Frame) -> Block:
         problem = self._problem
@@ -166,7 +159,7 @@ class Design:
 
         def moments(block: Block) -> tuple[Any, ...]:
             weights = np.ones(len(block)) if block.weights is None else block.weights
-            # Measuring from a row of the data avoids cancellation. Sparse columns are 0/1, their own squares.
+            # Measuring from a row of the data avoids cancellation. Levels are 0/1, their own squares.
             shifted = replace(block.X, dense=block.X.dense - origin)
             squared = replace(shifted, dense=shifted.dense**2)
             return weights.sum(), shifted.transposed_times(weights), squared.transposed_times(weights)

@@ -14,6 +14,7 @@ from linfit.models.solvers.arrays import BoolArray, FloatArray, IntArray
 from linfit.models.solvers.matrix import Matrix
 from linfit.models.solvers.rows import Block, Rows, evenly, stack_blocks
 from linfit.models.solvers.solution import Penalty
+from linfit.models.solvers.system import System
 
 # An offset of this many standard deviations costs a Gram matrix three digits.
 _FAR = 30.0
@@ -93,10 +94,13 @@ def condition(rows: Rows, penalty: Penalty, sample_size: int = 0) -> Conditioned
         shift = Change(_origin(sample.X), np.empty(0, np.intp), np.empty((rows.width, 0)))
         X = shift.matrix(sample.X)
         gram = X.gram()
-        noise = _NEGLIGIBLE * np.sqrt(np.diag(gram))
+        noise = _NEGLIGIBLE * np.sqrt(gram.diagonal())
         if shift.origin is not None:
             noise[X.dense_columns] += _ROUNDING * np.abs(shift.origin) * np.sqrt(len(X))
         suspects, remainders, vanishes = _dependences(X, gram, noise)
+        if not len(suspects):
+            changed = rows if shift.origin is None else rows.transformed(shift.block)
+            return Conditioned(changed, shift, replace(sample, X=X), drawn, gram, (), np.ones(rows.width, dtype=bool))
         if not vanishes.any() or drawn == rows.count:
             break
         rare = _rows_outside_span(rows, shift, remainders[:, vanishes] / _norms(gram)[suspects[vanishes]], noise, size)
@@ -120,7 +124,7 @@ def condition(rows: Rows, penalty: Penalty, sample_size: int = 0) -> Conditioned
 
 
 def _norms(gram: FloatArray) -> FloatArray:
-    squares = np.diag(gram)
+    squares = gram.diagonal()
     return np.sqrt(np.where(squares > 0, squares, 1.0))
 
 
@@ -140,6 +144,10 @@ def _dependences(X: Matrix, gram: FloatArray, noise: FloatArray) -> tuple[IntArr
 
     A Gram matrix has only half the digits needed to tell "nearly" from "exactly", so the rows decide.
     """
+    # Taking this much off the diagonal leaves a factor only if no combination of the columns comes near zero.
+    if System(gram[:, : X.head], gram.diagonal(), ridge=-1e-6).has_pivots_above(0.0):
+        empty = np.flatnonzero(gram.diagonal() == 0)
+        return empty, 1.0 * (np.arange(len(gram))[:, None] == empty), np.ones(len(empty), dtype=bool)
     norms = _norms(gram)
     unit = gram / norms / norms[:, None]
     # The pivot of a dependent column is made of the ridge alone, and so grows with it.
@@ -148,7 +156,7 @@ def _dependences(X: Matrix, gram: FloatArray, noise: FloatArray) -> tuple[IntArr
     suspects, sound = np.flatnonzero(is_suspect), np.flatnonzero(~is_suspect)
     remainders = np.zeros((len(gram), len(suspects)))
     remainders[suspects, np.arange(len(suspects))] = 1.0
-    vanishes = np.diag(gram)[suspects] == 0
+    vanishes = gram.diagonal()[suspects] == 0
     live = np.flatnonzero(~vanishes)
     if len(live):
         inverse = np.linalg.inv(unit[np.ix_(sound, sound)]) / norms[sound] / norms[sound, None]

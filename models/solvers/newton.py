@@ -6,16 +6,19 @@ model says is left to gain (the Newton decrement) is the certificate.
 
 import sys
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from linfit.models.solvers.arrays import BoolArray, FloatArray
-from linfit.models.solvers.constraints import Constraints
+from linfit.models.solvers.constraints import Constraints, QuadraticSolution
 from linfit.models.solvers.losses import Loss
 from linfit.models.solvers.quadratic import minimize_quadratic
 from linfit.models.solvers.rows import Block, Rows
 from linfit.models.solvers.solution import TOLERANCE, Penalty
+from linfit.models.solvers.system import System
+from linfit.models.solvers.triangular import REGULAR_PIVOT
 
 MAX_ITERATIONS = 500
 # Below this many cells, a pass costs little more than the calls around it.
@@ -42,7 +45,7 @@ class Point:
     shift: float = 0.0  # the furthest that a row's prediction has moved since `anchor`
     root: FloatArray | None = None  # R with hessian = RᵀR
 
-    @property
+    @cached_property
     def terms_squared(self) -> float:
         """The size of the terms that predictions add up, in the objective's units."""
         return float(self.hessian.diagonal() @ self.coef**2)
@@ -77,6 +80,7 @@ class Newton:
     baseline: float  # the constant model's objective, roughly
     metric: FloatArray  # roughly the Hessian's diagonal at the constant model
     needed: BoolArray  # the other columns stay at zero
+    head: int  # `Matrix.head` of the rows
     by_qr: bool = False  # slower, but with twice the digits for columns that nearly repeat each other
 
     @property
@@ -139,29 +143,51 @@ class Newton:
         return replace(earlier, coef=coef, objective=objective, gradient=gradient / total, shift=max(shifts, default=0))
 
     def _step(self, point: Point, constraints: Constraints, damping: float = 0.0) -> Step:
-        shares = point.hessian.diagonal() / self.metric
-        lift = damping + np.maximum(_LEAST_CURVATURE * shares.max() - shares, 0.0)
-        hessian = point.hessian + np.diag(lift * self.metric)
-        root = None if point.root is None else np.vstack([point.root, np.diag(np.sqrt(lift * self.metric))])
+        shares, penalty = point.hessian.diagonal() / self.metric, self.penalty
+        lift = (damping + np.maximum(_LEAST_CURVATURE * shares.max() - shares, 0.0)) * self.metric
+        is_plain = self._is_smooth and not len(constraints.matrix)
+        found = (is_plain and self._plain_minimum(point, lift)) or self._minimum(point, lift, constraints)
+        coef = found.coef
+        move = coef - point.coef
+        # Summed from differences, because the gain ends far below the objective's own rounding.
+        bend = lift * move + (point.hessian @ move if point.root is None else point.root @ move @ point.root)
+        slopes = point.gradient + 0.5 * (bend + penalty.l2 * (coef + point.coef))
+        gain = -(slopes @ move + penalty.l1 @ (np.abs(coef) - np.abs(point.coef)))
+        return Step(coef, abs(float(gain)), found.multipliers, found.violation <= _MAX_VIOLATION)
+
+    @cached_property
+    def _is_smooth(self) -> bool:
+        return not (self.by_qr or self.penalty.l1.any() or self.penalty.nonnegative.any())
+
+    def _plain_minimum(self, point: Point, lift: FloatArray) -> QuadraticSolution | None:
+        """With no corners or constraints the model's minimum is one linear solve, unless its columns are dependent."""
+        l2, hessian = self.penalty.l2, point.hessian
+        diagonal = hessian.diagonal() + lift + l2
+        system = System(hessian[:, : self.head], diagonal, self.needed, ridge=0.0)
+        if not (diagonal[self.needed].all() and system.has_pivots_above(REGULAR_PIVOT)):
+            return None
+        coef = point.coef - system.solve(point.gradient + l2 * point.coef)
+        return QuadraticSolution(coef * self.needed, np.empty(0), 0.0)
+
+    def _minimum(self, point: Point, lift: FloatArray, constraints: Constraints) -> QuadraticSolution:
+        """Of the quadratic model, with `lift` added to the Hessian's diagonal."""
         penalty, used = self.penalty, slice(None) if self.needed.all() else self.needed
+        hessian = point.hessian + np.diag(lift)
+        root = None if point.root is None else np.vstack([point.root, np.diag(np.sqrt(lift))])
+        least_scale = _LEAST_SCALE * (point.hessian.diagonal() / self.metric).max() * self.metric[used]
         found = minimize_quadratic(
             hessian[used][:, used],
             -point.gradient[used],
             Penalty(penalty.l1[used], penalty.l2[used], penalty.nonnegative[used]),
             point.coef[used],
             Constraints(constraints.matrix[:, used], constraints.lower, constraints.upper),
-            _LEAST_SCALE * shares.max() * self.metric[used] if len(constraints.matrix) else 0.0,
+            least_scale if len(constraints.matrix) else 0.0,
             from_start=True,
             root=None if root is None else root[:, used],
         )
         coef = np.zeros_like(point.coef)
         coef[used] = found.coef
-        move = coef - point.coef
-        # Summed from differences, because the gain ends far below the objective's own rounding.
-        bend = hessian @ move if root is None else root @ move @ root
-        slopes = point.gradient + 0.5 * (bend + penalty.l2 * (coef + point.coef))
-        gain = -(slopes @ move + penalty.l1 @ (np.abs(coef) - np.abs(point.coef)))
-        return Step(coef, abs(float(gain)), found.multipliers, found.violation <= _MAX_VIOLATION)
+        return QuadraticSolution(coef, found.multipliers, found.violation)
 
     def _scale(self, point: Point) -> float:
         """What gaps are relative to. The last term is for targets so even that rounding outweighs their spread."""

@@ -48,6 +48,9 @@ def weights_of(block: Block) -> FloatArray:
 
 
 def stack_blocks(blocks: Sequence[Block]) -> Block:
+    if len(blocks) == 1:
+        return blocks[0]
+
     def stacked(parts: list[Any]) -> Any:
         return None if parts[0] is None else np.concatenate(parts)
 

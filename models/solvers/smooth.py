@@ -12,7 +12,8 @@ from linfit.models.solvers.newton import MAX_ITERATIONS, Newton, Outcome, Point
 from linfit.models.solvers.rows import Rows
 from linfit.models.solvers.smooth_cvxpy import minimize_with_cvxpy
 from linfit.models.solvers.solution import TOLERANCE, Penalty, Solution
-from linfit.models.solvers.triangular import is_regular
+from linfit.models.solvers.system import System
+from linfit.models.solvers.triangular import REGULAR_PIVOT
 
 _MIN_SAMPLE, _MAX_SAMPLE = 1000, 100_000
 _SAMPLE_ROWS_PER_COLUMN = 30
@@ -24,9 +25,9 @@ _CANCELLING = 1e7
 
 def _nearly_repeat(conditioned: Conditioned) -> bool:
     """Whether columns are too alike for a Gram matrix. Conditioning has to leave penalised columns as they are."""
-    kept = np.ones(len(conditioned.gram), dtype=bool)
+    gram, kept = conditioned.gram, np.ones(len(conditioned.gram), dtype=bool)
     kept[list(conditioned.redundant)] = False
-    return not is_regular(conditioned.gram[kept][:, kept])
+    return not System(gram[:, : conditioned.sample.X.head], gram.diagonal(), kept).has_pivots_above(REGULAR_PIVOT)
 
 
 class SmoothProblem:
@@ -46,9 +47,9 @@ class SmoothProblem:
         self._constant[: rows.intercept] = loss.constant(float(weights @ sample.y))
         values, _, curvatures = loss.derivatives(sample.y, np.full(len(sample), self._constant[0]))
         metric = (weights @ curvatures or 1.0) * conditioned.scale**2
-        by_qr = _nearly_repeat(conditioned)
+        baseline, by_qr = float(weights @ values), _nearly_repeat(conditioned)
         self._newton = Newton(
-            conditioned.rows, loss, penalty, float(weights @ values), metric, conditioned.needed, by_qr
+            conditioned.rows, loss, penalty, baseline, metric, conditioned.needed, sample.X.head, by_qr
         )
         self._last: Outcome | None = None
 

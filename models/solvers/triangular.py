@@ -11,7 +11,7 @@ from linfit.models.solvers.arrays import FloatArray
 _RIDGES = (0.0, 1e-10, 1e-7)
 _NOISE_PIVOT = 3e-7
 _ROOT_RIDGE = 1e-11
-_REGULAR_PIVOT = 1e-5
+REGULAR_PIVOT = 1e-5
 _DIRECT_SIZE = 32
 
 
@@ -28,7 +28,7 @@ def ridged_cholesky(matrix: FloatArray) -> FloatArray:
 def is_regular(gram: FloatArray) -> bool:
     """Whether every column stands clear of the span of the earlier ones, relative to its own length."""
     try:
-        return bool((np.linalg.cholesky(gram).diagonal() > _REGULAR_PIVOT * np.sqrt(gram.diagonal())).all())
+        return bool((np.linalg.cholesky(gram).diagonal() > REGULAR_PIVOT * np.sqrt(gram.diagonal())).all())
     except np.linalg.LinAlgError:
         return False
 

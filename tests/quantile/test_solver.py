@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from quantile_twin import optimum
-from scipy.sparse import csr_array
 
-from linfit.models.solvers.matrix import Matrix
+from linfit.models.solvers.matrix import Levels, Matrix
 from linfit.models.solvers.pinball import last_resort
 from linfit.models.solvers.pinball.hinges import Hinges
 from linfit.models.solvers.pinball.interior import Answer, minimize_hinges
@@ -119,7 +118,7 @@ def test_sparse_levels_each_get_their_own_quantile():
     rng = np.random.default_rng(0)
     levels = rng.permutation(np.repeat(np.arange(160), 2 * (3000 // np.arange(1, 161) ** 1.5).astype(int) + 1))
     y = levels + rng.standard_normal(len(levels))
-    X = Matrix(np.empty((len(y), 0)), False, csr_array((np.ones(len(y)), (np.arange(len(y)), levels))))
+    X = Matrix(np.empty((len(y), 0)), False, (Levels(levels + 1, 160),))
     coef = solve_quantile(Rows.in_memory(Block(X, y)), 0.5, Penalty.none(160)).coef
     assert_allclose(coef, [np.median(y[levels == level]) for level in range(160)], atol=1e-9)
 

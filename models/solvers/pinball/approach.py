@@ -6,11 +6,11 @@ import numpy as np
 
 from linfit.models.solvers.arrays import FloatArray
 from linfit.models.solvers.pinball.interior import minimize_hinges
-from linfit.models.solvers.pinball.normal_equations import linear_solver
 from linfit.models.solvers.pinball.survey import Leverage, Plane, Survey, survey, survey_past_ties, uniforms
 from linfit.models.solvers.pinball.task import TIED, Task
 from linfit.models.solvers.quadratic import minimize_quadratic
 from linfit.models.solvers.rows import Block, weights_of
+from linfit.models.solvers.system import System
 
 # Close enough: the next Newton step would move the gathered rows by this share of their band, on average.
 _SETTLED = 0.16
@@ -103,7 +103,8 @@ def _rounded_derivatives(task: Task, found: Survey, bands: FloatArray) -> tuple[
 def _newton_step(task: Task, found: Survey, gradient: FloatArray, hessian: FloatArray) -> FloatArray:
     coef, data, penalty = found.plane.coef, task.data, task.penalty
     if not (penalty.l1.any() or penalty.nonnegative.any()):
-        return linear_solver(hessian + np.diag(penalty.l2), data.needed)(gradient - penalty.l2 * coef)
+        system = System(hessian[:, : data.sample.X.head], hessian.diagonal() + penalty.l2, data.needed)
+        return system.solve(gradient - penalty.l2 * coef)
     # A coefficient far from its corner at zero is brought nearer, so that a tiny step is not lost in its digits.
     reach = 1e4 * found.band / data.scale
     start = np.clip(coef, -reach * ~penalty.nonnegative, reach) * data.needed

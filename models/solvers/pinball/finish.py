@@ -9,11 +9,11 @@ from linfit.models.solvers.arrays import BoolArray, FloatArray, IntArray
 from linfit.models.solvers.pinball.hinges import FORGIVEN, Hinges
 from linfit.models.solvers.pinball.interior import Answer
 from linfit.models.solvers.pinball.last_resort import Method, methods_for
-from linfit.models.solvers.pinball.normal_equations import linear_solver
 from linfit.models.solvers.pinball.survey import Picked, Plane, Survey, allowance, joined, pick
 from linfit.models.solvers.pinball.task import Task
 from linfit.models.solvers.rows import Block
 from linfit.models.solvers.solution import TOLERANCE
+from linfit.models.solvers.system import System
 
 _MAX_ROUNDS = 6
 _MAX_ONE_SIDED_ROUNDS = 40
@@ -119,7 +119,7 @@ def _onto_face(task: Task, block: Block, coef: FloatArray, problem: Hinges, on_p
     face = block.take(np.flatnonzero(on_plane[: len(block)]))
     residuals = face.y - face.X.times(coef)
     # The ridge keeps noise out of the directions that the face leaves free.
-    coef += linear_solver(face.X.gram(), movable, ridge=1e-12)(face.X.transposed_times(residuals))
+    coef += System(*face.X.gram_parts(), movable, ridge=1e-12).solve(face.X.transposed_times(residuals))
     coef = rounded(coef, 0.2 * task.rounding(coef) / problem.scale)
     coef = np.where(task.penalty.nonnegative, np.maximum(coef, 0.0), coef)
     if task.loss.is_one_sided and task.data.rows.intercept:

@@ -116,12 +116,10 @@ class Hinges:
         product = self.X.transposed_times(values[: len(self.X)])
         return product + self._by_axis(values) if len(self.axes) else product
 
-    def curvature(self, weights: FloatArray) -> FloatArray:
-        """Aᵀ·diag(weights)·A + diag(l2)."""
-        matrix = self.X.gram(weights[: len(self.X)])
-        if len(self.axes) or self.has_l2:
-            matrix.flat[:: len(matrix) + 1] += self.l2 + self._by_axis(weights)
-        return matrix
+    def curvature(self, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Aᵀ·diag(weights)·A + diag(l2), as `System` takes it."""
+        left, diagonal = self.X.gram_parts(weights[: len(self.X)])
+        return left, diagonal + self.l2 + self._by_axis(weights) if len(self.axes) or self.has_l2 else diagonal
 
     def _by_axis(self, values: FloatArray) -> FloatArray:
         return np.bincount(self.axes, values[len(self.X) :], self.X.width).astype(float, copy=False)
