@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from linfit.models.solvers.arrays import BoolArray, FloatArray
+from linfit.models.solvers.arrays import BoolArray, FloatArray, IntArray
 
 
 def values_of(array: pa.Array, dtype: Any) -> np.ndarray:
@@ -47,6 +47,8 @@ def one_of(texts: pa.Array, words: Iterable[str]) -> BoolArray:
 
 
 def pick(texts: pa.Array, mask: BoolArray) -> pa.Array:
+    if mask.all():
+        return texts
     return texts.filter(pa.Array.from_buffers(pa.bool_(), len(mask), [None, _bits(mask)]))
 
 
@@ -62,9 +64,21 @@ def array_of(values: np.ndarray, gaps: BoolArray | None = None) -> pa.Array:
 
 def text_array(texts: Iterable[str], kind: pa.DataType | None = None) -> pa.Array:
     encoded = [text.encode(errors="replace") for text in texts]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers).cast(kind or pa.string())
+    return text_from_bytes(b"".join(encoded), np.cumsum([0, *map(len, encoded)])).cast(kind or pa.string())
+
+
+def text_from_bytes(letters: bytes | np.ndarray, bounds: IntArray) -> pa.Array:
+    """Text i is `letters[bounds[i]:bounds[i + 1]]`, in UTF-8."""
+    buffers = [None, pa.py_buffer(bounds.astype(np.int64, copy=False)), pa.py_buffer(letters)]
+    return pa.Array.from_buffers(pa.large_string(), len(bounds) - 1, buffers)
+
+
+def bytes_of(texts: pa.Array) -> tuple[np.ndarray, IntArray]:
+    """What `text_from_bytes` takes, for texts with no nulls."""
+    texts = texts.cast(pa.large_string())
+    _, offsets, content = texts.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(texts) + 1, texts.offset * 8)
+    return np.frombuffer(content or b"", np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0]
 
 
 def text_scalar(text: str, kind: pa.DataType | None = None) -> pa.Scalar:

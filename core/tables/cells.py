@@ -96,6 +96,12 @@ def text_of(cells: pa.ChunkedArray) -> Text:
     return Text(distinct, np.concatenate([values_of(chunk.indices, np.int32) for chunk in encoded.chunks]))
 
 
+def unmerged_text(cells: pa.ChunkedArray) -> Text:
+    """Like `text_of` for a column of text, but with repeats left in. Finding them costs more than reading numbers."""
+    texts = cells.cast(pa.large_string()).combine_chunks()
+    return Text(pc.coalesce(texts, text_scalar("", texts.type)) if texts.null_count else texts, np.arange(len(texts)))
+
+
 def _float_label(text: str) -> str:
     return "" if "nan" in text else label_of(float(text))
 

@@ -5,19 +5,21 @@ from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from linfit.models.errors import DataError
-from linfit.models.frame import GAP, SECONDS_PER_DAY, Column, Frame
+from linfit.models.frame import GAP, Column, Frame
 from linfit.models.solvers.arrays import FloatArray
-from linfit.tables.arrow import floats_of, mask_of, matches, pick, values_of
-from linfit.tables.cells import Text, declared_kind, located, plain, refuse_unless_flat, text_of
-from linfit.tables.dates import order_of, read_date
+from linfit.tables.arrow import floats_of, mask_of, one_of, pick, values_of
+from linfit.tables.cells import Text, declared_kind, is_text, located, plain, refuse_unless_flat, text_of, unmerged_text
+from linfit.tables.date_columns import usual_moments
+from linfit.tables.dates import MICROSECONDS_PER_DAY, order_of, read_date
 from linfit.tables.formats import ColumnFormat, ReadOptions
 from linfit.tables.labels import GAP_WORDS, gap_test, number_key, tidy
 from linfit.tables.numbers import NumberReader
 from linfit.tables.single_precision import as_shown
 
-_MICROSECONDS_PER_DAY = SECONDS_PER_DAY * 1e6
+_TRIAL = 100
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _YEARS_1_TO_9999 = (-719_162, 2_932_897)
 
@@ -44,12 +46,13 @@ class Converter:
                 values = _typed_numbers(cells) if format.kind == "number" else _typed_days(cells)
                 return self._checked(values, format, where)
             refuse_unless_flat(format.name, cells.type, where(0))
-            cells = text_of(cells)
+            cells = unmerged_text(cells) if format.kind == "number" and is_text(cells.type) else text_of(cells)
         text = cells
         with located(format.name, lambda value: where(text.first_row(value))):
             if format.kind == "label":
                 return self._labels(text, format)
-            values = self._numbers.read(text.distinct, format) if format.kind == "number" else self._days(text, format)
+            read = self._numbers.read if format.kind == "number" else self._days
+            values = read(text.distinct, format)
         return self._checked(values[text.codes], format, where)
 
     def _checked(self, values: FloatArray, format: ColumnFormat, where: Callable[[int], str]) -> Column:
@@ -72,27 +75,34 @@ class Converter:
         codes = {"": GAP} | {label: code for code, label in enumerate(labels)}
         return Column("label", np.array([codes[label] for label in spelled], dtype=np.int32).take(text.codes), labels)
 
-    def _days(self, text: Text, format: ColumnFormat) -> FloatArray:
+    def _days(self, texts: pa.Array, format: ColumnFormat) -> FloatArray:
         stated = self._read.date_format or ""
         pattern = stated or format.date_format
-        if not pattern and not self._read.missing and (days := _iso_days(text.distinct)) is not None:
+        if not pattern and not self._read.missing and (days := _iso_days(texts)) is not None:
             return days
         order = order_of(stated) or format.date_order
+
+        moments = usual_moments(texts, pattern, order)
+        rest = np.isnan(moments) | (one_of(texts, self._read.missing) if self._read.missing else False)
+        others = text_of(pa.chunked_array([pick(texts, rest)]))
 
         def microseconds(value: str) -> float:
             is_gap = value.strip().lower() in GAP_WORDS or self._is_gap(tidy(value))
             return np.nan if is_gap else read_date(value, pattern, order)
 
-        return np.array([microseconds(value) for value in text.values], dtype=np.float64) / _MICROSECONDS_PER_DAY
+        moments[rest] = np.array([microseconds(value) for value in others.values], dtype=np.float64)[others.codes]
+        return moments / MICROSECONDS_PER_DAY
 
 
 def _iso_days(texts: pa.Array) -> FloatArray | None:
     """The dates, if pyarrow can parse them all."""
-    filled = ~matches(texts, "")
-    days = np.full(len(texts), np.nan)
-    for zone in (None, "UTC"):
+    filled = values_of(pc.binary_length(texts).cast(pa.int64()), np.int64) > 0
+    days, texts = np.full(len(texts), np.nan), pick(texts, filled)
+    for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
         with suppress(pa.ArrowInvalid):
-            days[filled] = _typed_days(pa.chunked_array([pick(texts, filled).cast(pa.timestamp("us", zone))]))
+            # A cast is slow to fail, since it goes on to the end, so a few texts try it first.
+            texts[:_TRIAL].cast(kind)
+            days[filled] = _typed_days(pa.chunked_array([texts.cast(kind)]))
             return days
     return None
 
@@ -110,4 +120,4 @@ def _typed_days(cells: pa.ChunkedArray) -> FloatArray:
     moments = (cells.cast(pa.timestamp("ms")) if pa.types.is_date(cells.type) else cells).combine_chunks()
     ticks, per_second = values_of(moments, np.int64), _TICKS_PER_SECOND[moments.type.unit]
     microseconds = ticks // 1000 if per_second > 10**6 else ticks * (1e6 / per_second)
-    return np.where(mask_of(moments.is_null()), np.nan, microseconds / _MICROSECONDS_PER_DAY)
+    return np.where(mask_of(moments.is_null()), np.nan, microseconds / MICROSECONDS_PER_DAY)

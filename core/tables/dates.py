@@ -1,12 +1,16 @@
 """Dates written as text, read as microseconds since 1970 in UTC. A time with no offset is taken as UTC."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
+from typing import Any
 
 from linfit.tables.cells import CellError
+
+MICROSECONDS_PER_DAY = 86_400_000_000
+LONGEST = 64  # letters in a date of a built-in spelling
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -27,9 +31,9 @@ _ONE_READING = [
 ]
 # With points and a short year it takes six digits, so that version 1.2.10 is no date.
 _DAY_AND_MONTH = re.compile(r"(?!\d\.\d\d?\.\d\d$|\d\d\.\d\.\d\d$)(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)", re.ASCII)
-_TIME = re.compile(
-    r"(?:t|,?\s+)(\d\d?)[:.]([0-5]\d)(?:[:.]([0-5]\d)(?:[.,](\d{1,9}))?)?\s?([ap]m)?"
-    r"\s?(?:z|utc|gmt)?(?:([-+])([01]\d):?([0-5]\d)?)?$"
+TIME = re.compile(
+    r"(?:t|,?\s+)(?P<hour>\d\d?)[:.](?P<minute>[0-5]\d)(?:[:.](?P<second>[0-5]\d)(?:[.,](?P<fraction>\d{1,6})\d{0,3})?)?"
+    r"\s?(?P<half>[ap]m)?\s?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone_hours>[01]\d):?(?P<zone_minutes>[0-5]\d)?)?$"
 )
 _ADVICE = "Say how dates are written, with --set data.read.date_format=%d/%m/%Y or %m/%d/%Y."
 
@@ -37,32 +41,45 @@ _ADVICE = "Say how dates are written, with --set data.read.date_format=%d/%m/%Y 
 def readings(text: str, pattern: str = "") -> dict[str, int]:
     """The moments that text can mean, under `day` or `month` for the one that comes first, else under ''."""
     text = text.strip()
-    if pattern:
-        with suppress(ValueError, OverflowError):
-            moment = datetime.strptime(text, pattern)
-            # strptime lets zeros be left out, and so would find a date in a price such as 250011.
-            if not text.isdigit() or len(text) == len(_EPOCH.strftime(pattern)):
-                return {"": (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MICROSECOND}
-    if len(text) > 64:
+    if pattern and (moment := _by_pattern(text, pattern)) is not None:
+        return {"": moment}
+    if len(text) > LONGEST:
         return {}
     text = text.lower()
-    time = _TIME.search(text)
-    clock = _clock(time) if time else 0
-    days = _days(text[: time.start()] if time else text)
-    return {} if clock is None else {order: day * 86_400_000_000 + clock for order, day in days.items()}
-
-
-def _clock(time: re.Match[str]) -> int | None:
-    hour, minute, second, fraction, half, sign, zone_hours, zone_minutes = time.groups("")
-    if int(hour) > (12 if half else 24):
-        return None
-    hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
-    offset = int(f"{sign}1") * (60 * int(zone_hours) + int(zone_minutes or 0)) if sign else 0
-    return ((60 * hours + int(minute) - offset) * 60 + int(second or 0)) * 1_000_000 + int(f"{fraction[:6]:0<6}")
+    time = TIME.search(text)
+    clock, is_valid = time_of_day(time, lambda start, stop: int(text[start:stop])) if time else (0, True)
+    days = days_of(text[: time.start()] if time else text)
+    return {order: day * MICROSECONDS_PER_DAY + clock for order, day in days.items() if is_valid}
 
 
 @lru_cache(maxsize=50_000)
-def _days(text: str) -> dict[str, int]:
+def _by_pattern(text: str, pattern: str) -> int | None:
+    with suppress(ValueError, OverflowError):
+        moment = datetime.strptime(text, pattern)
+        # strptime lets zeros be left out, and so would find a date in a price such as 250011.
+        if not text.isdigit() or len(text) == len(_EPOCH.strftime(pattern)):
+            return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MICROSECOND
+    return None
+
+
+def time_of_day(time: re.Match[str], number: Callable[[int, int], Any]) -> tuple[Any, Any]:
+    """Microseconds since midnight in UTC, and whether the time exists.
+
+    `number` reads the digits between two places: of one text, or as an array for many of the same shape.
+    """
+    parts = ("hour", "minute", "second", "fraction", "zone_hours", "zone_minutes")
+    hour, minute, second, fraction, zone_hours, zone_minutes = (number(*time.span(p)) if time[p] else 0 for p in parts)
+    is_valid = (hour <= (12 if time["half"] else 24)) & (minute < 60) & (second < 60)
+    is_valid &= (zone_hours < 20) & (zone_minutes < 60)
+    hours = hour % 12 + 12 * (time["half"] == "pm") if time["half"] else hour
+    offset = (60 * zone_hours + zone_minutes) * (-1 if time["sign"] == "-" else 1)
+    seconds = (60 * hours + minute - offset) * 60 + second
+    return seconds * 1_000_000 + fraction * 10 ** (6 - len(time["fraction"] or "")), is_valid
+
+
+@lru_cache(maxsize=50_000)
+def days_of(text: str) -> dict[str, int]:
+    """Like `readings`, but in days, for lower-case text with no time."""
     if both := _DAY_AND_MONTH.fullmatch(text):
         first, mark, second, year = both.groups()
         found = {"day": _day(year, second, first), "month": _day(year, first, second)}
@@ -86,20 +103,6 @@ def order_of(pattern: str) -> str:
     """Whether a strptime pattern puts the day or the month first, or empty if it settles nothing."""
     first = re.match(r"%([dm])\W?%[dm]", pattern)
     return {"d": "day", "m": "month"}[first[1]] if first else ""
-
-
-def learn_order(texts: Iterable[str], pattern: str) -> str:
-    """The order that the settings give, or else the first date that allows only one."""
-    if order_of(pattern):
-        return order_of(pattern)
-    possible = {"day", "month", "year"}
-    for text in texts:
-        found = readings(text, pattern)
-        if found and "" not in found:
-            possible &= found.keys()
-            if len(possible) <= 1:
-                return possible.pop() if possible else next(iter(found))
-    return ""
 
 
 def read_date(text: str, pattern: str, order: str) -> int:

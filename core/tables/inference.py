@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -12,9 +12,10 @@ import pyarrow as pa
 from linfit.models.errors import Note, counted
 from linfit.models.frame import Kind
 from linfit.models.solvers.arrays import IntArray
-from linfit.tables.arrow import matches
+from linfit.tables.arrow import matches, text_array
 from linfit.tables.cells import CellError, declared_kind, is_flat, is_text, located, refuse_unless_flat
-from linfit.tables.dates import learn_order, readings
+from linfit.tables.date_columns import learn_order
+from linfit.tables.dates import readings
 from linfit.tables.formats import ColumnFormat, ReadOptions, Want
 from linfit.tables.labels import GAP_WORDS, gap_test, learn_labels, tidy
 from linfit.tables.numbers import LOOKS_NUMERIC, Spellings, learn_number, proven_mark
@@ -59,7 +60,7 @@ class _Candidate:
         if len(distinct) <= _SAMPLE:
             pairs = zip(distinct.to_pylist(), counts.tolist(), strict=True)
         else:
-            positions = np.linspace(0, len(distinct) - 1, _SAMPLE).astype(int).tolist()
+            positions = _evenly_spaced(len(distinct))
             pairs = zip([distinct[at].as_py() for at in positions], counts[positions].tolist(), strict=True)
         return {text: n for text, n in pairs if not is_gap(tidy(text)) and text.strip().lower() not in GAP_WORDS}
 
@@ -121,14 +122,12 @@ class _Candidate:
             self.notes.append(Note(f"Column {self.name!r} is empty.", warning=True))
         if self.kind == "date":
             pattern = self.read.date_format or ""
-            texts = [] if self.survey.distinct is None else _lazily(self.survey.distinct)
-            is_iso = self.survey.distinct is not None and matches(self.survey.distinct, r"\d{4}-.*|").all()
-            order = learn_order([] if is_iso else texts, pattern)
+            order = learn_order(text_array([]) if self.survey.distinct is None else self.survey.distinct, pattern)
             return ColumnFormat(self.name, "date", date_order=order, date_format=pattern)
         mark = self.read.decimal_mark or self.own_mark or file_mark
         if self.spellings is None:
             return ColumnFormat(self.name, "number", decimal=mark or ".")
-        if self.want != "number" and matches(self.spellings.texts, LEADING_ZEROS).any():
+        if self.want != "number" and self.spellings.match(LEADING_ZEROS).any():
             advice = "If they are codes, list it under data.categorical."
             self.notes.append(Note(f"Column {self.name!r} has leading zeros, and was read as numbers. {advice}"))
         return learn_number(self.name, self.spellings, mark)
@@ -155,12 +154,22 @@ class _Candidate:
         return ColumnFormat(self.name, "label", as_typed, labels)
 
 
+def seldom_repeats(cells: pa.ChunkedArray, want: Want, read: ReadOptions) -> bool:
+    """Whether a long column is text for numbers or dates that nearly all differ. Its survey may then list every row."""
+    if not is_text(cells.type):
+        return False
+    # These are the rows by which such a survey's kind will be decided.
+    texts = [cells[at].as_py() or "" for at in _evenly_spaced(len(cells))]
+    candidate = _Candidate("", Survey(cells.type, distinct=text_array(texts), counts=np.ones(_SAMPLE, int)), want, read)
+    return len(candidate.sample) > 0.8 * _SAMPLE and candidate.kind != "label"
+
+
+def _evenly_spaced(count: int) -> list[int]:
+    return np.linspace(0, count - 1, _SAMPLE).astype(int).tolist()
+
+
 def _looks_numeric(text: str) -> bool:
     return len(text) < 400 and bool(LOOKS_NUMERIC.fullmatch(text))
-
-
-def _lazily(texts: pa.Array) -> Iterator[str]:
-    return (text.as_py() for text in texts)
 
 
 @dataclass(frozen=True)

@@ -15,12 +15,12 @@ import pyarrow as pa
 from linfit.models.errors import DataError, Note, listed
 from linfit.models.frame import Frame
 from linfit.tables.arrow import floats_of, text_array
-from linfit.tables.cells import Chunk, Request, Text, declared_kind, is_flat, is_text, plain, text_of
+from linfit.tables.cells import Chunk, Request, Text, declared_kind, is_flat, is_text, plain, text_of, unmerged_text
 from linfit.tables.conversion import Converter
 from linfit.tables.data_frame import DataFrameFile
 from linfit.tables.delimited import DelimitedFile
 from linfit.tables.formats import ColumnFormat, ReadOptions, Want, name_key
-from linfit.tables.inference import Survey, learn_formats, needs_values
+from linfit.tables.inference import Survey, learn_formats, needs_values, seldom_repeats
 from linfit.tables.planning import plan
 from linfit.tables.totals import refuse_sums
 
@@ -31,7 +31,7 @@ T = TypeVar("T")
 File: TypeAlias = "DelimitedFile | ParquetFile | DataFrameFile"
 Wants = Mapping[str, Want]
 
-_ROWS_FOR_THREADS = 50_000
+_MANY_ROWS = 50_000
 _MAX_SURVEYED_VALUES = 200_000  # distinct values per column that `learn_in_passes` holds
 
 
@@ -89,7 +89,7 @@ class _Gathered(Places):
     def for_each(self, function: Callable[[str], T], names: Iterable[str]) -> dict[str, T]:
         """`function` of each column, on threads where the columns are long enough to repay them."""
         names = list(names)
-        if self.rows < _ROWS_FOR_THREADS:
+        if self.rows < _MANY_ROWS:
             return {name: function(name) for name in names}
         with ThreadPoolExecutor(pa.cpu_count(), thread_name_prefix="linfit-read") as pool:
             return dict(zip(names, pool.map(function, names), strict=True))
@@ -140,7 +140,8 @@ def _learn(name: str, gathered: _Gathered, wants: Wants, read: ReadOptions, show
         cells[column] = whole = joined(gathered.pieces.pop(column))
         if not needs_values(whole.type, wants[column]):
             return Survey(whole.type, _is_empty(whole))
-        cells[column] = text = text_of(whole)
+        merges = not (len(whole) >= _MANY_ROWS and seldom_repeats(whole, wants[column], read))
+        cells[column] = text = text_of(whole) if merges else unmerged_text(whole)
         return Survey(whole.type, distinct=text.distinct, counts=text.counts)
 
     def locate(column: str, value: str | None) -> str:

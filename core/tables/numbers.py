@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -15,6 +15,7 @@ from linfit.tables.arrow import floats_of, mask_of, matches, one_of, pick
 from linfit.tables.cells import CellError
 from linfit.tables.formats import ColumnFormat, ReadOptions
 from linfit.tables.labels import BOOLEANS, GAP_WORDS
+from linfit.tables.shapes import shapes_of
 
 OTHER_MARK = {".": ",", ",": "."}
 _MARK_NAMES = {".": "decimal point", ",": "decimal comma"}
@@ -22,6 +23,8 @@ _SPACE = "[ \u00a0\u2009\u202f]"
 _UNIT = "[$€£¥₹₩₽₺₪%]"
 _GROUPING = "[ \u00a0\u2009\u202f'’]"
 _TWO_READINGS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
+_PLAIN = r"[-+.\w()]*"  # the letters that pyarrow may take for a number
+_UNITS = ((f"^([-+−(]?){_UNIT}{_SPACE}*", r"\1"), (rf"{_SPACE}*{_UNIT}(\)?)$", r"\1"))
 _NEGATIVES = ((r"[−–]", "-"), (r"^\(([^-+]*)\)$", r"-\1"), (r"^([^-+]+)-$", r"-\1"))
 _SET_DECIMAL = (
     "Add --set data.read.decimal=, if the decimal mark is a comma, or --set data.read.decimal=. if it is a point."
@@ -46,51 +49,62 @@ def _pattern(decimal: str) -> str:
 
 
 class Spellings:
-    """The distinct texts of a column of numbers, and the ways in which each can be read."""
+    """The texts of a column of numbers, and the ways in which each can be read."""
 
-    def __init__(self, texts: pa.Array, missing: Iterable[str]) -> None:
+    def __init__(self, texts: pa.Array, missing: Sequence[str]) -> None:
         self.texts = texts
-        self.trimmed = pc.utf8_trim_whitespace(texts)
-        self.gaps = one_of(texts, [*GAP_WORDS, *missing])
+        shapes = shapes_of(texts, leading_zeros=True)
+        self._shapes, self._codes = pc.utf8_trim_whitespace(shapes.distinct), shapes.codes.astype(np.intp)
+        self._trimmed = texts if self._shapes.equals(shapes.distinct) else pc.utf8_trim_whitespace(texts)
+        self.gaps = one_of(self._shapes, GAP_WORDS)[self._codes]
+        if missing:
+            self.gaps |= one_of(texts, missing)
+
+    def match(self, pattern: str) -> BoolArray:
+        """The texts, other than gaps, whose trimmed shape matches."""
+        return self._spread(matches(self._shapes, pattern))
+
+    def _spread(self, of_shapes: BoolArray) -> BoolArray:
+        return of_shapes.take(self._codes) & ~self.gaps if of_shapes.any() else np.zeros_like(self.gaps)
 
     @cached_property
     def plain(self) -> FloatArray | None:
         """The values, if all are written as a program would write them."""
+        if not (self.match(_PLAIN) | self.gaps).all():
+            return None
         values = np.full(len(self.texts), np.nan)
         with suppress(pa.ArrowInvalid):
-            values[~self.gaps] = floats_of(pick(self.trimmed, ~self.gaps))
+            values[~self.gaps] = floats_of(pick(self._trimmed, ~self.gaps))
             return values
         return None
 
     @cached_property
-    def bare(self) -> pa.Array:
-        """Without currency or percent signs, and with any minus in front."""
-        texts = self.trimmed
-        if not matches(texts, r"[-+]?[\d.,]*")[~self.gaps].all():
-            for pattern, replacement in ((f"^([-+−(]?){_UNIT}{_SPACE}*", r"\1"), (rf"{_SPACE}*{_UNIT}(\)?)$", r"\1")):
-                texts = pc.replace_substring_regex(texts, pattern, replacement)
-            for pattern, replacement in _NEGATIVES:
-                texts = pc.replace_substring_regex(texts, pattern, replacement)
-        return texts
+    def _bare(self) -> pa.Array:
+        """The shapes without currency or percent signs, and with any minus in front."""
+        shapes = self._shapes
+        if not matches(shapes, r"[-+]?[\d.,]*").all():
+            for pattern, replacement in (*_UNITS, *_NEGATIVES):
+                shapes = pc.replace_substring_regex(shapes, pattern, replacement)
+        return shapes
 
     @cached_property
     def readable(self) -> dict[str, BoolArray]:
-        return {mark: matches(self.bare, _pattern(mark)) & ~self.gaps for mark in OTHER_MARK}
+        return {mark: self._spread(matches(self._bare, _pattern(mark))) for mark in OTHER_MARK}
 
     @cached_property
     def ambiguous(self) -> BoolArray:
-        return matches(self.bare, _TWO_READINGS) & ~self.gaps
+        return self._spread(matches(self._bare, _TWO_READINGS))
 
     def proves(self, mark: str) -> BoolArray:
         """The texts that are numbers only if this is the decimal mark."""
         return self.readable[mark] & ~self.readable[OTHER_MARK[mark]]
 
     def holds(self, sign: str) -> BoolArray:
-        return mask_of(pc.match_substring(self.trimmed, sign)) & ~self.gaps
+        return self._spread(mask_of(pc.match_substring(self._shapes, sign)))
 
     def shared_unit(self) -> str:
         """The currency or percent sign on more than half of the values, if any."""
-        marked = matches(self.trimmed, f".*{_UNIT}.*") & ~self.gaps
+        marked = self.match(f".*{_UNIT}.*")
         return re.findall(_UNIT, self.first(marked))[0] if 2 * marked.sum() > (~self.gaps).sum() else ""
 
     def first(self, mask: BoolArray) -> str:
@@ -101,8 +115,17 @@ class Spellings:
             raise CellError(self.first(mask), problem)
 
     def values(self, mark: str, mask: BoolArray) -> FloatArray:
-        texts = pc.replace_substring_regex(pick(self.bare, mask), f"[{OTHER_MARK[mark]}]|{_GROUPING}", "")
-        return floats_of(pc.replace_substring(texts, ",", "."))
+        """Of texts that are readable with this decimal mark."""
+        texts, codes = pick(self._trimmed, mask), self._codes[mask]
+        in_use = pick(self._shapes, np.bincount(codes, minlength=len(self._shapes)) > 0)
+        signs = set("".join(in_use.to_pylist())) - set("01eE-")
+        # The decimal mark comes last, so that the point which it becomes is not removed.
+        for sign in sorted(signs, key=lambda sign: sign == mark):
+            if (plain := {mark: ".", "−": "-", "–": "-"}.get(sign, "")) != sign:
+                texts = pc.replace_substring(texts, sign, plain)
+        sizes = floats_of(pc.ascii_rtrim(texts, "-") if matches(in_use, r".*[-−–]\D*").any() else texts)
+        is_negative = matches(self._bare, "-.*")
+        return np.copysign(sizes, np.where(is_negative, -1.0, 1.0).take(codes))
 
 
 def proven_mark(spellings: Spellings, read: ReadOptions) -> str:
@@ -145,19 +168,20 @@ class NumberReader:
         if self._strict and mark == "." and format.unit != "%" and spellings.plain is not None:
             return spellings.plain
         if format.takes_booleans and not (spellings.readable["."] | spellings.readable[","]).any():
-            booleans = [BOOLEANS.get(text.lower(), np.nan) for text in spellings.trimmed.to_pylist()]
+            booleans = [BOOLEANS.get(text.strip().lower(), np.nan) for text in texts.to_pylist()]
             if (np.isnan(booleans) == spellings.gaps).all():
                 return np.array(booleans, dtype=np.float64)
         self._check(spellings, format)
         uses_comma = self._stated_commas(spellings, mark) if self._strict else self._commas(spellings, format)
         values = np.full(len(texts), np.nan)
         for mark, mask in ((",", uses_comma), (".", ~uses_comma & ~spellings.gaps)):
-            values[mask] = spellings.values(mark, mask)
+            if mask.any():
+                values[mask] = spellings.values(mark, mask)
         return values
 
     def _check(self, spellings: Spellings, format: ColumnFormat) -> None:
         readable = spellings.readable["."] | spellings.readable[","]
-        has_unit = matches(spellings.trimmed, f".*{_UNIT}.*")
+        has_unit = spellings.match(f".*{_UNIT}.*")
         if format.unit:
             has_unit &= ~spellings.holds(format.unit)
         spellings.refuse((~readable | has_unit) & ~spellings.gaps, _NOT_A_NUMBER)

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from linfit.files import is_stream
 from linfit.models.errors import ConfigError, DataError
 from linfit.models.frame import Column
-from linfit.tables.arrow import array_of, text_array, text_scalar
+from linfit.tables.arrow import array_of, bytes_of, text_array, text_scalar
 from linfit.text import FORMULA, printable
 
 _TEXT = pa.large_string()
@@ -166,10 +166,6 @@ def _joined(pieces: Sequence[Any]) -> pa.Array:
     return pc.binary_join_element_wise(*arguments, null_handling="replace")
 
 
-def _lines(pieces: Sequence[Any]) -> pa.Buffer:
-    """Each row's pieces joined, and the rows end to end. A new text array holds just that in its last buffer."""
-    lines = _joined(pieces)
-    if not len(lines):
-        return pa.py_buffer(b"")
-    _, offsets, content = lines.buffers()
-    return content[: int(np.frombuffer(offsets, np.int64)[len(lines)])]
+def _lines(pieces: Sequence[Any]) -> np.ndarray:
+    """The bytes of each row's pieces joined, and the rows end to end."""
+    return bytes_of(_joined(pieces))[0]
