@@ -1,4 +1,4 @@
-"""Names for array types."""
+"""Names for array types, and a quick order statistic."""
 
 from typing import Any
 
@@ -8,3 +8,9 @@ from numpy.typing import NDArray
 FloatArray = NDArray[np.floating[Any]]
 IntArray = NDArray[np.integer[Any]]
 BoolArray = NDArray[np.bool_]
+
+
+def ranked(values: FloatArray, share: float) -> float:
+    """The value that has this share of the others below it: far quicker than `np.quantile`."""
+    rank = int(share * (len(values) - 1) + 0.5)
+    return float(np.partition(values, rank)[rank])

@@ -86,8 +86,8 @@ class Conditioned:
 
 
 def condition(rows: Rows, penalty: Penalty, sample_size: int = 0) -> Conditioned:
-    """Costs one sample of at least `sample_size` rows, and a pass or two if that sample's columns are dependent."""
-    size = max(sample_size, 500 + 4 * rows.width)
+    """Costs one sample of `sample_size` rows, and a pass or two if that sample's columns are dependent."""
+    size = sample_size or 500 + 4 * rows.width
     sample = rows.sample(size)
     drawn = len(sample)
     while True:

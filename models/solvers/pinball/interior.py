@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linfit.models.solvers.arrays import BoolArray, FloatArray
+from linfit.models.solvers.arrays import BoolArray, FloatArray, ranked
 from linfit.models.solvers.pinball.hinges import Hinges
 from linfit.models.solvers.pinball.normal_equations import Factoring, by_gram
 
@@ -63,8 +63,9 @@ class _Path:
         self.widths = _working_widths(problem)
         self.first_barrier = max(_typical_loss(problem), problem.least_loss)
         self.infeasibility = 1.0  # the share of the starting imbalance that is left
-        # Rows that stand in for many more were gathered round a good plane. Others start far from theirs.
-        self._centre(self.first_barrier * (1.5 if problem.linear.any() else 8.0))
+        # A whole problem with a penalty or a bound starts from the constant model. All others have a good plane.
+        is_far = (len(problem.axes) or problem.has_l2) and not problem.linear.any()
+        self._centre(self.first_barrier * (8.0 if is_far else 1.5))
 
     def _centre(self, barrier: float) -> None:
         """Give each row the dual value that the barrier would give its residual."""
@@ -170,8 +171,7 @@ def _typical_loss(problem: Hinges) -> float:
     losses = losses[losses > 0]
     if not len(losses):
         return float(gentler.mean() * (np.abs(problem.residuals * problem.row_scale).max() or 1.0))
-    middle = len(losses) // 2
-    return float(np.minimum(losses, 100 * np.partition(losses, middle)[middle]).mean())
+    return float(np.minimum(losses, 100 * ranked(losses, 0.5)).mean())
 
 
 def _solve_face(path: _Path) -> tuple[FloatArray, FloatArray, FloatArray]:

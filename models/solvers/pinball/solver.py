@@ -29,10 +29,11 @@ class QuantileSolver:
     """Holds the work that every quantile of the same rows shares."""
 
     def __init__(self, rows: Rows, penalty: Penalty) -> None:
-        self._size = 500 + 30 * rows.width + min(rows.count // 400, 20_000)
-        self._is_small = rows.count <= 4 * self._size
-        sample_size = rows.count if self._is_small else 500 + 40 * rows.width + min(rows.count // 150, 50_000)
-        data = condition(rows, penalty, sample_size)
+        self._is_small = rows.count <= 2000 + 20 * rows.width
+        # A sample of √(rows·columns) leaves about as many rows unsure of their side after a few Newton steps.
+        balance = (rows.count * rows.width) ** 0.5
+        self._size = int(0.8 * balance) + 4 * rows.width
+        data = condition(rows, penalty, rows.count if self._is_small else int(1.2 * balance) + 4 * rows.width)
         self._level = _far_level(data.sample.y) if rows.intercept else 0.0
         if level := self._level:
 
@@ -66,7 +67,7 @@ class QuantileSolver:
     def _search(self, task: Task, start: FloatArray | None) -> Candidate:
         if (perfect := _perfect(task)) is not None:
             return perfect
-        origin = task.constant_model if start is None else self._entered(start)
+        origin = task.first_guess() if start is None else self._entered(start)
         if self._is_small:
             return solve_whole(task, task.data.sample, origin)
         if start is None or task.loss.is_one_sided:

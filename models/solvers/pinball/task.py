@@ -5,11 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from linfit.models.solvers.arrays import BoolArray, FloatArray
+from linfit.models.solvers.arrays import BoolArray, FloatArray, ranked
 from linfit.models.solvers.conditioning import Conditioned
 from linfit.models.solvers.pinball.hinges import Hinges
 from linfit.models.solvers.rows import Block, weights_of
 from linfit.models.solvers.solution import TOLERANCE, Penalty
+from linfit.models.solvers.system import System
 
 # A fit is nearly perfect when its objective is below this share of the constant model's.
 _NEARLY_PERFECT = 1e-4
@@ -89,8 +90,21 @@ class Task:
         """The sample's quantile as the intercept, if there is one."""
         coef, targets = np.zeros(self.data.rows.width), self.data.sample.y
         if self.data.rows.intercept:
-            rank = round(self.loss.quantile * (len(targets) - 1))
-            coef[0] = np.partition(targets, rank)[rank]
+            coef[0] = ranked(targets, self.loss.quantile)
+        return coef
+
+    def first_guess(self) -> FloatArray:
+        """Least squares on the sample with its outliers pulled in, moved to the quantile of its residuals."""
+        data, penalty, constant = self.data, self.penalty, self.constant_model
+        if self.loss.is_one_sided or penalty.l1.any() or penalty.l2.any() or penalty.nonnegative.any():
+            return constant
+        X, y = data.sample.X, data.sample.y
+        system = System(data.gram[:, : X.head], data.gram.diagonal(), data.needed, ridge=1e-9)
+        residuals = y - constant[0]
+        limit = 5 * ranked(np.abs(residuals), 0.5)
+        coef = constant + system.solve(X.transposed_times(np.minimum(np.maximum(residuals, -limit), limit)))
+        if X.intercept:
+            coef[0] += ranked(y - X.times(coef), self.loss.quantile)
         return coef
 
     @cached_property
@@ -118,7 +132,7 @@ class Task:
         """The median size of the targets that are not zero."""
         sizes = np.abs(self.data.sample.y)
         sizes = sizes[sizes > 0]
-        return float(np.partition(sizes, (len(sizes) - 1) // 2)[(len(sizes) - 1) // 2]) if len(sizes) else 0.0
+        return ranked(sizes, 0.5) if len(sizes) else 0.0
 
     @cached_property
     def _scale(self) -> FloatArray:
@@ -130,6 +144,6 @@ class Task:
         sizes = np.abs(sample.y - sample.X.times(coef))
         rounding = self.rounding(coef)
         # Tied rows are off the plane by rounding or by steps of the jitter's size. They must not set the cap.
-        real = np.sort(sizes[sizes > rounding + TIED * jitter])
-        cap = 100 * real[len(real) // 2] if len(real) else np.inf
+        real = sizes[sizes > rounding + TIED * jitter]
+        cap = 100 * ranked(real, 0.5) if len(real) else np.inf
         return max(float(np.minimum(sizes, cap).mean()), rounding) or 1.0
