@@ -9,12 +9,12 @@ from linfit.models.solvers.dead_zone.zone import SLACK, Landscape
 _STILL = 1e-11
 # Ordering by slightly wider zones finds the single steps at which one row enters as another leaves.
 _ORDERING_SLACK = (1 + SLACK) / 2
+_TINY = np.finfo(float).tiny
 
 
 def best_steps(land: Landscape, residuals: FloatArray, rates: FloatArray, limit: float = np.inf) -> FloatArray:
     """For each of lines × rows, the step |s| ≤ limit at which the score of residuals − s·rates is least."""
-    speeds = np.abs(rates)
-    zones = land.half_widths * _ORDERING_SLACK
+    speeds, zones, edges = np.abs(rates), land.half_widths * _ORDERING_SLACK, land.edges
     beyond = np.abs(residuals) - zones
     crosses = speeds > _STILL * speeds.max(axis=1, keepdims=True)
     if limit < np.inf:
@@ -22,25 +22,30 @@ def best_steps(land: Landscape, residuals: FloatArray, rates: FloatArray, limit:
     # Before its first crossing, a row is outside on the side that its rate points to.
     sides = np.where(crosses, np.sign(rates), np.sign(residuals) * (beyond > 0))
     pieces = _row_polynomials(land, residuals, rates, sides)
-    first = np.zeros((3, len(rates), 1))
-    first[: len(pieces), :, 0] = [piece.sum(axis=1) for piece in pieces]
-    first[1:, :, 0] += [-2 * np.vecdot(rates, residuals * land.pulls), np.vecdot(rates, rates * land.pulls)]
+    pulled = rates * land.pulls
+    polynomials = [0.0, -2 * np.vecdot(pulled, residuals, keepdims=True), np.vecdot(pulled, rates, keepdims=True)]
+    for degree, piece in enumerate(pieces):
+        polynomials[degree] += piece.sum(axis=1, keepdims=True)
+    if limit < np.inf:
+        rows = np.flatnonzero(crosses.any(axis=0))
+        crosses, residuals, rates, zones, edges, *pieces = (
+            part.take(rows, axis=-1) for part in (crosses, residuals, rates, zones, edges, *pieces)
+        )
 
-    rows = np.flatnonzero(crosses.any(axis=0))
-    crosses, residuals, rates, speeds = (part.take(rows, axis=1) for part in (crosses, residuals, rates, speeds))
-    centres = np.where(crosses, residuals / rates, np.inf)
-    reach = np.where(crosses, 1 / speeds, 0.0)
-    order = np.hstack([centres - zones[rows] * reach, centres + zones[rows] * reach]).argsort(axis=1)
+    inverses = 1 / np.where(crosses, rates, np.inf)
+    centres, reach = np.where(crosses, residuals * inverses, np.inf), np.abs(inverses)
+    order = _either_side(centres, zones * reach).argsort(axis=1)
     order += np.arange(len(order))[:, None] * order.shape[1]
-    steps = np.hstack([centres - land.edges[rows] * reach, centres + land.edges[rows] * reach]).take(order)
-
     # Entering takes a row's polynomial away. Leaving puts it back, negated if the power is odd.
-    polynomials = np.zeros((3, len(order), order.shape[1] + 1))
-    for polynomial, piece in zip(polynomials, pieces, strict=False):
-        piece = piece.take(rows, axis=1) * crosses
-        np.cumsum(np.hstack([-piece, (-1) ** land.power * piece]).take(order), axis=1, out=polynomial[:, 1:])
-    polynomials += first
-    return _lowest(polynomials, steps, limit)
+    for degree, piece in enumerate(pieces):
+        entering = -piece * crosses
+        changes = np.concatenate([entering, entering if land.power == 1 else -entering], axis=1).take(order)
+        polynomials[degree] = np.concatenate([polynomials[degree], changes], axis=1).cumsum(axis=1)
+    return _lowest(polynomials, _either_side(centres, edges * reach).take(order), limit)
+
+
+def _either_side(centres: FloatArray, distances: FloatArray) -> FloatArray:
+    return np.concatenate([centres - distances, centres + distances], axis=1)
 
 
 def _row_polynomials(land: Landscape, residuals: FloatArray, rates: FloatArray, sides: FloatArray) -> list[FloatArray]:
@@ -54,13 +59,18 @@ def _row_polynomials(land: Landscape, residuals: FloatArray, rates: FloatArray, 
     return [costs * residuals * residuals, -2 * costs * residuals * rates, costs * rates * rates]
 
 
-def _lowest(polynomials: FloatArray, breaks: FloatArray, limit: float) -> FloatArray:
+def _lowest(polynomials: list[FloatArray], breaks: FloatArray, limit: float) -> FloatArray:
     """The best step of each line, from its quadratic before, between and after the breaks."""
     constant, linear, square = polynomials
     bound = np.full((len(breaks), 1), limit)
-    lower, upper = np.hstack([-bound, np.maximum(breaks, -limit)]), np.hstack([np.minimum(breaks, limit), bound])
+    ends = np.concatenate([-bound, breaks, bound], axis=1)
     # Sums that should cancel can leave a square slightly below zero.
-    steps = np.minimum(np.maximum(-linear / (2 * np.maximum(square, np.finfo(float).tiny)), lower), upper)
+    steps = np.minimum(np.maximum(linear * (-0.5 / np.maximum(square, _TINY)), ends[:, :-1]), ends[:, 1:])
+    if limit < np.inf:
+        steps = steps.clip(-limit, limit)
     values = constant + steps * (linear + steps * square)
-    values[(lower > limit) | (upper < -limit) | ~np.isfinite(values)] = np.inf
-    return np.nan_to_num(steps[np.arange(len(steps)), values.argmin(axis=1)], posinf=0.0, neginf=0.0)
+    if limit < np.inf:
+        values[(ends[:, :-1] > limit) | (ends[:, 1:] < -limit)] = np.inf
+    values[~np.isfinite(values)] = np.inf
+    best = steps[np.arange(len(steps)), values.argmin(axis=1)]
+    return np.where(np.isfinite(best), best, 0.0)

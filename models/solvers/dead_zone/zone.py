@@ -1,6 +1,7 @@
 """The dead-zone loss, and a set of rows with what it makes of each."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,18 +45,40 @@ class Landscape:
     def __len__(self) -> int:
         return len(self.y)
 
+    @cached_property
+    def jumps(self) -> FloatArray:
+        """What each row costs just outside its zone."""
+        return self.costs * self.half_widths**self.power
+
+    @cached_property
+    def jumps_per_width(self) -> FloatArray:
+        return self.jumps / self.half_widths
+
     def take(self, rows: Any) -> "Landscape":
         parts = (self.half_widths, self.edges, self.costs, self.pulls)
         return Landscape(self.X.take(rows), self.y[rows], self.power, *(part[rows] for part in parts))
 
     def residuals(self, coef: FloatArray) -> FloatArray:
         """One row of residuals for each row of `coef`, if it has rows."""
-        return self.y - self.X.times(coef.T).T
+        return np.subtract(self.y, self.X.times(coef.T).T, order="C")
+
+    def curvatures(self, sizes: FloatArray) -> FloatArray:
+        """Roughly how the loss of each row curves, per unit of cost, at residuals of `sizes` half-widths."""
+        return max(self.power, 1) * np.maximum(sizes, 1.0) ** (self.power - 2.0)
 
     def loss(self, residuals: FloatArray) -> FloatArray:
         sizes = np.abs(residuals)
         outside = sizes > self.half_widths * SLACK
         return (sizes**self.power * outside if self.power else outside) @ self.costs
 
+    def jump_share(self, residuals: FloatArray) -> float:
+        """The share of the loss that would remain if every row outside were just outside; 1 if there is no loss."""
+        loss = self.loss(residuals)
+        return float((np.abs(residuals) > self.half_widths * SLACK) @ self.jumps / loss) if loss else 1.0
+
     def score(self, residuals: FloatArray) -> FloatArray:
         return self.loss(residuals) + (residuals * residuals) @ self.pulls
+
+    def ranked(self, coefs: FloatArray) -> FloatArray:
+        """The rows of `coefs`, best score first."""
+        return coefs[self.score(self.residuals(coefs)).argsort(kind="stable")]
