@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from linfit.export.figures import GUIDE_LINE, MAX_COLOURS, add_legend, drawing, panels, rendered, shortened
+from linfit.export.figures import GUIDE_LINE, MAX_COLOURS, drawing, shortened
+from linfit.export.panels import Panels
 from linfit.metrics.tallies import Scored
 from linfit.model.model import Model
 from linfit.models.solvers.arrays import FloatArray
@@ -44,12 +45,13 @@ def diagnostic_plot(model: Model, sample: RowSample, rows: int) -> tuple[bytes, 
     targets, weights, predictions = sample.columns()
     classes, quantiles = model.roles.classes, model.quantiles
     with drawing([model.roles.target, *classes]):
-        figure, axes = panels(2 + bool(quantiles))
+        panels = Panels(2 + bool(quantiles))
+        axes = panels.axes
         if classes:
             shown = [1] if len(classes) == 2 else list(range(len(classes)))[:MAX_COLOURS]
             for code in shown:
                 _draw_calibration(axes[0], axes[1], predictions[:, code], targets == code, weights)
-            add_legend(figure, [classes[code] for code in shown], model.roles.target)
+            panels.add_legend([classes[code] for code in shown], model.roles.target)
             caption = "Rows are binned by probability, equally many to a bin. On the diagonal, probabilities are right."
             caption += f" Only the first {MAX_COLOURS} classes are drawn." * (len(classes) > MAX_COLOURS)
         else:
@@ -60,7 +62,7 @@ def diagnostic_plot(model: Model, sample: RowSample, rows: int) -> tuple[bytes, 
             caption = f"A residual is {shortened(model.roles.target, 60)} less {model.columns[central]}."
             caption += f" The dots are {_DOTS:,} random rows." * (rows > _DOTS)
         sampled = f" All is drawn from a random sample of {_SAMPLE_ROWS:,} of the {rows:,} rows."
-        return rendered(figure, "svg"), caption + sampled * (rows > _SAMPLE_ROWS)
+        return panels.render("svg"), caption + sampled * (rows > _SAMPLE_ROWS)
 
 
 def _draw_residuals(
@@ -73,7 +75,7 @@ def _draw_residuals(
     scatter.set(title="Residuals against predictions", xlabel=name, ylabel="residual")
     # The range takes in 0, so that it has some width even where all residuals are alike.
     ends = residuals.min(initial=0.0), residuals.max(initial=0.0)
-    spread.hist(residuals, bins=50, range=ends, weights=weights / weights.sum())
+    spread.hist(residuals, bins=50, range=ends, weights=weights / weights.sum(), histtype="stepfilled")
     spread.axvline(0, **GUIDE_LINE)
     spread.set(title="Spread of residuals", xlabel="residual", ylabel="share of rows")
     for axes in (scatter, spread):

@@ -44,6 +44,7 @@ def _draw_lines(axes: "Axes", effects: Sequence[Effect], from_zero: bool) -> Non
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     else:
         axes.locator_params(axis="x", nbins=5)
+    axes.locator_params(axis="y", nbins=5)
     if any(effect.missing is not None for effect in effects):
         _draw_missing(axes, effects)
 
@@ -54,14 +55,16 @@ def _moments(days: FloatArray) -> np.ndarray:
 
 def _draw_missing(axes: "Axes", effects: Sequence[Effect]) -> None:
     """In a strip of its own, since a gap is no point on the axis."""
-    strip = axes.inset_axes((1.04, 0, 0.1, 1), sharey=axes, facecolor="0.95")
+    from matplotlib.patches import Rectangle
+
+    axes.add_artist(Rectangle((1.04, 0), 0.1, 1, transform=axes.transAxes, color="0.95", clip_on=False))
+    axes.text(1.09, -0.03, "missing", transform=axes.transAxes, rotation=90, fontsize=7, ha="center", va="top")
+    beside = axes.get_yaxis_transform()
     for index, effect in enumerate(effects):
         if effect.missing is not None:
-            strip.plot([0], [effect.missing], "D", color=f"C{index}", markersize=5)
-            axes.update_datalim([(0, effect.missing)], updatex=False)
-    strip.set_xticks([0], ["missing"], rotation=90, fontsize=7)
-    strip.yaxis.set_visible(False)
-    strip.spines[["left", "top", "right"]].set_visible(False)
+            axes.plot(
+                [1.09], [effect.missing], color=f"C{index}", marker="D", markersize=5, transform=beside, clip_on=False
+            )
     axes.autoscale_view()
 
 
@@ -75,17 +78,25 @@ def _draw_labels(axes: "Axes", effects: Sequence[Effect], from_zero: bool) -> No
         sizes = [by_label.get(label, np.nan) for label in labels]
         sizes += [np.nan if effect.missing is None else effect.missing] * has_gaps
         if from_zero:
-            axes.barh(np.add(places, thickness * (index + 0.5) - 0.4), sizes, thickness, color=f"C{index}")
+            _draw_bars(axes, np.add(places, thickness * index - 0.4), sizes, thickness, f"C{index}")
         else:
             axes.plot(sizes, places, "o", color=f"C{index}")
     names = [shortened(label, 22) for label in labels] + ["(missing)"] * has_gaps
     axes.set_yticks(places, names, parse_math=False, fontsize=min(8, 170 / max(len(places), 1)))
     axes.set_ylim(max(places, default=0) + 0.6, -0.6)
-    axes.locator_params(axis="x", nbins=4)
+    # Long labels leave a narrow panel.
+    axes.locator_params(axis="x", nbins=4 if max(map(len, names), default=0) < 12 else 3)
     if from_zero:
         axes.axvline(0, zorder=0, **GUIDE_LINE)
     if rest := len(set().union(*values)) - len(labels):
         axes.set_xlabel(f"{counted(rest, 'more label')} not shown", fontsize=8, color="0.35")
+
+
+def _draw_bars(axes: "Axes", starts: FloatArray, sizes: Sequence[float], thickness: float, colour: str) -> None:
+    """As one outline, which is many times quicker to draw than a shape for each bar."""
+    edges = np.column_stack([starts, starts + thickness]).ravel()
+    lengths = np.column_stack([np.nan_to_num(sizes), np.zeros(len(sizes))]).ravel()
+    axes.fill_betweenx(edges, lengths, step="post", color=colour, linewidth=0)
 
 
 def _labels_to_show(values: Sequence[dict[str, float]]) -> list[str]:

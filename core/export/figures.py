@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 from linfit.text import printable
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from matplotlib.legend import Legend
 
 _FONT = "DejaVu Sans"
 _STYLE = {
     "font.size": 9,
     "axes.titlesize": 10,
+    "axes.titley": 1.0,  # so that no place is searched for it
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.limits": (-4, 7),
@@ -30,8 +31,6 @@ _METADATA: dict[str, dict[str, Any]] = {"png": {}, "svg": {"Date": None}, "pdf":
 FORMATS = tuple(_METADATA)
 MAX_COLOURS = 10
 GUIDE_LINE: dict[str, Any] = {"color": "0.6", "linewidth": 0.8}
-_PANEL_INCHES = (4.2, 3.0)
-_PANELS_ACROSS = 3
 
 
 @contextmanager
@@ -45,9 +44,7 @@ def drawing(texts: Iterable[str] = ()) -> Iterator[None]:
         from matplotlib import style
 
         with style.context(["default", _STYLE, {"font.family": _fonts_for(texts)}]), warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", "Glyph .* missing|Matplotlib currently does not support|constrained_layout not applied"
-            )
+            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
             yield
     finally:
         logger.setLevel(level)
@@ -68,17 +65,7 @@ def _fonts_for(texts: Iterable[str]) -> list[str]:
     return [*dict.fromkeys(names), "sans-serif"]
 
 
-def panels(count: int) -> "tuple[Figure, list[Axes]]":
-    from matplotlib.figure import Figure
-
-    across = 2 if count == 4 else min(max(count, 1), _PANELS_ACROSS)
-    down = max(-(-count // across), 1)
-    width, height = _PANEL_INCHES
-    figure = Figure(figsize=(max(width * across, 6.4), height * down + 0.9), layout="constrained")
-    return figure, [figure.add_subplot(down, across, index + 1) for index in range(count)]
-
-
-def add_legend(figure: "Figure", names: Sequence[str], title: str = "") -> None:
+def add_legend(figure: "Figure", names: Sequence[str], title: str = "") -> "Legend":
     """For the colours C0, C1 and so on."""
     from matplotlib.patches import Patch
 
@@ -89,6 +76,7 @@ def add_legend(figure: "Figure", names: Sequence[str], title: str = "") -> None:
     )
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set_text(shortened(name, 24))
+    return legend
 
 
 def shortened(text: str, limit: int) -> str:
