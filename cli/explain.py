@@ -46,6 +46,7 @@ def explain(
 ) -> None:
     """Print the table of terms that adds up to the model's predictions."""
     from linfit.cli.terminal import say_notes, show, write, write_json
+    from linfit.model.effects import CURVE_POINTS, OUTLINE_POINTS
     from linfit.model.explanation import explanation
     from linfit.model.storage import load
     from linfit.model.term_sheets import footnotes, left_out_note, term_sheets
@@ -55,7 +56,8 @@ def explain(
     trained = load(model)
     if trained.form == "smoother" and (top or interactions):
         raise ConfigError(f"--top and --interactions choose among terms, and {trained.estimator} has none.")
-    explained = explanation(trained, top, interactions)
+    for_people = layout in (Format.table, Format.markdown)
+    explained = explanation(trained, top, interactions, OUTLINE_POINTS if for_people else CURVE_POINTS)
     if plot is not None:
         from linfit.export.plots import save_effect_plot
         from linfit.files import check_output

@@ -1,14 +1,14 @@
 """A model's effects in one figure: a panel for each feature, and a curve for each output or group."""
 
-import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from linfit.export.effect_panel import draw_effect
-from linfit.export.figures import FORMATS, MAX_COLOURS, add_legend, drawing, panels, rendered, shortened
+from linfit.export.figures import FORMATS, MAX_COLOURS, drawing, shortened
+from linfit.export.panels import Panels
 from linfit.files import replacing
-from linfit.model.effects import Effect, additive_terms, effect_of
+from linfit.model.effects import CURVE_POINTS, OUTLINE_POINTS, Effect, additive_terms, effect_of
 from linfit.model.groups import group_text
 from linfit.model.model import Model
 from linfit.models.errors import ConfigError, Note, counted
@@ -16,7 +16,6 @@ from linfit.models.problem import Feature
 from linfit.models.terms import Fit, Output
 
 _MAX_PANELS = 12
-_LETTERS_PER_INCH = 15
 
 
 @dataclass(frozen=True)
@@ -39,22 +38,17 @@ def save_effect_plot(model: Model, path: Path) -> list[Note]:
 def effect_plot(model: Model, format: str) -> tuple[bytes, list[str]]:
     """The picture, and sentences on what it leaves out, which it also bears."""
     curves = _curves(model)
-    effects = _ranked_effects(model, curves)
-    left_out = list(_left_out(model, curves, len(effects)))
-    effects = effects[:_MAX_PANELS]
+    effects, count = _smoothed(model, curves) if model.form == "smoother" else _additive(model, curves)
+    left_out = list(_left_out(model, curves, count))
     names = [curve.name for curve in curves]
     labels = [label for column in effects if column[0].kind == "label" for label in column[0].x]
     with drawing([_title(model), *model.roles.by, *names, *(column[0].column for column in effects), *labels]):
-        figure, all_axes = panels(len(effects))
-        for axes, column in zip(all_axes, effects, strict=True):
+        panels = Panels(len(effects))
+        for axes, column in zip(panels.axes, effects, strict=True):
             draw_effect(axes, column, from_zero=model.form != "smoother")
         if len(curves) > 1 and effects:
-            add_legend(figure, names, "" if curves[0].fit is model.predictor.pooled else ", ".join(model.roles.by))
-        letters = int(figure.get_figwidth() * _LETTERS_PER_INCH)
-        figure.suptitle(textwrap.fill(_title(model), letters * 3 // 4), fontsize=11)
-        if left_out:
-            figure.supxlabel(textwrap.fill(" ".join(left_out), letters), fontsize=8, color="0.35")
-        return rendered(figure, format), left_out
+            panels.add_legend(names, "" if curves[0].fit is model.predictor.pooled else ", ".join(model.roles.by))
+        return panels.render(format, _title(model), " ".join(left_out)), left_out
 
 
 def _title(model: Model) -> str:
@@ -77,34 +71,37 @@ def _curves(model: Model) -> list[_Curve]:
     return [_Curve(outputs[index].name, model.predictor.pooled, outputs[index]) for index in sorted(picks)]
 
 
-def _ranked_effects(model: Model, curves: list[_Curve]) -> list[list[Effect]]:
-    """For each feature that has an effect, most important first, its effect under each curve."""
-    features = {
-        name: Feature(name, kind, name in model.seen_gaps, model.seen_labels.get(name, ()))
-        for name, kind in model.roles.features.items()
-    }
-    if model.form == "smoother":
-        effects = [[_smoothed(model, curve.fit, feature) for curve in curves] for feature in features.values()]
-    else:
-        effects = _additive(model, curves, features)
-    return sorted(effects, key=lambda column: -sum(effect.importance for effect in column))
+def _most_important(effects: Iterable[Sequence[Effect]]) -> list[Sequence[Effect]]:
+    return sorted(effects, key=lambda column: -sum(effect.importance for effect in column))[:_MAX_PANELS]
 
 
-def _additive(model: Model, curves: list[_Curve], features: Mapping[str, Feature]) -> list[list[Effect]]:
+def _additive(model: Model, curves: list[_Curve]) -> tuple[list[Sequence[Effect]], int]:
+    """For each feature to draw, its effect under each curve; and how many features have an effect."""
     terms = [additive_terms(curve.output) for curve in curves]
-    return [
-        [effect_of(by_column.get(name, ()), feature, model.predictor.fill, model.ranges) for by_column in terms]
-        for name, feature in features.items()
+    features = [
+        Feature(name, kind, name in model.seen_gaps, model.seen_labels.get(name, ()))
+        for name, kind in model.roles.features.items()
         if any(name in by_column for by_column in terms)
     ]
+    fill, ranges = model.predictor.fill, model.ranges
+    effects = (
+        [effect_of(found.get(feature.name, ()), feature, fill, ranges) for found in terms] for feature in features
+    )
+    return _most_important(effects), len(features)
 
 
-def _smoothed(model: Model, fit: Fit, feature: Feature) -> Effect:
-    from linfit.models.lowess import curve
+def _smoothed(model: Model, curves: list[_Curve]) -> tuple[list[Sequence[Effect]], int]:
+    """Like `_additive`. Curves are costly, so where there are too many, their outlines choose among them."""
+    from linfit.model.curves import curves as curves_of
 
-    assert fit.smoother is not None
-    x, y = curve(fit.smoother, model.predictor.fill, feature.name)
-    return Effect(feature.name, feature.kind, x, y, importance=float(y.std()) if len(y) else 0.0)
+    def effects(points: int, names: Sequence[str]) -> list[Sequence[Effect]]:
+        by_curve = [curves_of(curve.fit.smoother or {}, model.predictor.fill, points, names) for curve in curves]
+        return _most_important(zip(*by_curve, strict=True))
+
+    names = list(model.roles.features)
+    if len(names) > _MAX_PANELS:
+        names = [column[0].column for column in effects(OUTLINE_POINTS, names)]
+    return effects(CURVE_POINTS, names), len(model.roles.features)
 
 
 def _left_out(model: Model, curves: list[_Curve], effects: int) -> Iterator[str]:

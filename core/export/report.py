@@ -14,6 +14,7 @@ from linfit import __version__
 from linfit.export.diagnostics import RowSample, diagnostic_plot
 from linfit.export.plots import effect_plot
 from linfit.metrics.scoring import score_data
+from linfit.model.effects import OUTLINE_POINTS
 from linfit.model.explanation import explanation
 from linfit.model.model import Model
 from linfit.model.new_data import NewData
@@ -96,7 +97,7 @@ def _tables(model: Model) -> list[Block]:
     tables_per_fit = len(model.roles.features) if model.form == "smoother" else len(predictor.pooled.outputs)
     groups = dict(islice(predictor.groups.items(), max((_MAX_TABLES - 1) // tables_per_fit - 1, 0)))
     shown = replace(model, predictor=replace(predictor, groups=groups))
-    explained = explanation(shown, _MAX_TERMS)
+    explained = explanation(shown, _MAX_TABLES if model.form == "smoother" else _MAX_TERMS, curve_points=OUTLINE_POINTS)
     sheets = term_sheets(shown, explained)
     cuts = [left_out_note(explained)] if explained["left_out"] else []
     if more := len(predictor.groups) - len(groups):

@@ -16,6 +16,9 @@ from linfit.models.terms import Fill, Output, Term
 # The lowest and highest training value of each number or date column.
 Ranges = Mapping[str, Sequence[float]]
 
+# Points along a smoother's curve: all of it, and the outline that a table shows.
+CURVE_POINTS, OUTLINE_POINTS = 101, 11
+
 
 @dataclass(frozen=True)
 class Effect:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from linfit.model.effects import CURVE_POINTS
 from linfit.model.groups import GroupKey
 from linfit.model.model import Model
 from linfit.model.roles import Roles
@@ -11,8 +12,13 @@ from linfit.models.terms import Output, Term
 from linfit.models.wording import term_text
 
 
-def explanation(model: Model, top: int | None = None, interactions: bool = False) -> dict[str, Any]:
-    """`top` keeps that many terms of each output beside its intercept; `interactions` those over several columns."""
+def explanation(
+    model: Model, top: int | None = None, interactions: bool = False, curve_points: int = CURVE_POINTS
+) -> dict[str, Any]:
+    """`top` keeps that many terms of each output beside its intercept; `interactions` those over several columns.
+
+    Of a smoother, `top` keeps the curves of the first features.
+    """
     predictor, roles = model.predictor, model.roles
     terms, left_out = [], 0
     for key, fit in predictor.fits.items():
@@ -30,7 +36,8 @@ def explanation(model: Model, top: int | None = None, interactions: bool = False
         "left_out": left_out,
         "notes": reading_notes(model),
     }
-    return entry | {name: value for name, value in _optional_parts(model).items() if value}
+    optional = _optional_parts(model) | (_smoother_parts(model, curve_points, top) if model.form == "smoother" else {})
+    return entry | {name: value for name, value in optional.items() if value}
 
 
 def _optional_parts(model: Model) -> dict[str, Any]:
@@ -45,7 +52,7 @@ def _optional_parts(model: Model) -> dict[str, Any]:
             for output in fit.outputs
             if output.calibration is not None
         ],
-    } | (_smoother_parts(model) if model.form == "smoother" else {})
+    }
 
 
 def shown_terms(output: Output, top: int | None = None, interactions: bool = False) -> list[Term]:
@@ -84,20 +91,22 @@ def _json_value(value: Any, column: str, roles: Roles) -> Any:
     return date_text(value) if roles.features[column] == "date" and value is not None else value
 
 
-def _smoother_parts(model: Model) -> dict[str, Any]:
-    from linfit.models.lowess import curve
+def _smoother_parts(model: Model, points: int, top: int | None) -> dict[str, Any]:
+    from linfit.model.curves import curves
 
-    curves = []
+    entries = []
     for key, fit in model.predictor.fits.items():
         assert fit.smoother is not None
-        for name in model.roles.features:
-            points, values = curve(fit.smoother, model.predictor.fill, name)
-            shown = [_json_value(p if isinstance(p, str | None) else float(p), name, model.roles) for p in points]
-            curves.append({"column": name, **_group_entry(key, model.roles), "x": shown, "y": values.tolist()})
+        for curve in curves(fit.smoother, model.predictor.fill, points, list(model.roles.features)[:top]):
+            x = curve.x if curve.kind == "label" else map(float, curve.x)
+            shown = [_json_value(value, curve.column, model.roles) for value in x]
+            entries.append(
+                {"column": curve.column, **_group_entry(key, model.roles), "x": shown, "y": curve.y.tolist()}
+            )
     settings = {
         name: value for name, value in model.params.items() if name != "sigma" or model.params["kernel"] == "gaussian"
     }
-    return {"settings": {**settings, "rows": model.record.rows}, "curves": curves}
+    return {"settings": {**settings, "rows": model.record.rows}, "curves": entries}
 
 
 def reading_notes(model: Model) -> list[str]:

@@ -14,7 +14,6 @@ from linfit.sheets import Sheet, figure, percent
 Entry = Mapping[str, Any]
 
 _USUAL_DIGITS = 6
-_CURVE_POINTS = 11
 
 
 def term_sheets(model: Model, explained: Entry, precision: int | None = None) -> list[Sheet]:
@@ -87,10 +86,7 @@ def _term_sheet(title: str, terms: Sequence[Entry], digits: int, shift: float | 
 
 
 def _curve_sheet(model: Model, curve: Entry, digits: int) -> Sheet:
-    points = list(zip(curve["x"], curve["y"], strict=True))
-    if model.roles.features[curve["column"]] != "label":
-        picks = {round(k * (len(points) - 1) / (_CURVE_POINTS - 1)) for k in range(_CURVE_POINTS)}
-        points = [point for index, point in enumerate(points) if index in picks]
+    points = zip(curve["x"], curve["y"], strict=True)
     rows = [[figure(x, digits) if isinstance(x, float) else group_text([x]), figure(y, digits)] for x, y in points]
     title = " | ".join(part for part in (f"Along {curve['column']}", place_text(model, curve)) if part)
     return Sheet(title, [curve["column"], model.roles.target], rows)

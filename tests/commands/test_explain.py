@@ -142,3 +142,13 @@ def test_lowess_shows_its_settings_and_curves():
 def test_the_model_is_model_pkl_by_default():
     assert "model.pkl" in run("explain", code=3).err
     assert not Path("model.pkl").exists()
+
+
+@pytest.mark.parametrize("cells", [1, 2**22])
+def test_curves_hold_the_other_features_at_typical_values(monkeypatch, cells):
+    monkeypatch.setattr("linfit.model.curves._MAX_CELLS", cells)
+    train({"x": [1, 2, 9], "shop": list("abb"), "y": [1, 5, 20]}, "LowessRegression", {"sigma": 9})
+    x, shop = run("explain", "--format", "json").json["curves"]
+    assert (x["x"][0], x["x"][-1], len(x["x"]), shop["x"]) == (1, 9, 101, ["b", "a"])
+    assert x["y"] == pytest.approx(list(predict({"x": x["x"], "shop": "b"}).frame.prediction))
+    assert shop["y"] == pytest.approx(list(predict({"x": 2, "shop": shop["x"]}).frame.prediction))
