@@ -8,6 +8,7 @@ import io
 import os
 import pickle
 import pickletools
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,11 +22,12 @@ from linfit.models.errors import ConfigError, DataError
 FORMAT = 1
 
 _FUNCTION = (__name__, "restore_model")
-# All that one call over an integer, text and bytes needs. The others can build objects or claim vast memory.
-_OPCODES = {
-    *("PROTO", "FRAME", "MEMOIZE", "STACK_GLOBAL", "MARK", "TUPLE", "REDUCE", "STOP", "BININT", "BININT1", "BININT2"),
-    *("SHORT_BINUNICODE", "BINUNICODE", "BINUNICODE8", "SHORT_BINBYTES", "BINBYTES", "BINBYTES8"),
-}
+# The opcodes of one call over an integer, two texts and bytes. Others can build objects or claim vast memory.
+_TEXT, _BYTES = r"\w*BINUNICODE8? MEMOIZE", r"\w*BINBYTES8? MEMOIZE"
+_OPCODES = re.compile(
+    rf"PROTO {_TEXT} {_TEXT} STACK_GLOBAL MEMOIZE MARK BININT[12]? {_TEXT} {_TEXT} {_BYTES} "
+    "TUPLE MEMOIZE REDUCE MEMOIZE STOP"
+)
 _HEAD_BYTES = 64
 
 
@@ -103,8 +105,8 @@ def load(path: str | os.PathLike[str]) -> Model:
 
 def _unpickle(content: bytes) -> Model:
     stream = io.BytesIO(content)
-    opcodes = {opcode.name for opcode, _, _ in pickletools.genops(stream)}
-    if opcodes - _OPCODES or stream.read(1):
+    opcodes = " ".join(opcode.name for opcode, _, _ in pickletools.genops(stream) if opcode.name != "FRAME")
+    if not _OPCODES.fullmatch(opcodes) or stream.read(1):
         raise pickle.UnpicklingError("it holds more than a model")
     model = _Unpickler(io.BytesIO(content)).load()
     if not isinstance(model, Model):
