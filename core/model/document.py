@@ -67,8 +67,11 @@ def _predictor(saved: Mapping[str, Any], arrays: bytes) -> Predictor:
 
 
 def _fit(saved: Mapping[str, Any], arrays: bytes) -> Fit:
-    def term(entry: Mapping[str, Any]) -> Term:
-        return _revive(Term, entry, conditions=tuple(Condition(**test) for test in entry["conditions"]))
+    def term(entry: dict[str, Any]) -> Term:
+        # Spelt out, since a model with many groups has a great many terms.
+        entry["conditions"] = tuple([Condition(**test) for test in entry["conditions"]])
+        entry["interval"] = entry["interval"] and tuple(entry["interval"])
+        return Term(**entry)
 
     smoother = saved["smoother"]
     return _revive(

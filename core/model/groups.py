@@ -1,6 +1,7 @@
 """Splitting rows by the `by` columns."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -22,9 +23,11 @@ def split_rows(frame: Frame, names: Sequence[str]) -> dict[GroupKey, IntArray]:
     # Narrow codes take NumPy's radix sort.
     order = np.lexsort([(c.values + 1).astype(np.min_scalar_type(len(c.labels))) for c in columns])
     changes = np.any([np.diff(column.values[order]) for column in columns], axis=0)
+    bounds = [0, *(np.flatnonzero(changes) + 1).tolist(), frame.rows]
+    firsts = order[bounds[:-1]]
+    labels = ([None if code == GAP else c.labels[code] for code in c.values[firsts].tolist()] for c in columns)
     return {
-        tuple(None if c.values[rows[0]] == GAP else c.labels[c.values[rows[0]]] for c in columns): rows
-        for rows in np.split(order, np.flatnonzero(changes) + 1)
+        key: order[start:stop] for key, (start, stop) in zip(zip(*labels, strict=True), pairwise(bounds), strict=True)
     }
 
 

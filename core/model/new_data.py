@@ -22,6 +22,10 @@ from linfit.tables.table import Batch, open_table
 T = TypeVar("T")
 
 _EXAMPLES = 4
+# Each group costs the same in a batch however few of its rows are there, so many groups get larger batches.
+_ROWS_PER_GROUP = 500
+_ROWS_ON_THREADS = 50_000
+_MAX_CELLS = 2**22
 
 
 @dataclass
@@ -87,10 +91,11 @@ class _Preparer:
         model = self.model
         known = {*model.predictor.groups, *model.pooled_groups}
         for key, rows in split_rows(frame, model.roles.by).items():
-            if key not in known and self.strict:
+            if key in known:
+                continue
+            if self.strict:
                 raise DataError(f"{where(int(rows[0]))}: the group {group_text(key)} is new; --strict refuses that.")
-            if key not in known:
-                found.count((listed(model.roles.by), "group"), len(rows), [repr(group_text(key))])
+            found.count((listed(model.roles.by), "group"), len(rows), [repr(group_text(key))])
 
 
 class NewData:
@@ -128,13 +133,20 @@ class NewData:
         self._found.merge(found)
         return frame
 
-    def map(self, function: Callable[[Frame, Batch], T]) -> Iterator[T]:
-        """`function` of each batch in order, in bounded memory, on threads or on the cluster."""
+    def map(self, function: Callable[[Frame, Batch], T], adds: int = 0) -> Iterator[T]:
+        """`function` of each batch in order, in bounded memory, on threads or on the cluster.
+
+        `adds` is the room that it needs for a row besides the predictions, counted in numbers.
+        """
         work = partial(_work, self._prepare, function)
         if current_client() is not None and (parts := self.table.parts()):
             results = map_batches(work, parts, self._formats, self._keep)
         else:
-            results = map_in_order(work, self.table.batches(self._formats, self._keep))
+            width = len(self._formats) + len(self._keep) + len(self._model.columns) + adds
+            rows = min(_ROWS_PER_GROUP * len(self._model.predictor.groups), _MAX_CELLS // width)
+            # With many groups the work is Python's own, so threads would add only to the memory.
+            mapping = map if rows > _ROWS_ON_THREADS and current_client() is None else map_in_order
+            results = mapping(work, self.table.batches(self._formats, self._keep, rows))
         for result, found in results:
             self._found.merge(found)
             yield result

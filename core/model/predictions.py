@@ -17,13 +17,16 @@ from linfit.tables.table import Batch
 from linfit.tables.writing import CsvWriter, Encoded, Writer, arrow_of
 from linfit.text import guard_note
 
+# A reason's text takes about as much room as this many numbers.
+_CELLS_PER_REASON = 10
+
 
 def write_predictions(model: Model, new_data: NewData, writer: Writer, path: Path, reasons: int) -> list[Note]:
     if reasons and model.form == "smoother":
         raise ConfigError(f"--reasons names terms, and {model.estimator} has none. `linfit explain` shows its curves.")
     rows = guarded = 0
     with replacing(path) as file, writer.into(file) as write:
-        for encoded in new_data.map(partial(_encoded, model, writer, reasons)):
+        for encoded in new_data.map(partial(_encoded, model, writer, reasons), adds=_CELLS_PER_REASON * reasons):
             guarded += write(encoded)
             rows += encoded.rows
             report_progress("Predicting", rows, new_data.table.rows_hint)

@@ -1,16 +1,22 @@
 """The terms that move each row furthest from the average row."""
 
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from operator import itemgetter
+
 import numpy as np
 
 from linfit.model.predictor import Predictor
-from linfit.models.evaluation import Evaluator, apply_link, scores
+from linfit.models.evaluation import Evaluator, apply_link, is_level, scores
 from linfit.models.frame import GAP, Column, Frame
 from linfit.models.solvers.arrays import FloatArray, IntArray
-from linfit.models.terms import Fit, Output
+from linfit.models.terms import Fit, Output, Term
 from linfit.models.wording import term_text
 
 # Rows × terms held at a time.
 _CHUNK_CELLS = 2**20
+_FEWEST_ROWS = 256
+_MANY_LABELS = 50
 
 
 def reason_columns(predictor: Predictor, frame: Frame, count: int) -> dict[str, Column]:
@@ -53,21 +59,59 @@ def _explained_output(fit: Fit, frame: Frame, predictor: Predictor) -> IntArray:
 def _largest(output: Output, frame: Frame, predictor: Predictor, count: int, texts: dict[str, int]) -> FloatArray:
     """Rows × (code in `texts`, effect) × count. Where the terms run out, the code is GAP and the effect NaN."""
     terms = [term for term in output.terms if term.coefficient and not term.is_intercept]
-    names = [term_text(term, predictor.roles.features) for term in terms]
-    # A rule also moves the rows where it fails, and there its own text would be a false statement.
-    codes = np.array([[texts.setdefault(text, len(texts)) for text in (f"NOT ({name})", name)] for name in names])
     found = np.empty((frame.rows, 2, count))
     found[:, 0], found[:, 1] = GAP, np.nan
-    step = max(1, _CHUNK_CELLS // max(len(terms), 1))
-    for start in range(0, frame.rows if terms else 0, step):
-        chunk = slice(start, start + step)
-        evaluator = Evaluator(frame.take(chunk), predictor.fill)
-        effects = np.array([evaluator.basis(term) * term.coefficient - term.mean for term in terms]).T
-        holds = np.array([evaluator.holds(term.conditions) for term in terms]).T
-        sizes, rows = np.abs(effects, order="C"), np.arange(len(effects))
-        for rank in range(min(count, len(terms))):
-            best = sizes.argmax(axis=1)
-            sizes[rows, best] = -1.0
-            found[chunk, 0, rank] = codes[best, holds[rows, best].astype(np.intp)]
-            found[chunk, 1, rank] = effects[rows, best]
+    # For each term, the codes of its text where it fails and where it holds. Only those in use get one.
+    codes = np.full((len(terms), 2), GAP)
+    for rows, kept in _contenders(terms, frame, count) if terms else ():
+        best, held, effects = _ranked([terms[at] for at in kept], Evaluator(frame.take(rows), predictor.fill), count)
+        best = kept[best]
+        for at, holds in (divmod(pair, 2) for pair in np.flatnonzero(np.bincount((2 * best + held).ravel())).tolist()):
+            if codes[at, holds] == GAP:
+                name = term_text(terms[at], predictor.roles.features)
+                # A rule also moves the rows where it fails, and there its own text would be a false statement.
+                codes[at, holds] = texts.setdefault(name if holds else f"NOT ({name})", len(texts))
+        found[rows, :, : best.shape[1]] = np.stack([codes[best, held], effects], axis=1)
     return found
+
+
+def _contenders(terms: Sequence[Term], frame: Frame, count: int) -> Iterator[tuple[IntArray, IntArray]]:
+    """Some rows at a time, with the positions of the terms that can be among their reasons.
+
+    A label that none of the rows has moves them all alike, so only the `count` largest such terms can. Taking the
+    rows in the order of the column with the most labels leaves few others.
+    """
+    levels = {at: term.conditions[0] for at, term in enumerate(terms) if is_level(term)}
+    name, width = max(Counter(test.column for test in levels.values()).items(), key=itemgetter(1), default=("", 0))
+    step = max(_CHUNK_CELLS // len(terms), _FEWEST_ROWS)
+    if width < _MANY_LABELS:
+        for start in range(0, frame.rows, step):
+            yield np.arange(start, min(start + step, frame.rows)), np.arange(len(terms))
+        return
+    column = frame[name]
+    by_size = np.array(sorted((at for at in levels if levels[at].column == name), key=lambda at: -abs(terms[at].mean)))
+    labels = np.array([column.codes.get(str(levels[at].value), len(column.labels)) for at in by_size.tolist()])
+    order = np.argsort(column.values, kind="stable")
+    for start in range(0, frame.rows, step):
+        rows = order[start : start + step]
+        first, last = column.values[rows[[0, -1]]]
+        # A gap may be filled with any label.
+        is_absent = ((labels < first) | (labels > last)) & (first != GAP)
+        yield rows, np.delete(np.arange(len(terms)), by_size[is_absent][count:])
+
+
+def _ranked(terms: Sequence[Term], evaluator: Evaluator, count: int) -> tuple[IntArray, IntArray, FloatArray]:
+    """Rows × ranks of: the term's position, 1 where it holds and 0 elsewhere, and its effect."""
+    holds = np.array([evaluator.holds(term.conditions) for term in terms])
+    effects = holds.astype(float)
+    for at, term in enumerate(terms):
+        if term.column is not None:
+            effects[at] = evaluator.basis(term)
+    effects *= np.array([[term.coefficient] for term in terms])
+    effects -= np.array([[term.mean] for term in terms])
+    sizes, rows = np.abs(effects.T, order="C"), np.arange(effects.shape[1])
+    best = np.empty((len(rows), min(count, len(terms))), dtype=np.intp)
+    for rank in best.T:
+        rank[:] = sizes.argmax(axis=1)
+        sizes[rows, rank] = -1.0
+    return best, holds[best, rows[:, None]].astype(np.intp), effects[best, rows[:, None]]

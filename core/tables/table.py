@@ -77,25 +77,26 @@ class Table:
         """The formats that `learn` finds in Parquet files, in bounded memory."""
         return learn_in_passes(self.name, self._parquet_files(), columns, self._read)
 
-    def batches(self, formats: Mapping[str, ColumnFormat], keep: Sequence[str] = ()) -> Iterator[Batch]:
-        """All rows under known formats, in bounded memory. There is at least one batch."""
+    def batches(self, formats: Mapping[str, ColumnFormat], keep: Sequence[str] = (), rows: int = 0) -> Iterator[Batch]:
+        """All rows under known formats, in bounded memory. There is at least one batch.
+
+        Within a file, batches are joined until they have that many `rows`.
+        """
         request = _request(formats, keep, self._read)
         require_columns(self._files, request.names)
         for file in self._files:
-            yield from _batches(file.chunks(request), formats, keep, self._read)
+            held: list[Batch] = []
+            for batch in _batches(file.chunks(request), formats, keep, self._read):
+                held.append(batch)
+                if sum(each.frame.rows for each in held) >= rows:
+                    batch, held = _as_one(held), []
+                    yield batch
+            if held:
+                yield _as_one(held)
 
     def read(self, formats: Mapping[str, ColumnFormat], keep: Sequence[str] = ()) -> Batch:
         """All rows under known formats, as one batch."""
-        batches = list(self.batches(formats, keep))
-        if len(batches) == 1:
-            return batches[0]
-        places = Places()
-        for batch in batches:
-            places.add(batch.frame.rows, batch.where)
-        columns = {key: _stacked([batch.frame[key] for batch in batches]) for key in formats}
-        kept = [joined([batch.kept.column(at) for batch in batches]) for at in range(len(keep))]
-        notes = tuple(note for batch in batches for note in batch.notes)
-        return Batch(Frame(columns, places.rows), pa.Table.from_arrays(kept, names=list(keep)), notes, places.where)
+        return _as_one(list(self.batches(formats, keep)))
 
     def parts(self) -> list[Part] | None:
         """The rows in pieces that can be read apart, if they are all in Parquet files on disk."""
@@ -129,6 +130,19 @@ def _open_file(source: Input, read: ReadOptions, wanted: Sequence[str], optional
     if source.name.lower().endswith((".parquet", ".pq")):
         raise DataError(f"{source.name} is not a Parquet file. Write it again, or rename it if it is CSV.")
     return DelimitedFile(source, read, wanted, optional)
+
+
+def _as_one(batches: Sequence[Batch]) -> Batch:
+    first = batches[0]
+    if len(batches) == 1:
+        return first
+    places = Places()
+    for batch in batches:
+        places.add(batch.frame.rows, batch.where)
+    columns = {key: _stacked([batch.frame[key] for batch in batches]) for key in first.frame.columns}
+    kept = [joined([batch.kept.column(at) for batch in batches]) for at in range(first.kept.num_columns)]
+    notes = tuple(note for batch in batches for note in batch.notes)
+    return Batch(Frame(columns, places.rows), pa.Table.from_arrays(kept, first.kept.column_names), notes, places.where)
 
 
 def _stacked(columns: Sequence[Column]) -> Column:

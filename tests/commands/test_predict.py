@@ -88,6 +88,30 @@ def test_reasons_are_the_terms_furthest_from_their_average():
         assert list(written[f"reason_{rank}"]) == names
 
 
+def test_reasons_among_many_labels_are_those_found_by_trying_every_term(monkeypatch):
+    rng = np.random.default_rng(0)
+    codes = np.concatenate([np.arange(240) % 60, np.zeros(100, int), np.ones(80, int), np.full(70, 59)])
+    table = {"c": [f"c{code}" for code in codes], "x": rng.normal(size=490), "y": rng.normal(size=60)[codes]}
+    train(table, "ImbalancedLinearRegression")
+    new = {"c": [None, "new", *table["c"]], "x": rng.normal(size=492)}
+    monkeypatch.setattr("linfit.model.reasons._CHUNK_CELLS", 0)
+    monkeypatch.setattr("linfit.model.reasons._FEWEST_ROWS", 30)
+    pruned = predict(new, "--reasons", 3).out
+    monkeypatch.setattr("linfit.model.reasons._MANY_LABELS", 1000)
+    assert pruned == predict(new, "--reasons", 3).out
+
+
+def test_the_larger_batches_of_groups_keep_rows_in_order_and_their_places(monkeypatch):
+    rows = np.arange(900)
+    table = {"id": rows, "x": rows % 7, "g": rows % 3, "y": rows % 7 * (rows % 3)}
+    train(table, "ImbalancedLinearRegression", data={"exclude": ["id"]}, by=["g"])
+    monkeypatch.setattr("linfit.tables.table._MAX_BATCH_ROWS", 64)
+    monkeypatch.setattr("linfit.model.new_data._ROWS_PER_GROUP", 100)
+    written = predict(table, "--keep", "id").frame
+    assert_allclose(written[["id", "prediction"]], np.column_stack([rows, table["y"]]), atol=1e-8)
+    assert "new.csv:502" in predict(table | {"g": np.where(rows == 500, 9, rows % 3)}, "--strict", code=3).err
+
+
 def test_reasons_are_empty_where_the_terms_run_out():
     train(line(), "QuantileRegression", {"quantile": [0.1, 0.5]})
     _, row = predict({"x": [1]}, "--reasons", 2).rows
