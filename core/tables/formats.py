@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from linfit.models.errors import DataError, listed
@@ -149,11 +149,19 @@ def name_key(name: str) -> str:
 
 def match_name(wanted: str, names: Iterable[str]) -> str | None:
     """The one name that `wanted` stands for."""
-    key = name_key(wanted)
-    found = [name for name in names if name_key(name) == key]
+    found = _names_by_key(tuple(names)).get(name_key(wanted), ())
     if len(found) > 1:
         raise DataError(f"Column {wanted!r} is ambiguous: the data has {listed(map(repr, found))}. Rename all but one.")
     return found[0] if found else None
+
+
+@lru_cache(maxsize=4)
+def _names_by_key(names: tuple[str, ...]) -> dict[str, list[str]]:
+    """Kept, because every name in a config is matched against the same table."""
+    by_key: dict[str, list[str]] = {}
+    for name in names:
+        by_key.setdefault(name_key(name), []).append(name)
+    return by_key
 
 
 def match_label(text: str, format: ColumnFormat) -> str | None:

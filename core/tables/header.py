@@ -154,14 +154,16 @@ def find_layout(name: str, data: bytes, read: ReadOptions, wanted: Sequence[str]
     header = _find_header(head, keys, set(map(name_key, optional)))
     if columns and not _outranks_columns(header, keys, columns, stated=bool(read.columns)):
         layout = _without_header(head, columns)
+        names = Names(f"{name}, as data.read.columns names it,", columns)
         for column in wanted:
-            Names(f"{name}, as data.read.columns names it,", columns).position(column)
+            names.position(column)
         return layout
     if _SURROGATE.search("".join(header.fields)):
         raise DataError(f"{name}:{header.start + 1}: this line {NOT_UTF8}")
     names = Names(name, header.filled)
+    advice = _advice(head, header) if wanted and not header.count_of(keys) else ""
     for column in wanted:
-        names.position(column, _advice(head, header) if not header.count_of(keys) else "")
+        names.position(column, advice)
     _refuse_data_above(head, header)
     return head.layout(header, header.filled, is_header=True)
 

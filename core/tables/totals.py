@@ -39,6 +39,7 @@ def refuse_sums(columns: Mapping[str, Column], texts: Sequence[Text], rows: rang
         raise DataError(f"{where(rows[found])}: this looks like a totals row, as it adds up other rows. {_ADVICE}")
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def _is_sum(total: float, terms: FloatArray, least: int) -> bool:
     if not total or np.isnan(total) or not abs(np.nansum(terms) - total) <= _ROUNDING * abs(total):
         return False
