@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from fractions import Fraction
+from decimal import Decimal
 
 from linfit.export.sql.syntax import CELL, case, chain
 from linfit.models.wording import number_text
@@ -174,7 +174,7 @@ class SQLite(Dialect):
     def number(self, value: float) -> str:
         """SQLite rounds twice, and so misreads a decimal that lies nearly midway between two doubles."""
         text = number_text(value)
-        is_clear = abs(Fraction(text) - Fraction(value)) < Fraction(math.ulp(math.nextafter(value, 0))) * 49 / 100
+        is_clear = abs(Decimal(text) - Decimal(value)) < Decimal(math.ulp(math.nextafter(value, 0))) * 49 / 100
         return text if is_clear else f"{value:.17e}"
 
     def trimmed(self) -> str:

@@ -4,12 +4,13 @@ import math
 import re
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from linfit.export.sql.syntax import identifier, line_breaks
 from linfit.model.model import Model
@@ -18,8 +19,10 @@ from linfit.models.errors import DataError, Note, RequirementError, counted, lis
 from linfit.models.frame import Column, Frame, date_text
 from linfit.models.solvers.arrays import BoolArray, FloatArray
 from linfit.progress import report_progress
-from linfit.tables.cells import text_of
+from linfit.tables.arrow import floats_of, one_of, pick
+from linfit.tables.cells import plain, text_of, unmerged_text
 from linfit.tables.formats import ColumnFormat
+from linfit.tables.labels import BOOLEANS
 from linfit.tables.table import Batch
 
 TOLERANCE = 1e-9
@@ -96,26 +99,32 @@ def _stored(
     """
     if any(test(cells.type) for test in (pa.types.is_signed_integer, pa.types.is_float64, pa.types.is_boolean)):
         return cells.to_pylist(), False
+    if format.kind == "number":
+        return _stored_numbers(cells, column.values)
     text = text_of(cells)
     stored, converted = np.array(text.values, dtype=object), False
-    if format.kind != "label":
-        values = np.full(len(stored), np.nan)
-        values[text.codes] = column.values
+    if format.kind == "date":
+        days = np.full(len(stored), np.nan)
+        days[text.codes] = column.values
         is_patterned = date_format_given or bool(format.date_format)
-        for at in np.flatnonzero(~np.isnan(values)).tolist():
-            typed, value = stored[at].strip(), float(values[at])
-            if format.kind == "number":
-                stored[at], converted = value, converted or not _is_plain(typed, value)
-            elif is_patterned or not _ISO.fullmatch(typed):
-                stored[at] = date_text(value)
+        for at in np.flatnonzero(~np.isnan(days)).tolist():
+            typed = stored[at].strip()
+            if is_patterned or not _ISO.fullmatch(typed):
+                stored[at] = date_text(float(days[at]))
                 converted = converted or stored[at] != typed
     return stored[text.codes].tolist(), converted and not pa.types.is_temporal(cells.type)
 
 
-def _is_plain(text: str, value: float) -> bool:
-    with suppress(ValueError):
-        return float(text) == value
-    return text.lower() in ("true", "false")
+def _stored_numbers(cells: pa.ChunkedArray, values: FloatArray) -> tuple[Sequence[Any], bool]:
+    texts, gaps = unmerged_text(plain(cells)).distinct, np.isnan(values)
+    stored = values.astype(object)
+    stored[gaps] = pick(texts, gaps).to_pylist()
+    typed = pc.utf8_trim_whitespace(pick(texts, ~gaps))
+    try:
+        is_plain = np.array_equal(floats_of(typed), values[~gaps])
+    except pa.ArrowInvalid:
+        is_plain = bool(one_of(typed, BOOLEANS).all())
+    return stored.tolist(), not is_plain and not pa.types.is_temporal(cells.type)
 
 
 def _compared(model: Model, values: FloatArray, found: np.ndarray) -> tuple[np.ndarray, BoolArray]:
