@@ -1,14 +1,15 @@
 """Laying tables and paragraphs out for a width. Nothing is ever cut off: a shortened figure would be a wrong one.
 
-Rich measures, wraps and styles the text. Its own Table takes seconds over the thousands of rows that groups bring.
+Rich measures the text. Its own Table takes seconds over the thousands of rows that groups bring, and its Console
+is slow to import.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
+from operator import le
 
-from rich.cells import cell_len
-from rich.console import Console
-from rich.text import Text
+from rich.cells import cell_len, chop_cells
 
 from linfit.sheets import Sheet
 from linfit.text import printable
@@ -19,13 +20,11 @@ _NARROWEST_TEXT = 12
 
 
 class Layout:
-    def __init__(self, width: int) -> None:
-        self._width = width
-        self._console = Console(width=width)
-        self._is_styled = self._console.is_terminal
+    def __init__(self, width: int, is_styled: bool) -> None:
+        self._room, self._is_styled = width, is_styled
 
     def paragraph(self, text: str) -> list[str]:
-        return [line for part in printable(text, keep="\n").split("\n") for line in self._wrapped(part, self._width)]
+        return [line for part in printable(text, keep="\n").split("\n") for line in _wrapped(part, self._room)]
 
     def table(self, sheet: Sheet) -> Iterator[str]:
         headings, *rows = ([printable(cell) for cell in row] for row in (sheet.headings, *sheet.rows))
@@ -40,39 +39,52 @@ class Layout:
     def _column_widths(self, rows: Sequence[Sequence[str]], text_columns: int) -> list[int]:
         """Text gives way first, then the headings over figures, and figures only when nothing else can."""
         columns = list(zip(*rows, strict=True))
-        widths = [max(1, *map(cell_len, cells)) for cells in columns]
+        widths = [max(1, *map(_width, cells)) for cells in columns]
         texts = [_NARROWEST_TEXT if j < text_columns else width for j, width in enumerate(widths)]
         figures = [
-            _NARROWEST_TEXT if j < text_columns else max(map(cell_len, ["1", *cells[0].split(), *cells[1:]]))
+            _NARROWEST_TEXT if j < text_columns else max(map(_width, ["1", *cells[0].split(), *cells[1:]]))
             for j, cells in enumerate(columns)
         ]
-        room = self._width - len(_GAP) * (len(widths) - 1)
+        room = self._room - len(_GAP) * (len(widths) - 1)
         for floors in (texts, figures, [2] * len(widths)):
             while sum(widths) > room and (wide := [j for j, width in enumerate(widths) if width > floors[j]]):
                 widths[max(wide, key=widths.__getitem__)] -= 1
         return widths
 
     def _row(self, cells: Sequence[str], widths: Sequence[int], text_columns: int) -> Iterator[str]:
-        for line in zip_longest(*map(self._cell, cells, widths), fillvalue=""):
-            padding = [" " * (width - cell_len(part)) for part, width in zip(line, widths, strict=True)]
+        fits = all(map(le, map(_width, cells), widths))
+        for line in [cells] if fits else zip_longest(*map(self._cell, cells, widths), fillvalue=""):
+            padding = [" " * (width - _width(part)) for part, width in zip(line, widths, strict=True)]
             parts = (line[j] + pad if j < text_columns else pad + line[j] for j, pad in enumerate(padding))
             yield _GAP.join(parts).rstrip()
 
     def _cell(self, text: str, width: int) -> list[str]:
         """A rule that is too long gets a line for each condition. Indents show where the next row starts."""
-        if cell_len(text) <= width:
+        if _width(text) <= width:
             return [text]
         lines = []
         for part in text.replace(" AND ", "\n  AND ").split("\n"):
-            indent = _HANGING * (cell_len(part) > width > 2 * len(_HANGING))
-            first, *rest = self._wrapped(part, width - len(indent))
+            indent = _HANGING * (_width(part) > width > 2 * len(_HANGING))
+            first, *rest = _wrapped(part, width - len(indent))
             lines += [first, *(indent + line for line in rest)]
         return lines
 
-    def _wrapped(self, text: str, width: int) -> list[str]:
-        if cell_len(text) <= width:
-            return [text]
-        return [line.plain.rstrip() for line in Text(text).wrap(self._console, width, overflow="fold")]
-
     def _bold(self, line: str) -> str:
-        return self._console.get_style("bold").render(line) if self._is_styled else line
+        return f"\x1b[1m{line}\x1b[0m" if self._is_styled and line else line
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    """Broken at spaces, and inside a word only if that is wider than a line."""
+    if _width(text) <= width:
+        return [text]
+    lines = [""]
+    for word in re.findall(r"\s*\S+\s*", text):
+        if _width(lines[-1] + word.rstrip()) <= width:
+            lines[-1] += word
+        else:
+            lines += chop_cells(word, width) if _width(word.rstrip()) > width else [word]
+    return [line.rstrip() for line in lines if line.strip()] or [""]
+
+
+def _width(text: str) -> int:
+    return len(text) if text.isascii() else cell_len(text)

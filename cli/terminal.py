@@ -46,7 +46,7 @@ def show(*blocks: Sheet | str) -> None:
     """Print tables and paragraphs, with a blank line between them."""
     from linfit.cli.layout import Layout
 
-    layout = Layout(shutil.get_terminal_size((_WIDTH_IN_PIPES, 24)).columns)
+    layout = Layout(shutil.get_terminal_size((_WIDTH_IN_PIPES, 24)).columns, sys.stdout.isatty())
     laid_out = (layout.paragraph(block) if isinstance(block, str) else layout.table(block) for block in blocks if block)
     write("\n\n".join("\n".join(lines) for lines in laid_out) + "\n")
 

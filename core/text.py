@@ -14,6 +14,8 @@ _MARKDOWN = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|<(?![= ])|&(?=[#
 
 def printable(text: str, keep: str = "") -> str:
     """`text` with everything that a terminal would obey, but for the characters in `keep`, spelt out."""
+    if text.isprintable():
+        return text
     return _UNPRINTABLE.sub(lambda match: match[0] if match[0] in keep else ascii(match[0])[1:-1], text)
 
 
