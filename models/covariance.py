@@ -16,7 +16,7 @@ from linfit.models.fairness import Criterion
 from linfit.models.problem import Feature
 from linfit.models.solvers.arrays import BoolArray, FloatArray
 from linfit.models.solvers.constraints import Constraints
-from linfit.models.solvers.rows import Block, Rows
+from linfit.models.solvers.rows import Block, Rows, weights_of
 
 MAX_GROUPS = 200
 _ROUNDING = 1e-14
@@ -119,5 +119,5 @@ def _values(features: Sequence[Feature], block: Block) -> FloatArray:
 
 
 def _counted_weights(classes: tuple[int, ...] | None, block: Block) -> FloatArray:
-    weights = np.ones(len(block)) if block.weights is None else block.weights
+    weights = weights_of(block)
     return weights if classes is None else weights * np.isin(block.y, classes)

@@ -12,7 +12,7 @@ from linfit.models.frame import Frame
 from linfit.models.problem import Feature, Problem
 from linfit.models.solvers.arrays import BoolArray, FloatArray, IntArray
 from linfit.models.solvers.matrix import Levels, Matrix
-from linfit.models.solvers.rows import Block, Rows
+from linfit.models.solvers.rows import Block, Rows, weights_of
 from linfit.models.solvers.solution import Penalty
 from linfit.models.terms import Condition, Output, Term
 from linfit.models.wording import term_text
@@ -158,7 +158,7 @@ class Design:
         origin = self.rows.sample(1).X.dense[0]
 
         def moments(block: Block) -> tuple[Any, ...]:
-            weights = np.ones(len(block)) if block.weights is None else block.weights
+            weights = weights_of(block)
             # Measuring from a row of the data avoids cancellation. Levels are 0/1, their own squares.
             shifted = replace(block.X, dense=block.X.dense - origin)
             squared = replace(shifted, dense=shifted.dense**2)

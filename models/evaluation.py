@@ -114,6 +114,24 @@ def scores(fit: Fit, frame: Frame, fill: Fill) -> FloatArray:
     return np.concatenate(list(thread_map(sums, list(chunks(frame)))))
 
 
+def matrix_scores(fit: Fit, frame: Frame) -> FloatArray | None:
+    """`scores` by one product, if the frame has a matrix and the terms are its columns.
+
+    That is many times faster, but its last digits can depend on the other rows.
+    """
+    if frame.matrix is None or fit.smoother is not None:
+        return None
+    width = frame.matrix.shape[1]
+    positions: dict[str | None, int] = {name: j for j, name in enumerate(list(frame.columns)[:width])} | {None: width}
+    coef = np.zeros((width + 1, len(fit.outputs)))
+    for k, output in enumerate(fit.outputs):
+        for term in output.terms:
+            if term.conditions or term.column not in positions:
+                return None
+            coef[positions[term.column], k] = term.coefficient
+    return frame.matrix @ coef[:-1] + coef[-1]
+
+
 def apply_link(link: Link, values: FloatArray) -> FloatArray:
     """From rows × outputs to rows × predictions, or to rows × class probabilities."""
     if link == "identity":

@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from linfit.models.errors import DataError
 from linfit.models.estimator import Estimator
 from linfit.models.frame import Frame, Kind, Source
@@ -47,10 +45,7 @@ def learn_fill(source: Source, features: Sequence[Feature], estimator: Estimator
     keeps_gaps = ("label", "number", "date") if estimator.form == "rules" else ("label",)
     filled = [feature for feature in features if not (feature.has_gaps and feature.kind in keeps_gaps)]
     middle = medians(source, [feature.name for feature in filled if feature.kind != "label"])
-    return {
-        feature.name: feature.labels[0] if feature.kind == "label" else float(np.nan_to_num(middle[feature.name]))
-        for feature in filled
-    }
+    return {feature.name: feature.labels[0] if feature.kind == "label" else middle[feature.name] for feature in filled}
 
 
 def refuse_all_but_numbers(features: Sequence[Feature], estimator: Estimator) -> None:

@@ -80,7 +80,8 @@ class Frame:
 
     def take(self, rows: slice | IntArray) -> "Frame":
         count = len(range(self.rows)[rows]) if isinstance(rows, slice) else len(rows)
-        return Frame({name: column.take(rows) for name, column in self.columns.items()}, count)
+        matrix = self.matrix[rows] if self.matrix is not None and isinstance(rows, slice) else None
+        return Frame({name: column.take(rows) for name, column in self.columns.items()}, count, matrix)
 
     def adding(self, columns: Mapping[str, Column]) -> "Frame":
         return Frame({**self.columns, **columns}, self.rows, self.matrix)

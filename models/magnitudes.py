@@ -15,18 +15,22 @@ def is_moderate(matrix: FloatArray) -> bool:
     """In one pass: whether all numbers are surely finite and within the limits. False calls for a closer look."""
     with np.errstate(all="ignore"):
         squares = np.einsum("ij,ij->j", matrix, matrix)
-    doubtful = np.flatnonzero(squares < len(matrix) / LARGEST**2)
-    return bool((squares <= LARGEST**2).all()) and not any(matrix[:, j].any() for j in doubtful)
+    doubtful = (squares < len(matrix) / LARGEST**2).nonzero()[0]
+    return bool(squares.max(initial=0.0) <= LARGEST**2) and not any(matrix[:, j].any() for j in doubtful)
+
+
+def largest_size(values: FloatArray) -> float:
+    """Gaps aside, and 0 if there is nothing else."""
+    return float(max(np.fmax.reduce(values, initial=0.0), -np.fmin.reduce(values, initial=0.0)))
 
 
 def refuse_extremes(columns: Mapping[str, Column], where: Callable[[int], str]) -> None:
     for name, column in columns.items():
-        if column.kind != "number" or is_moderate(column.values[:, None]):
-            continue
-        sizes = np.nan_to_num(np.abs(column.values))
-        if (largest := sizes.max()) > LARGEST:
+        largest = largest_size(column.values) if column.kind == "number" else 0.0
+        if largest > LARGEST:
+            row = int(np.nanargmax(np.abs(column.values)))
             raise DataError(
-                f"{where(int(sizes.argmax()))}: column {name!r} has a number of size {largest:.3g}, and the limit is "
+                f"{where(row)}: column {name!r} has a number of size {largest:.3g}, and the limit is "
                 f"{LARGEST:g}. Correct the cell, or list it in data.read.missing if it stands for a gap."
             )
         if 0 < largest < 1 / LARGEST:

@@ -1,5 +1,6 @@
 """Exact medians of columns, in memory or in a few passes."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,7 +14,7 @@ _STRIDE = 512
 
 
 def medians(source: Source, names: Sequence[str]) -> dict[str, float]:
-    """Each column's median, gaps aside; NaN for a column of gaps alone."""
+    """Each column's median, gaps aside; 0 for a column of gaps alone."""
     if isinstance(source, Frame):
         found = thread_map(lambda name: _median(source[name].values), names)
         return dict(zip(names, found, strict=True))
@@ -22,13 +23,13 @@ def medians(source: Source, names: Sequence[str]) -> dict[str, float]:
 
 def _present(values: FloatArray) -> FloatArray:
     gaps = np.isnan(values)
-    return values[~gaps] if gaps.any() else values.copy()
+    return values[~gaps] if np.count_nonzero(gaps) else values.copy()
 
 
 def _median(values: FloatArray) -> float:
     values = _present(values)
     if not len(values):
-        return np.nan
+        return 0.0
     # One pivot takes NumPy's vectorised selection, which np.median's several do not.
     upper = len(values) // 2
     values.partition(upper)
@@ -39,7 +40,7 @@ def _midway(low: float, high: float) -> float:
     """The median is printed as a fill value, so 3.5348 must not come out as 3.5347999999999997."""
     middle = float(low / 2 + high / 2)
     short = float(f"{middle:.15g}")
-    return short if low < high and abs(short - middle) <= np.spacing(abs(middle)) else middle
+    return short if low < high and abs(short - middle) <= math.ulp(middle) else middle
 
 
 def _medians_in_passes(source: Source, names: Sequence[str]) -> dict[str, float]:
@@ -64,7 +65,7 @@ def _medians_in_passes(source: Source, names: Sequence[str]) -> dict[str, float]
     for name, parts in zip(names, zip(*source.map(collect), strict=True), strict=True):
         values, counts = (np.concatenate(side) for side in zip(*parts, strict=True))
         if not len(values):
-            found[name] = np.nan
+            found[name] = 0.0
             continue
         order = np.argsort(values)
         ranks = np.cumsum(counts[order])

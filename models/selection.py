@@ -1,13 +1,13 @@
 """Whom a fitted classifier selects on its training rows, group by group, and what the user should know about it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 
 from linfit.models.design import sensitive_values
 from linfit.models.errors import Note
-from linfit.models.evaluation import apply_link, chunks, scores
+from linfit.models.evaluation import apply_link, chunks, matrix_scores, scores
 from linfit.models.fairness import FairnessOptions
 from linfit.models.frame import Frame
 from linfit.models.group_rates import MAX_NUMERIC_GROUPS, GroupRates, group_rates, worst_ratio
@@ -62,27 +62,16 @@ def measure_selection(problem: Problem, options: FairnessOptions, fit: Fit) -> S
         return Selection(counts, _with_groups(rates))
 
     def measure_frame(frame: Frame) -> Selection:
-        return reduce(Selection.__add__, thread_map(measure, _chunks_with_matrix(frame)))
+        return reduce(Selection.__add__, thread_map(measure, list(chunks(frame))))
 
     return reduce(Selection.__add__, problem.source.map(measure_frame))
 
 
-def _chunks_with_matrix(frame: Frame) -> list[Frame]:
-    parts = list(chunks(frame))
-    if frame.matrix is None:
-        return parts
-    matrices = np.split(frame.matrix, np.cumsum([part.rows for part in parts[:-1]], dtype=np.intp))
-    return [replace(part, matrix=matrix) for part, matrix in zip(parts, matrices, strict=True)]
-
-
 def _decisions(fit: Fit, frame: Frame, fill: Fill) -> IntArray:
-    """On a plain matrix one product decides all rows but those too close to call, and is many times faster."""
-    slopes = [term for term in fit.outputs[0].terms if not term.is_intercept]
-    columns = [None if term.conditions else term.column for term in slopes]
-    if frame.matrix is None or fit.link != "logistic" or columns != list(frame.columns)[: frame.matrix.shape[1]]:
+    """On a plain matrix one product decides all rows but those too close to call."""
+    if fit.link != "logistic" or (values := matrix_scores(fit, frame)) is None:
         return apply_link(fit.link, scores(fit, frame, fill)).argmax(axis=1)
-    intercept = sum(term.coefficient for term in fit.outputs[0].terms if term.is_intercept)
-    odds = frame.matrix @ [term.coefficient for term in slopes] + intercept
+    odds, intercept = values[:, 0], sum(term.coefficient for term in fit.outputs[0].terms if term.is_intercept)
     decisions = (odds > 0).astype(np.intp)
     if len(close := np.flatnonzero(np.abs(odds) < _CLOSE * (1 + abs(intercept)))):
         decisions[close] = _decisions(fit, frame.take(close), fill)

@@ -1,7 +1,6 @@
 """The scikit-learn interface, written once over an estimator's declaration."""
 
 import inspect
-import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
@@ -11,9 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from linfit.estimators.inputs import Inputs, class_column, number_column, weight_column
 from linfit.model.roles import Roles, sensitive_names, trains_on_sensitive
-from linfit.models.errors import DataError, LinfitWarning
+from linfit.models.errors import DataError
 from linfit.models.estimator import Estimator, Options
-from linfit.models.evaluation import apply_link, scores
+from linfit.models.evaluation import apply_link, matrix_scores, scores
 from linfit.models.frame import Column, Frame
 from linfit.models.options import build, fields_of, label_of
 from linfit.models.problem import Problem
@@ -21,6 +20,7 @@ from linfit.models.solvers.arrays import FloatArray
 from linfit.models.solvers.threads import own_threads
 from linfit.models.terms import Fit
 from linfit.models.wording import term_text
+from linfit.notes import issue_warnings
 from linfit.training.importance import measure_terms
 from linfit.training.problems import make_problem
 
@@ -45,10 +45,9 @@ def _constructor(declaration: Estimator) -> Callable[..., None]:
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
         for name in sorted(kwargs.keys() & declaration.options.retired.keys()):
             raise TypeError(f"{declaration.name} has no option {name!r}. {declaration.options.retired[name]}")
-        bound = signature.bind(self, *args, **kwargs)
-        bound.apply_defaults()
-        for parameter in parameters:
-            setattr(self, parameter.name, bound.arguments[parameter.name])
+        given = signature.bind(self, *args, **kwargs).arguments
+        for name, field in fields.items():
+            setattr(self, name, given.get(name, field.default))
 
     __init__.__signature__ = signature  # type: ignore[attr-defined]
     return __init__
@@ -81,9 +80,7 @@ class DeclaredEstimator(BaseEstimator):
         self.kinds_ = {feature.name: feature.kind for feature in problem.features}
         self.objective_, self.gap_, self.notes_ = fit.objective, fit.gap, [note.text for note in fit.notes]
         self._publish(fit, problem)
-        for note in fit.notes:
-            if note.warning:
-                warnings.warn(note.text, LinfitWarning, stacklevel=2)
+        issue_warnings(fit.notes)
         return self
 
     def _options(self) -> Any:
@@ -93,18 +90,25 @@ class DeclaredEstimator(BaseEstimator):
     def _fit(self, problem: Problem, options: Any) -> Fit:
         return self.declaration.fit(problem, options)
 
+    @property
+    def terms_(self) -> list[Any]:
+        """The names of the entries of `coef_`, for each output if there are several."""
+        outputs = self.fit_.outputs
+        names = [[term_text(term, self.kinds_) for term in out.terms if not term.is_intercept] for out in outputs]
+        return names[0] if len(names) == 1 else names
+
     def _publish(self, fit: Fit, problem: Problem) -> None:
-        """Set the fitted attributes. `terms_` names the entries of `coef_`, for each output if there are several."""
-        slopes = [[term for term in output.terms if not term.is_intercept] for output in fit.outputs]
-        names = [[term_text(term, self.kinds_) for term in terms] for terms in slopes]
-        coefs = [np.array([term.coefficient for term in terms]) for terms in slopes]
+        """Set the fitted attributes."""
+        coefs = [np.array([t.coefficient for t in output.terms if not t.is_intercept]) for output in fit.outputs]
         intercepts = [sum((t.coefficient for t in output.terms if t.is_intercept), 0.0) for output in fit.outputs]
+        self.coef_: Any
+        self.intercept_: Any
         if len(fit.outputs) == 1:
-            self.terms_, self.coef_, self.intercept_ = names[0], coefs[0], intercepts[0]
+            self.coef_, self.intercept_ = coefs[0], intercepts[0]
         else:
             # Each output of a rule model has rules of its own, so their coefficients form no matrix.
-            stacked = coefs if self.declaration.form == "rules" else np.array(coefs)
-            self.terms_, self.coef_, self.intercept_ = names, stacked, np.array(intercepts)  # type: ignore[assignment]
+            self.coef_ = coefs if self.declaration.form == "rules" else np.array(coefs)
+            self.intercept_ = np.array(intercepts)
         self.n_iter_ = fit.iterations
 
     def _problem(self, X: Any, y: Any, sample_weight: Any, options: Options) -> Problem:
@@ -144,15 +148,8 @@ class DeclaredEstimator(BaseEstimator):
     def _scores(self, X: Any) -> FloatArray:
         """Rows × outputs, before the link."""
         frame = self._frame(X)
-        if self.declaration.form == "linear" and frame.matrix is not None:
-            # On a plain matrix one product is many times faster than gathering column by column.
-            positions = {name: j for j, name in enumerate(frame.columns)}
-            coef = np.zeros((frame.matrix.shape[1] + 1, len(self.fit_.outputs)))
-            for k, output in enumerate(self.fit_.outputs):
-                for term in output.terms:
-                    coef[-1 if term.column is None else positions[term.column], k] = term.coefficient
-            if not any(term.conditions for term in self.fit_.outputs[0].terms):
-                return frame.matrix @ coef[:-1] + coef[-1]
+        if (values := matrix_scores(self.fit_, frame)) is not None:
+            return values
         with own_threads():
             return scores(self.fit_, frame, self.fill_)
 

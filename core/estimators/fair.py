@@ -55,7 +55,7 @@ class _FairClassifier(Classifier):
     def _publish(self, fit: Fit, problem: Problem) -> None:
         super()._publish(fit, problem)
         coef, intercept = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)
-        self.coef_, self.intercept_ = coef, intercept  # type: ignore[assignment]
+        self.coef_, self.intercept_ = coef, intercept
         self.estimators_ = [BinaryModel(coef[[k]], intercept[[k]]) for k in range(len(coef))]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.utils.validation import assert_all_finite, check_array, column_or_1
 
 from linfit.models.errors import DataError
 from linfit.models.frame import Column, Frame, frame_of_matrix
-from linfit.models.magnitudes import is_moderate, refuse_extremes
+from linfit.models.magnitudes import LARGEST, is_moderate, largest_size, refuse_extremes
 from linfit.models.solvers.arrays import IntArray
 from linfit.tables.formats import ColumnFormat, ReadOptions
 from linfit.tables.table import open_table
@@ -34,33 +35,36 @@ class Inputs:
         vars(estimator).pop("feature_names_in_", None)
         if isinstance(X, pd.DataFrame) and X.size:
             table = open_table(X, ReadOptions(), wanted=())
-            if len(set(table.names)) == X.shape[1] and (matrix := _plain_numbers(X)) is not None:
-                inputs = cls(table.names, {name: ColumnFormat(name, "number") for name in table.names}, allow_nan)
-                frame = inputs._of_matrix(matrix)
-            else:
-                loaded = table.learn(dict.fromkeys(table.names, "feature"))
+            frame = _plain_frame(X, table.names, allow_nan)
+            formats = {name: ColumnFormat(name, "number") for name in table.names}
+            if others := [name for name in table.names if name not in frame.columns]:
+                loaded = table.learn(dict.fromkeys(others, "feature"))
                 refuse_extremes(loaded.frame.columns, loaded.where)
-                inputs, frame = cls(table.names, loaded.formats, allow_nan), loaded.frame
+                formats, columns = formats | loaded.formats, {**frame.columns, **loaded.frame.columns}
+                frame = Frame({name: columns[name] for name in table.names}, len(X))
+            inputs = cls(table.names, formats, allow_nan)
             if all(isinstance(name, str) for name in X.columns):
                 estimator.feature_names_in_ = np.asarray(X.columns, dtype=object)
         else:
             matrix = _matrix(estimator, X, allow_nan, fitting=True)
             inputs = cls(tuple(f"x{j}" for j in range(matrix.shape[1])), None, allow_nan)
-            frame = inputs._of_matrix(matrix)
+            frame = _of_matrix(matrix, inputs.names, allow_nan)
         estimator.n_features_in_ = len(inputs.names)
         return inputs, frame
 
     def read(self, estimator: Any, X: Any, needed: Sequence[str]) -> Frame:
         if self.formats is None:
-            return self._of_matrix(self._of_same_width(estimator, _matrix(estimator, X, self.allow_nan)))
+            matrix = self._of_same_width(estimator, _matrix(estimator, X, self.allow_nan))
+            return _of_matrix(matrix, self.names, self.allow_nan)
         if not isinstance(X, pd.DataFrame):
             cells = self._of_same_width(estimator, check_array(X, dtype=None, ensure_all_finite=False))
             X = pd.DataFrame(cells, columns=self.names).infer_objects()
+        plain = _plain_frame(X, self.names, self.allow_nan) if tuple(X.columns) == self.names else Frame({}, len(X))
         formats = {name: self.formats[name] for name in needed}
-        is_as_before = tuple(X.columns) == self.names and all(found.kind == "number" for found in formats.values())
-        if is_as_before and (matrix := _plain_numbers(X)) is not None:
-            return self._of_matrix(matrix)
-        return open_table(X, ReadOptions(), wanted=needed).read(formats).frame
+        others = {name: found for name, found in formats.items() if name not in plain.columns or found.kind != "number"}
+        if not others:
+            return plain
+        return Frame({**plain.columns, **open_table(X, ReadOptions(), list(others)).read(others).frame.columns}, len(X))
 
     def _of_same_width(self, estimator: Any, matrix: np.ndarray) -> np.ndarray:
         if matrix.shape[1] != len(self.names):
@@ -70,17 +74,25 @@ class Inputs:
             )
         return matrix
 
-    def _of_matrix(self, matrix: np.ndarray) -> Frame:
-        frame = frame_of_matrix(matrix, self.names)
-        return Frame(frame.columns, frame.rows) if self.allow_nan else frame
+
+def _of_matrix(matrix: np.ndarray, names: Sequence[str], allow_nan: bool) -> Frame:
+    frame = frame_of_matrix(matrix, names)
+    return Frame(frame.columns, frame.rows) if allow_nan else frame
 
 
-def _plain_numbers(X: pd.DataFrame) -> np.ndarray | None:
-    """A data frame's values, often with no copy, if they are all finite numbers and so need no reading."""
-    if not all(isinstance(kind, np.dtype) and (kind.kind in "iu" or kind == np.float64) for kind in X.dtypes):
-        return None
-    matrix = X.to_numpy(np.float64)
-    return matrix if is_moderate(matrix) else None
+def _plain_frame(X: pd.DataFrame, names: Sequence[str], allow_nan: bool) -> Frame:
+    """The columns that hold ordinary numbers, and so need no reading. They are seldom copied."""
+    if len(set(names)) != X.shape[1]:
+        return Frame({}, len(X))
+    is_plain = [isinstance(kind, np.dtype) and (kind.kind in "iu" or kind == np.float64) for kind in X.dtypes.values]
+    if all(is_plain) and is_moderate(matrix := X.to_numpy(np.float64)):
+        return _of_matrix(matrix, names, allow_nan)
+    columns = {}
+    for name, (_, series) in compress(zip(names, X.items(), strict=True), is_plain):
+        values = np.ascontiguousarray(series.to_numpy(np.float64))
+        if 1 / LARGEST <= largest_size(values) <= LARGEST:
+            columns[name] = Column("number", values)
+    return Frame(columns, len(X))
 
 
 def _matrix(estimator: Any, X: Any, allow_nan: bool, fitting: bool = False) -> np.ndarray:

@@ -20,20 +20,17 @@ class DataFrameFile:
     name = "The data frame"
 
     def __init__(self, frame: Any) -> None:
-        if not hasattr(frame, "columns") or not hasattr(frame, "items"):
+        if not hasattr(frame, "columns") or not hasattr(frame, "iloc"):
             raise DataError(
                 f"Columns are matched by name, so give a pandas data frame or a path, not {type(frame).__name__}."
             )
         self._frame = frame
         self._as_numbers: set[str] = set()
-        self.names = Names(self.name, list(map(str, frame.columns)), exact_first=True)
+        self.names = Names(self.name, list(map(str, frame.columns.tolist())), exact_first=True)
         self.rows_hint = len(frame)
 
     def chunks(self, request: Request) -> Iterator[Chunk]:
-        positions = {name: self.names.position(name) for name in request.names}
-        needed = set(positions.values())
-        arrays = {at: _cells(series) for at, (_, series) in enumerate(self._frame.items()) if at in needed}
-        columns = {name: arrays[position] for name, position in positions.items()}
+        columns = {name: _cells(self._frame.iloc[:, self.names.position(name)]) for name in request.names}
         for name in self._as_numbers:
             if pa.types.is_boolean(columns[name].type):
                 columns[name] = columns[name].cast(pa.int8())

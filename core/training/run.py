@@ -2,7 +2,6 @@
 
 import os
 import time
-import warnings
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -18,12 +17,13 @@ from linfit.model.effects import Ranges, value_ranges, widest
 from linfit.model.model import Model
 from linfit.model.predictor import Predictor
 from linfit.models.design import Layout
-from linfit.models.errors import DataError, LinfitWarning, Note, RequirementError
+from linfit.models.errors import DataError, Note, RequirementError
 from linfit.models.estimator import Options
 from linfit.models.fairness import FairnessOptions
 from linfit.models.frame import Frame, Source
 from linfit.models.problem import Problem
 from linfit.models.solvers.threads import own_threads
+from linfit.notes import issue_warnings
 from linfit.progress import report_progress
 from linfit.training.assembly import make_model, make_record
 from linfit.training.dataset import Dataset, load_dataset, open_training_table
@@ -47,9 +47,7 @@ def train(config: str | os.PathLike[str] | Mapping[str, Any]) -> Model:
     job = load_job(config)
     with own_threads():
         model = run_job(job, load_dataset(job, open_training_table(job))).model
-    for note in model.notes:
-        if note.warning:
-            warnings.warn(note.text, LinfitWarning, stacklevel=2)
+    issue_warnings(model.notes)
     enforce_requirements(job, model)
     return model
 

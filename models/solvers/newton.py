@@ -15,7 +15,7 @@ from linfit.models.solvers.arrays import BoolArray, FloatArray
 from linfit.models.solvers.constraints import Constraints, QuadraticSolution
 from linfit.models.solvers.losses import Loss
 from linfit.models.solvers.quadratic import minimize_quadratic
-from linfit.models.solvers.rows import Block, Rows
+from linfit.models.solvers.rows import Block, Rows, weights_of
 from linfit.models.solvers.solution import TOLERANCE, Penalty
 from linfit.models.solvers.system import System
 from linfit.models.solvers.triangular import REGULAR_PIVOT
@@ -214,7 +214,7 @@ class Newton:
         loss, coef, move = self.loss, point.coef, step.coef - point.coef
 
         def sums(block: Block) -> tuple[Any, ...]:
-            weights = np.ones(len(block)) if block.weights is None else block.weights
+            weights = weights_of(block)
             start, change = block.X.times(coef), block.X.times(move)
             values = [weights @ loss.derivatives(block.y, start + length * change)[0] for length in _LENGTHS]
             return weights.sum(), np.array(values)

@@ -95,7 +95,7 @@ class Rows:
     def sample(self, size: int, seed: int = 0) -> Block:
         """About `size` rows, one at random from each equal stretch, so sorted data is covered evenly."""
         if size >= self.count:
-            return self.gather(lambda block: slice(None))
+            return stack_blocks(list(self.map(lambda block: block)))
         step = self.count / size
 
         def pick(block: Block) -> Any:

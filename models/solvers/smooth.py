@@ -9,7 +9,7 @@ from linfit.models.solvers.conditioning import Conditioned, condition
 from linfit.models.solvers.constraints import Constraints
 from linfit.models.solvers.losses import Loss
 from linfit.models.solvers.newton import MAX_ITERATIONS, Newton, Outcome, Point
-from linfit.models.solvers.rows import Rows
+from linfit.models.solvers.rows import Rows, weights_of
 from linfit.models.solvers.smooth_cvxpy import minimize_with_cvxpy
 from linfit.models.solvers.solution import TOLERANCE, Penalty, Solution
 from linfit.models.solvers.system import System
@@ -41,8 +41,7 @@ class SmoothProblem:
         self._starts_from_sample = 4 * size <= rows.count
         self.conditioned = conditioned = condition(rows, penalty, size * self._starts_from_sample)
         sample = conditioned.sample
-        weights = np.full(len(sample), 1 / len(sample)) if sample.weights is None else sample.weights
-        weights = weights / weights.sum()
+        weights = weights_of(sample) / weights_of(sample).sum()
         self._constant = np.zeros(rows.width)
         self._constant[: rows.intercept] = loss.constant(float(weights @ sample.y))
         values, _, curvatures = loss.derivatives(sample.y, np.full(len(sample), self._constant[0]))

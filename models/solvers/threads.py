@@ -29,37 +29,36 @@ class _BlasLimit:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holders = 0
-        self._limiter: Any = None
-        self._allowed = 1
+        self._before: list[tuple[Any, int]] = []  # each library, with its own number of threads
 
     @contextmanager
     def held(self) -> Iterator[int]:
         """Yields the number of threads that BLAS was allowed before."""
         with self._lock:
             if not self._holders:
-                blas = _blas_libraries("scipy.linalg" in sys.modules)
-                counts = [library.num_threads for library in blas.lib_controllers]
-                self._allowed = min(counts, default=os.cpu_count() or 1)
-                self._limiter = blas.limit(limits=1)
+                self._before = [(blas, blas.num_threads) for blas in _blas_libraries("scipy.linalg" in sys.modules)]
+                for blas, _ in self._before:
+                    blas.set_num_threads(1)
             self._holders += 1
         try:
-            yield self._allowed
+            yield min([count for _, count in self._before], default=0) or os.cpu_count() or 1
         finally:
             with self._lock:
                 self._holders -= 1
                 if not self._holders:
-                    self._limiter.restore_original_limits()
+                    for blas, count in self._before:
+                        blas.set_num_threads(count)
 
 
 _blas_limit = _BlasLimit()
 
 
 @functools.cache
-def _blas_libraries(scipy_is_loaded: bool) -> Any:
+def _blas_libraries(scipy_is_loaded: bool) -> list[Any]:
     """The scan takes milliseconds, so it is repeated only once SciPy has brought its own BLAS."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @contextmanager

@@ -71,7 +71,8 @@ def finish(task: Task, found: Survey, size: int) -> Candidate:
         if not len(wrong.block):
             if task.relative_gap(candidate.gap, objective) <= TOLERANCE:
                 return candidate
-            if (slower := next(methods, None)) is None:
+            # Rows that crossed without being sent for are beyond any method's reach.
+            if task.relative_gap(excess, objective) > TOLERANCE or (slower := next(methods, None)) is None:
                 break
             method, radius = slower, 1e3 * radius
         elif len(wrong.block) > size and not loss.is_one_sided:

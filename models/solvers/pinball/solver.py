@@ -115,11 +115,13 @@ def _solve_large(task: Task, plane: Plane, leverage: Leverage, size: int) -> Can
     """Each attempt that fails takes a sturdier step from the best plane so far, and gathers more rows."""
     rows = task.data.rows
     most = max(2 * size, _MAX_GATHERED_CELLS // (task.data.sample.X.dense.shape[1] + 8))
+    # Enough for the hard cases, in which few of the rows near the plane say where it should go.
+    ample = max(size, 500 + 30 * rows.width)
     if task.loss.is_one_sided:
-        return finish(task, approach.first_survey(task, plane, leverage, size), size)
+        return finish(task, approach.first_survey(task, plane, leverage, ample), ample)
     # The number of rows that a sampling error takes across the plane goes with √(q·(1 − q)).
     q = task.loss.quantile
-    size = int(size * max(2 * (q * (1 - q)) ** 0.5, 0.6))
+    size = ample if plane.jitter else int(size * max(2 * (q * (1 - q)) ** 0.5, 0.6))
     best = None
     for attempt in range(1, _MAX_ATTEMPTS + 1):
         found, settled = approach.newton(task, plane, leverage, size)
@@ -131,8 +133,8 @@ def _solve_large(task: Task, plane: Plane, leverage: Leverage, size: int) -> Can
             if task.relative_gap(candidate.gap, candidate.objective) <= TOLERANCE:
                 return candidate
         best = found if best is None or approach.is_no_worse(found, best) else best
-        size = min(3 * size // 2, most)
-        if rows.count <= min(3 * size, most):
+        size = min(max(3 * size // 2, ample), most)
+        if rows.count <= min(4 * size, most):
             break
         plane = approach.sampled_step(task, approach.jittered(task, best.plane), leverage, size, attempt)
     assert best is not None
