@@ -1,24 +1,16 @@
-"""YAML as a tree of untyped text that remembers its lines.
+"""A config as given: a tree of untyped text, and the file and line, or the --set option, that gave each key."""
 
-YAML's own typing would make `no` false and leave `1e-3` as text, so scalars are left for their keys to type.
-"""
-
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-
-import yaml
 
 from linfit.models.errors import ConfigError
 from linfit.models.options import KeyPath, Untyped
 
 MAX_BYTES = 1_000_000
-MAX_VALUES = 100_000  # with aliases expanded
 MAX_DEPTH = 20
 _SET = "--set"
-_Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
 @dataclass
@@ -51,7 +43,7 @@ class Document:
                 section = section[name]
             # Anything but a list, mapping or quoted text is taken as typed, so `,` and `%d/%m/%Y` need no quotes.
             is_yaml = len(text) > 1 and text[0] in "[{'\""
-            section[key[-1]] = _TreeBuilder(f"--set {dotted}").build(text) if is_yaml else Untyped(text)
+            section[key[-1]] = _parsed(text, f"--set {dotted}")[0] if is_yaml else Untyped(text)
             self.places = {given: place for given, place in self.places.items() if given[: len(key)] != key}
             self.places[key] = _SET
 
@@ -64,11 +56,10 @@ def read_document(path: Path) -> Document:
         raise ConfigError(f"{path}: {error.strerror}. Give a YAML config; `linfit init` writes one.") from None
     if len(content) > MAX_BYTES:
         raise ConfigError(f"{path} is over {MAX_BYTES:,} bytes, the limit for a config. Is it a data file?")
-    builder = _TreeBuilder(str(path))
-    tree = builder.build(content)
+    tree, lines = _parsed(content, str(path))
     if not isinstance(tree, dict):
         raise ConfigError(f"{path} is not a config: it needs the keys data and estimator. `linfit init` writes one.")
-    return Document(tree, str(path), {key: f"{path}:{line}" for key, line in builder.lines.items()})
+    return Document(tree, str(path), {key: f"{path}:{line}" for key, line in lines.items()})
 
 
 def read_settings(settings: Iterable[str]) -> dict[str, Any]:
@@ -82,87 +73,9 @@ def read_settings(settings: Iterable[str]) -> dict[str, Any]:
     return data["read"]
 
 
-class _TreeBuilder:
-    def __init__(self, name: str) -> None:
-        self.lines: dict[KeyPath, int] = {}
-        self._name = name
-        self._anchors: dict[str, tuple[Any, int]] = {}  # each with the number of values that it holds
-        self._values = 0
+def _parsed(content: bytes | str, name: str) -> tuple[Any, dict[KeyPath, int]]:
+    """The tree, and the line of each key. Most commands that have no config never need to import a YAML parser."""
+    from linfit.config.yaml_tree import TreeBuilder
 
-    def build(self, content: bytes | str) -> Any:
-        events = yaml.parse(content, Loader=_Loader)
-        try:
-            documents = [
-                (event, self._node(next(events), events, (), 0))
-                for event in events
-                if isinstance(event, yaml.DocumentStartEvent)
-            ]
-        except yaml.MarkedYAMLError as error:
-            raise self._syntax_error(error, content) from None
-        except (yaml.YAMLError, UnicodeError) as error:
-            raise ConfigError(f"{self._name} is not UTF-8 text ({str(error).splitlines()[0]}). Save it so.") from None
-        filled = [(event, tree) for event, tree in documents if tree != ""]
-        if len(filled) > 1:
-            raise self._error(filled[1][0], "a second YAML document starts here. Keep one config in a file.")
-        return filled[0][1] if filled else None
-
-    def _node(self, event: Any, events: Iterator[Any], key: KeyPath, depth: int) -> Any:
-        if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self._anchors:
-                raise self._error(event, f"*{event.anchor} names no earlier anchor. Put quotes around a glob.")
-            value, size = self._anchors[event.anchor]
-            self._count(event, size)
-            return value
-        if depth > MAX_DEPTH:
-            raise self._error(event, f"this is nested deeper than the limit of {MAX_DEPTH} levels.")
-        if event.tag not in (None, "tag:yaml.org,2002:str"):
-            raise self._error(event, f"YAML tags such as {event.tag} are not read. Put quotes around text.")
-        before = self._values
-        self._count(event, 1)
-        if isinstance(event, yaml.ScalarEvent):
-            value = str(event.value) if event.style or event.tag else Untyped(event.value)
-        elif isinstance(event, yaml.SequenceStartEvent):
-            value = [self._node(item, events, key, depth + 1) for item in _until(events, yaml.SequenceEndEvent)]
-        else:
-            value = self._mapping(events, key, depth + 1)
-        if event.anchor:
-            self._anchors[event.anchor] = value, self._values - before
-        return value
-
-    def _mapping(self, events: Iterator[Any], key: KeyPath, depth: int) -> dict[str, Any]:
-        mapping: dict[str, Any] = {}
-        for event in _until(events, yaml.MappingEndEvent):
-            if not isinstance(event, yaml.ScalarEvent):
-                raise self._error(event, "a key must be plain text.")
-            inner = (*key, event.value)
-            if event.value in mapping:
-                raise self._error(
-                    event,
-                    f"{'.'.join(inner)} is given twice, on line {self.lines[inner]} and line "
-                    f"{event.start_mark.line + 1}. Remove one.",  # type: ignore[union-attr]
-                )
-            self.lines[inner] = event.start_mark.line + 1  # type: ignore[union-attr]
-            mapping[event.value] = self._node(next(events), events, inner, depth)
-        return mapping
-
-    def _count(self, event: Any, values: int) -> None:
-        self._values += values
-        if self._values > MAX_VALUES:
-            raise self._error(event, f"with aliases expanded, the config passes the limit of {MAX_VALUES:,} values.")
-
-    def _error(self, event: Any, problem: str) -> ConfigError:
-        return ConfigError(f"{self._name}:{event.start_mark.line + 1}: {problem}")
-
-    def _syntax_error(self, error: yaml.MarkedYAMLError, content: bytes | str) -> ConfigError:
-        line = error.problem_mark.line if error.problem_mark else 0
-        text = content.decode(errors="replace") if isinstance(content, bytes) else content
-        if re.match(r" *\t", "".join(text.splitlines()[line : line + 1])):
-            advice = "Indent with spaces, not tabs."
-        else:
-            advice = "Check the indentation and brackets, and put single quotes around text with signs in it."
-        return ConfigError(f"{self._name}:{line + 1}: this is not valid YAML ({error.problem}). {advice}")
-
-
-def _until(events: Iterator[Any], end: type) -> Iterator[Any]:
-    while not isinstance(event := next(events), end):
-        yield event
+    builder = TreeBuilder(name, MAX_DEPTH)
+    return builder.build(content), builder.lines

@@ -164,8 +164,8 @@ def test_the_folder_locale_and_environment_do_not_matter(folder):
     ("arguments", "also_absent"),
     [
         (["train", "config.yaml"], []),
-        (["predict", "model.pkl", "data.csv", "--keep", "town", "--reasons", "1"], ["joblib"]),
-        (["explain"], ["pyarrow", "joblib"]),
+        (["predict", "model.pkl", "data.csv", "--keep", "town", "--reasons", "1"], ["joblib", "yaml"]),
+        (["explain"], ["pyarrow", "joblib", "rich.console"]),
         (["--help"], ["pyarrow", "numpy"]),
     ],
 )
