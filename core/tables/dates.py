@@ -99,6 +99,12 @@ def _day(year: str, month: str, day: str) -> int | None:
     return None
 
 
+def has_offset(text: str) -> bool:
+    """Whether a date is written in another time than UTC."""
+    time = TIME.search(text.strip().lower()[-LONGEST:])
+    return bool(time and (int(time["zone_hours"] or 0) or int(time["zone_minutes"] or 0)))
+
+
 def order_of(pattern: str) -> str:
     """Whether a strptime pattern puts the day or the month first, or empty if it settles nothing."""
     first = re.match(r"%([dm])\W?%[dm]", pattern)

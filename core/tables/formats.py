@@ -125,6 +125,7 @@ class ColumnFormat:
     takes_booleans: bool = True  # true and false may stand for 1 and 0
     date_order: str = ""  # "day" or "month", whichever came first, if dates were written as 31/01/2024
     date_format: str = ""
+    shifted: bool = False  # times bore an offset or a zone, and so are not in UTC what they were as written
 
     def details(self) -> list[str]:
         """What was not plain about the column's spelling, in words."""
@@ -134,6 +135,7 @@ class ColumnFormat:
             f"{self.thousands!r} between thousands": self.thousands,
             f"in {self.unit}": self.unit,
             self.date_format or f"{self.date_order} first": self.date_format or self.date_order,
+            "converted to UTC": self.shifted,
         }
         return [detail for detail, applies in words.items() if applies]
 

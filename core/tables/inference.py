@@ -15,7 +15,7 @@ from linfit.models.solvers.arrays import IntArray
 from linfit.tables.arrow import matches, text_array
 from linfit.tables.cells import CellError, declared_kind, is_flat, is_text, located, refuse_unless_flat
 from linfit.tables.date_columns import learn_order
-from linfit.tables.dates import readings
+from linfit.tables.dates import has_offset, readings
 from linfit.tables.formats import ColumnFormat, ReadOptions, Want
 from linfit.tables.labels import GAP_WORDS, gap_test, learn_labels, tidy
 from linfit.tables.numbers import LOOKS_NUMERIC, Spellings, learn_number, proven_mark
@@ -123,7 +123,7 @@ class _Candidate:
         if self.kind == "date":
             pattern = self.read.date_format or ""
             order = learn_order(text_array([]) if self.survey.distinct is None else self.survey.distinct, pattern)
-            return ColumnFormat(self.name, "date", date_order=order, date_format=pattern)
+            return ColumnFormat(self.name, "date", date_order=order, date_format=pattern, shifted=self._is_shifted())
         mark = self.read.decimal_mark or self.own_mark or file_mark
         if self.spellings is None:
             return ColumnFormat(self.name, "number", decimal=mark or ".")
@@ -131,6 +131,10 @@ class _Candidate:
             advice = "If they are codes, list it under data.categorical."
             self.notes.append(Note(f"Column {self.name!r} has leading zeros, and was read as numbers. {advice}"))
         return learn_number(self.name, self.spellings, mark)
+
+    def _is_shifted(self) -> bool:
+        zone = getattr(self.survey.type, "tz", None)
+        return zone not in (None, "UTC", "Etc/UTC", "+00:00") or any(map(has_offset, self.sample))
 
     def _label_format(self) -> ColumnFormat:
         assert self.survey.distinct is not None and self.survey.counts is not None

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -231,3 +232,10 @@ def test_rows_that_only_resemble_totals_are_data():
     assert learn("x,y\n1,2\n2,4\n3,6\n").frame.rows == 3
     brands = learn("brand,y\nTotal,5\nShell,3\nTotal,4\n", {"brand": "feature", "y": "number"})
     assert cells(read_new(brands, "brand,y\nShell,1\nTotal,1\n"))["brand"] == ["Shell", "Total"]
+
+
+@pytest.mark.parametrize(("zone", "details"), [("+05:30", ["converted to UTC"]), ("+00:00", []), ("Z", []), ("", [])])
+def test_times_that_are_shifted_are_said_to_be(zone, details):
+    moments = [f"2024-03-0{day}T23:30:00{zone}" for day in (1, 2)]
+    assert trained(moments).formats["x"].details() == details
+    assert learn(pd.DataFrame({"x": pd.to_datetime(moments)}), {"x": "feature"}).formats["x"].details() == details
