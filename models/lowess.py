@@ -1,7 +1,7 @@
 """LOWESS: each prediction is a mean or a plane fitted to the training rows near it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -10,7 +10,7 @@ from linfit.models.errors import DataError, Note
 from linfit.models.estimator import Estimator, Options
 from linfit.models.evaluation import Evaluator
 from linfit.models.frame import GAP, Column, Frame
-from linfit.models.magnitudes import LARGEST
+from linfit.models.magnitudes import LARGEST, largest_size
 from linfit.models.options import Option
 from linfit.models.problem import Feature, Problem
 from linfit.models.solvers.arrays import FloatArray, IntArray
@@ -21,7 +21,6 @@ from linfit.models.terms import Fill, Fit, Output
 
 Smoother = Mapping[str, Any]
 
-# Distances are squared, and must stay finite.
 _CURVE_POINTS = 101
 
 
@@ -50,18 +49,20 @@ def fit_lowess(problem: Problem, options: LowessOptions) -> Fit:
     frame = problem.frame
     points = _encode(problem.features, frame, problem.fill)
     weights = problem.weights(frame)
-    weights = np.ones(frame.rows) if weights is None else weights
-    order = np.argsort(points.numbers[0], kind="stable") if len(points.numbers) else np.arange(frame.rows)
+    targets, weights = problem.targets(frame), np.ones(frame.rows) if weights is None else weights
+    scales = _unit_scales(points, weights) if problem.standardize else np.ones(len(points.numbers) + len(points.codes))
+    if points.is_line:
+        order = np.argsort(points.numbers[0], kind="stable")
+        points, targets, weights = points.take(order), targets[order], weights[order]
     smoother = {
-        **asdict(options),
-        "features": [{**asdict(feature), "labels": list(feature.labels)} for feature in problem.features],
-        "numbers": points.numbers.take(order, axis=1),
-        "codes": points.codes.take(order, axis=1),
-        "scales": _unit_scales(points, weights)
-        if problem.standardize
-        else np.ones(len(points.numbers) + len(points.codes)),
-        "targets": problem.targets(frame)[order],
-        "weights": weights[order],
+        **vars(options),
+        "features": [{**vars(feature), "labels": list(feature.labels)} for feature in problem.features],
+        "numbers": points.numbers,
+        "codes": points.codes,
+        "scales": scales,
+        # These may be the caller's own arrays.
+        "targets": np.array(targets),
+        "weights": np.array(weights),
     }
     smoother["robustness"] = robustness_weights(_sample(smoother), options.robust_iterations)
     notes = [Note("The model file holds the training data. Share it as you would the data.")]
@@ -113,12 +114,13 @@ def _encode(features: Sequence[Feature], frame: Frame, fill: Fill) -> Points:
     evaluator = Evaluator(frame, fill)
     numeric = [feature for feature in features if feature.kind != "label"]
     numbers = np.array([evaluator.numbers(feature.name) for feature in numeric]).reshape(len(numeric), frame.rows)
-    for feature, values in zip(numeric, numbers, strict=True):
-        if (largest := np.abs(values).max(initial=0.0)) > LARGEST:
-            raise DataError(
-                f"Column {feature.name!r} has a number of size {largest:.3g}, and LOWESS measures distances only "
-                f"up to {LARGEST:g}. Correct the value, or rescale the column."
-            )
+    # Training has refused such numbers already, but other models can predict from them.
+    if (largest := largest_size(numbers.ravel())) > LARGEST:
+        name = numeric[np.abs(numbers).max(axis=1).argmax()].name
+        raise DataError(
+            f"Column {name!r} has a number of size {largest:.3g}, and LOWESS measures distances only "
+            f"up to {LARGEST:g}. Correct the value, or rescale the column."
+        )
     codes: list[Any] = [frame[feature.name].gaps() for feature in numeric if feature.has_gaps]
     codes += [_label_codes(feature, frame[feature.name]) for feature in features if feature.kind == "label"]
     return Points(numbers, np.array(codes, dtype=np.int32).reshape(len(codes), frame.rows))

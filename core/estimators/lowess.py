@@ -1,5 +1,6 @@
 """LOWESS as a scikit-learn estimator."""
 
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -17,12 +18,17 @@ class LowessRegression(Regressor):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         super().fit(X, y, sample_weight)
-        try:
-            self.X_ = np.asarray(X, dtype=float)
-        except (TypeError, ValueError):  # a frame with text
-            self.X_ = X
-        self.y_ = np.asarray(y, dtype=float).ravel()
+        vars(self).pop("X_", None)
+        self._given_X, self.y_ = X, np.asarray(y, dtype=float).ravel()
         return self
+
+    @cached_property
+    def X_(self) -> Any:
+        """Converted when first asked for, since on a small frame that takes a quarter as long as the fit."""
+        try:
+            return np.asarray(self._given_X, dtype=float)
+        except (TypeError, ValueError):  # a frame with text
+            return self._given_X
 
     def _publish(self, fit: Fit, problem: Problem) -> None:
         """There are no coefficients to publish."""

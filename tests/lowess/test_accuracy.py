@@ -1,6 +1,7 @@
 """Every quick method against the definition, and Cleveland's mode against statsmodels."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,7 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from statsmodels.nonparametric.smoothers_lowess import lowess
 
 from linfit import LowessRegression
-from linfit.models.solvers.smoothing import line, space, tree
+from linfit.models.solvers.smoothing import line, shortlists, space
+from linfit.models.solvers.smoothing.exponential import ERROR, LEAST_EXPONENT, STEPS, exponentials
 from linfit.models.solvers.threads import own_threads
 
 CLEVELAND = {"kernel": "tricube", "degree": 1, "robust_iterations": 3}
@@ -94,8 +96,8 @@ def test_a_prediction_depends_on_its_own_point_alone(columns, options):
 def test_shortlists_change_no_bit(monkeypatch, shape, options):
     X, y, points = awkward_data(shape, 500, 2, seed=5)
     expected = LowessRegression(**options).fit(X, y).predict(points)
-    monkeypatch.setattr(tree, "_MIN_DISTANCES", 0)
-    monkeypatch.setattr(tree, "_COST", 2)
+    monkeypatch.setattr(shortlists, "_MIN_DISTANCES", 0)
+    monkeypatch.setattr(shortlists, "_COST", 2)
     assert_array_equal(LowessRegression(**options).fit(X, y).predict(points), expected)
 
 
@@ -121,3 +123,41 @@ def test_a_constant_second_feature_changes_nothing(options):
     X, y, points = awkward_data("normal", 800, 1, seed=4)
     wide = LowessRegression(**options).fit(np.c_[X, X * 0], y).predict(np.c_[points, points * 0])
     assert_allclose(wide, LowessRegression(**options).fit(X, y).predict(points), rtol=1e-9, atol=1e-9)
+
+
+def test_the_table_of_exponentials_is_within_its_stated_error():
+    steps = np.random.default_rng(0).uniform(0, -LEAST_EXPONENT * STEPS, 50_000)
+    assert_allclose(exponentials(steps.copy()), np.exp((steps + LEAST_EXPONENT * STEPS) / STEPS), rtol=ERROR)
+    assert exponentials(np.array([-0.5, -1e9])).max() < 1.01 * np.exp(LEAST_EXPONENT)
+
+
+@pytest.mark.parametrize("options", [{"sigma": 0}, {"sigma": 0.1}, {"sigma": 4}, {"span": 0.01}], ids=str)
+@pytest.mark.parametrize("shape", SHAPES)
+def test_many_columns_match_the_definition(shape, options):
+    X, y, points = awkward_data(shape, 1200, 14, seed=6, count=12)
+    assert_matches_definition(X, y, points, None, options)
+
+
+def test_a_narrow_kernel_on_many_columns_measures_only_shortlists(monkeypatch):
+    measure = space._squared_distances
+
+    def measure_shortlists(sample, points, rows):
+        assert not isinstance(rows, slice)
+        return measure(sample, points, rows)
+
+    monkeypatch.setattr(space, "_squared_distances", measure_shortlists)
+    X = np.random.default_rng(0).normal(size=(2000, 30))
+    assert_allclose(LowessRegression(sigma=0.01).fit(X, X[:, 0]).predict(X[:50] + 0.01), X[:50, 0])
+
+
+@pytest.mark.parametrize("degree", [0, 1])
+def test_labels_inside_and_beside_the_product_match_the_direct_sum(monkeypatch, degree):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({name: rng.integers(count, size=1300).astype(str) for name, count in (("a", 3), ("b", 40))})
+    table = ("label " + table).assign(x=np.where(rng.random(1300) < 0.1, np.nan, rng.normal(size=1300)))
+    model = LowessRegression(degree=degree).fit(table, rng.random(1300))
+    with monkeypatch.context() as patch:
+        patch.setattr(space, "_direct_fits", lambda *_: pytest.fail("fell back on the direct sum"))
+        quick = model.predict(table[:40])
+    monkeypatch.setattr(space, "product_fits", lambda _, points: np.full(len(points), np.nan))
+    assert_allclose(quick, model.predict(table[:40]), rtol=0, atol=1e-9)

@@ -11,17 +11,19 @@ import numpy as np
 
 from linfit.models.solvers.arrays import FloatArray, IntArray
 from linfit.models.solvers.smoothing.direct import COLLINEAR, invert_covariances
+from linfit.models.solvers.smoothing.exponential import ERROR, LEAST_EXPONENT, STEPS, exponentials
 from linfit.models.solvers.smoothing.sample import ALLOWED_ERROR, ROUNDING, Points, Sample, fit_in_blocks
 
 _TILE_POINTS = 32
 _TILE_ROWS = 1024
 _BLOCK_POINTS = 4 * _TILE_POINTS
-# The exponential is several times slower where it underflows.
-_LEAST_EXPONENT = -600.0
-_LEAST_TOTAL = math.exp(_LEAST_EXPONENT / 2)
-_PROBE_ROWS = 64
+# Rows at the least exponent or below are then too light to matter.
+_LEAST_TOTAL = math.exp(LEAST_EXPONENT + 60)
+_PROBE_ROWS = 32
 # When fewer pairs of rows than this share are within reach, it is quicker to pick them out.
-_MIN_SHARE = 0.1
+_MIN_SHARE = 0.15
+# Up to this many labels of a column are quicker to compare inside the product, each as a column of 0 and 1.
+_MAX_LEVELS = 32
 
 
 def product_fits(sample: Sample, points: Points) -> FloatArray:
@@ -31,43 +33,73 @@ def product_fits(sample: Sample, points: Points) -> FloatArray:
         return np.full(len(points), np.nan)
     units = sample.number_scales[:, None] / math.sqrt(kernel.sigma)
     probe = sample.points.numbers[:, :: -(-len(sample) // _PROBE_ROWS)]
-    if (
-        np.mean(
-            (((probe[:, None] - probe[:, :, None]) * units[:, None]) ** 2).sum(axis=0) <= sample.reach / kernel.sigma
-        )
-        < _MIN_SHARE
-    ):
+    centre = np.sort(probe, axis=1)[:, probe.shape[1] // 2, None]
+    if not _is_wide((probe - centre) * units, sample.reach / kernel.sigma):
         return np.full(len(points), np.nan)
-    centre = np.median(probe, axis=1, keepdims=True)
-    rows = (sample.points.numbers - centre) * units
-    factors = np.vstack([2 * rows, -(rows * rows).sum(axis=0), -np.ones(len(sample))])
+    exponents = _Exponents(sample, centre, units)
 
     def fit(block: IntArray) -> FloatArray:
-        padded = points.take(np.resize(block, len(block) + -len(block) % _TILE_POINTS))
+        padded = points.take(block.take(np.arange(len(block) + -len(block) % _TILE_POINTS), mode="wrap"))
         at = ((padded.numbers - centre) * units).T.copy()
-        return _fits(sample, at, _weighted_sums(sample, factors, at, padded.codes))[: len(block)]
+        return _fits(sample, at, _weighted_sums(sample, exponents, at, padded.codes))[: len(block)]
 
     return fit_in_blocks(fit, np.arange(len(points)), 1, _BLOCK_POINTS)
 
 
-def _weighted_sums(sample: Sample, factors: FloatArray, at: FloatArray, codes: IntArray) -> FloatArray:
+def _is_wide(probe: FloatArray, reach: float) -> bool:
+    """Whether a good share of the other rows count for a row, judging by a few of them."""
+    products = probe.T @ probe
+    squares = products.diagonal() + products.diagonal()[:, None] - 2 * products
+    squares.flat[:: len(squares) + 1] = np.inf
+    limits = np.minimum(squares.min(axis=1, keepdims=True) + reach, -math.log(_LEAST_TOTAL))
+    return np.count_nonzero(squares <= limits) >= _MIN_SHARE * (squares.size - len(squares))
+
+
+class _Exponents:
+    """The factors whose product is a tile of exponents, as `exponentials` takes them."""
+
+    def __init__(self, sample: Sample, centre: FloatArray, units: FloatArray) -> None:
+        self._codes, self._costs = sample.points.codes, sample.label_costs / sample.kernel.sigma
+        counts = self._codes.max(axis=1, initial=0) + 1
+        self._compared = np.flatnonzero(counts > _MAX_LEVELS)
+        counts[self._compared] = 0
+        # The column and the code of each label that is compared inside the product.
+        self._columns, self._levels = np.nonzero(np.arange(_MAX_LEVELS) < counts[:, None])
+        self._all_differ = self._costs[counts > 0].sum()
+        self._factors = np.empty((len(centre) + 2, len(sample)))
+        self.numbers = np.subtract(sample.points.numbers, centre, out=self._factors[:-2])
+        self.numbers *= units
+        self._factors[-2], self._factors[-1] = np.einsum("ij,ij->j", self.numbers, self.numbers), 1.0
+
+    def of_points(self, at: FloatArray, codes: IntArray) -> FloatArray:
+        own = -LEAST_EXPONENT - np.vecdot(at, at) - self._all_differ
+        matches = (codes[self._columns].T == self._levels) * self._costs[self._columns]
+        return STEPS * np.column_stack([2 * at, np.full(len(at), -1.0), own, matches])
+
+    def of_rows(self, rows: slice) -> FloatArray:
+        if not len(self._columns):
+            return self._factors[:, rows]
+        return np.vstack([self._factors[:, rows], self._codes[self._columns, rows] == self._levels[:, None]])
+
+    def add_wide_labels(self, steps: FloatArray, codes: IntArray, rows: slice) -> None:
+        for column in self._compared:
+            steps -= (self._codes[column, rows] != codes[column, :, None]) * (STEPS * self._costs[column])
+
+
+def _weighted_sums(sample: Sample, exponents: _Exponents, at: FloatArray, codes: IntArray) -> FloatArray:
     """Points × summands."""
-    left = np.column_stack([at, np.ones(len(at)), np.vecdot(at, at)])
-    costs = sample.label_costs / sample.kernel.sigma
-    sums = np.zeros(())
+    left, sums = exponents.of_points(at, codes), np.zeros(())
     for start in range(0, len(sample), _TILE_ROWS):
         rows = slice(start, start + _TILE_ROWS)
-        right, summands = factors[:, rows], _summands(sample, factors[:-2, rows] / 2, rows)
-        lowest = -2 * (left[:, -1].max() - right[-2].min()) - costs.sum()
+        right, summands = exponents.of_rows(rows), _summands(sample, exponents.numbers[:, rows], rows)
         parts = []
         for first in range(0, len(at), _TILE_POINTS):
             tile = slice(first, first + _TILE_POINTS)
-            exponents = left[tile] @ right
-            for column, code, cost in zip(sample.points.codes, codes, costs, strict=True):
-                exponents -= (column[rows] != code[tile, None]) * cost
-            if lowest < _LEAST_EXPONENT:
-                np.maximum(exponents, _LEAST_EXPONENT, out=exponents)
-            parts.append(np.exp(exponents, out=exponents) @ summands.T)
+            steps = left[tile] @ right
+            exponents.add_wide_labels(steps, codes[:, tile], rows)
+            weights = exponentials(steps)
+            # BLAS is slow on a product with only two columns.
+            parts.append(weights @ summands.T if sample.kernel.degree else np.vecdot(weights[:, None], summands))
         sums = sums + np.concatenate(parts)
     return sums
 
@@ -88,7 +120,8 @@ def _fits(sample: Sample, at: FloatArray, sums: FloatArray) -> FloatArray:
     fits = means[:, 1]
     # An exponent's error is in proportion to |point|² + |row|², and the rows that matter have a d² near `depth`.
     depth = np.log(sample.weights.sum() / totals)
-    error = np.finfo(float).eps * math.sqrt(width + 2) * (3 * np.vecdot(at, at) + 2 * depth) + ROUNDING
+    sizes = 3 * np.vecdot(at, at) + 2 * depth + sample.label_costs.sum() / sample.kernel.sigma - LEAST_EXPONENT
+    error = np.finfo(float).eps * math.sqrt(width + 2) * sizes + ERROR
     if sample.kernel.degree and width:
         centre = means[:, 2 : 2 + width]
         j, k = np.triu_indices(width, m=width + 1)

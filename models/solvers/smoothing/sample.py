@@ -29,6 +29,10 @@ class Points:
     def __len__(self) -> int:
         return self.numbers.shape[1]
 
+    @property
+    def is_line(self) -> bool:
+        return len(self.numbers) == 1 and not len(self.codes)
+
     def take(self, which: Any) -> "Points":
         return Points(self.numbers[:, which], self.codes[:, which])
 
@@ -59,7 +63,7 @@ def between(low: FloatArray, high: FloatArray, share: float) -> FloatArray:
 
 @dataclass(frozen=True)
 class Sample:
-    """Training rows, in rising order of their first number, and the kernel to smooth them with.
+    """Training rows, in rising order if they are on a line, and the kernel to smooth them with.
 
     A squared distance adds (scale·difference)² for each number and scale² for each label that differs.
     A row of weight zero counts towards the span, and for nothing else.
@@ -111,6 +115,6 @@ def fit_in_blocks(
 
     if not len(which):
         return np.empty(0)
-    spent = np.cumsum(np.broadcast_to(costs, len(which))) - costs
-    blocks = np.split(which, np.flatnonzero(np.diff(spent // budget)) + 1)
+    spent = costs * np.arange(len(which)) if isinstance(costs, int) else np.cumsum(costs) - costs
+    blocks = np.split(which, np.flatnonzero(np.diff(spent // budget)) + 1) if spent[-1] >= budget else [which]
     return np.concatenate(list(thread_map(quiet_fit, blocks)))

@@ -16,7 +16,7 @@ _NOISE = 1e-9
 
 def fitted_values(sample: Sample, robustness: FloatArray, points: Points) -> FloatArray:
     """A point that is left with too few neighbours takes the value of its nearest rows."""
-    method = line_fits if len(points.numbers) == len(sample.scales) == 1 else space_fits
+    method = line_fits if points.is_line else space_fits
     # Errors then go by the target's spread and not by its level, and the weights' units do not matter.
     level = np.partition(sample.targets, len(sample) // 2)[len(sample) // 2]
     sample = replace(sample, targets=sample.targets - level, weights=sample.weights / sample.weights.max())

@@ -10,7 +10,7 @@ from linfit.models.solvers.rows import evenly
 from linfit.models.solvers.smoothing.direct import Neighbours, gaussian_weights, local_fits, tricube_weights
 from linfit.models.solvers.smoothing.products import product_fits
 from linfit.models.solvers.smoothing.sample import ROUNDING, Points, Sample, between, fit_in_blocks
-from linfit.models.solvers.smoothing.tree import Tree, shortlist_sizes
+from linfit.models.solvers.smoothing.shortlists import Shortlister, shortlist_sizes
 
 _BLOCK_DISTANCES = 2**16
 # Shortlists of a length are used only if they suffice for a good share of this many points.
@@ -24,6 +24,8 @@ _FAR = 1e3
 def space_fits(sample: Sample, points: Points) -> FloatArray:
     """NaN where a point has too few neighbours."""
     fits = product_fits(sample, points)
+    if not np.isnan(fits).any():
+        return fits
 
     def fit_rest(fit: Callable[[Points], FloatArray], rows_each: int, most: int = len(points)) -> FloatArray:
         rest = evenly(np.flatnonzero(np.isnan(fits)), most)
@@ -31,17 +33,17 @@ def space_fits(sample: Sample, points: Points) -> FloatArray:
         return fits[rest]
 
     if sizes := shortlist_sizes(sample, int(np.isnan(fits).sum())):
-        tree = Tree(sample)
+        shortlister = Shortlister(sample)
         for size in sizes:
-            fit = partial(_shortlist_fits, tree, size)
+            fit = partial(_shortlist_fits, shortlister, size)
             if np.isfinite(fit_rest(fit, size, _TRIAL_POINTS)).sum() > _TRIAL_POINTS / 3:
                 fit_rest(fit, size)
     fit_rest(partial(_direct_fits, sample), len(sample))
     return fits
 
 
-def _shortlist_fits(tree: Tree, size: int, points: Points) -> FloatArray:
-    return _direct_fits(tree.sample, points, *tree.shortlists(points, size))
+def _shortlist_fits(shortlister: Shortlister, size: int, points: Points) -> FloatArray:
+    return _direct_fits(shortlister.sample, points, *shortlister.shortlists(points, size))
 
 
 def _direct_fits(
