@@ -1,4 +1,4 @@
-"""The convex fits: the loss that charges only for the excess over the threshold, and the search's starts."""
+"""The continuous fit, which charges only for the excess over the threshold, and so is convex."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -39,40 +39,28 @@ class SquaredExcess:
 
 
 def continuous_fit(rows: Rows, zone: Zone) -> Solution:
-    squares = _least_squares(rows)
+    squares = SmoothProblem(rows, Imbalanced(), Penalty.none(rows.width)).solve()
     if not _mean_excess(rows, zone, squares.coef):
         return replace(squares, objective=0.0, gap=0.0)
-    return _least_excess(rows, zone, squares.coef)
+    return least_squared_excess(rows, zone, squares.coef) if zone.power == 2 else _least_excess(rows, zone)
 
 
-def convex_starts(rows: Rows, zone: Zone) -> list[Solution]:
-    """Least squares, least absolute deviations, and the continuous fit (the linear one, for a constant cost).
-
-    The first two ignore `relative`, so then the continuous fit with no zone is a start as well.
-    """
-    squares = _least_squares(rows)
-    thresholds = [zone.threshold, 0.0] if zone.relative else [zone.threshold]
-    zones = [Zone(threshold, zone.relative, zone.power or 1) for threshold in thresholds]
-    continuous = [_least_excess(rows, each, squares.coef) for each in zones]
-    return [squares, solve_quantile(rows, 0.5, Penalty.none(rows.width)), *continuous]
+def least_squared_excess(rows: Rows, zone: Zone, start: FloatArray) -> Solution:
+    return SmoothProblem(rows, SquaredExcess(zone), Penalty.none(rows.width)).solve(start=start)
 
 
-def _least_squares(rows: Rows) -> Solution:
-    return SmoothProblem(rows, Imbalanced(), Penalty.none(rows.width)).solve()
-
-
-def _least_excess(rows: Rows, zone: Zone, least_squares: FloatArray) -> Solution:
-    if zone.power == 2:
-        return SmoothProblem(rows, SquaredExcess(zone), Penalty.none(rows.width)).solve(start=least_squares)
-    # max(|r| − h, 0) = ½|r − h| + ½|r + h| − h, so this is the median fit to both edges of every row's zone.
-    found = solve_quantile(_edges(rows, zone), 0.5, Penalty.none(rows.width))
+def _least_excess(rows: Rows, zone: Zone) -> Solution:
+    found = solve_quantile(edge_rows(rows, zone), 0.5, Penalty.none(rows.width))
     excess = _mean_excess(rows, zone, found.coef)
     bound = min((found.gap or 0.0) * (excess + zone.threshold), excess)
     return replace(found, objective=excess, gap=bound / max(excess, _NEARLY_PERFECT * zone.threshold) if bound else 0.0)
 
 
-def _edges(rows: Rows, zone: Zone) -> Rows:
-    """Each row twice, with its target moved to either edge of its zone."""
+def edge_rows(rows: Rows, zone: Zone) -> Rows:
+    """Each row twice, with its target moved to either edge of its zone.
+
+    max(|r| − h, 0) = ½|r − h| + ½|r + h| − h, so their median fit has the least linear excess.
+    """
 
     def over_blocks(function: Callable[[Block], Any]) -> Iterator[Any]:
         def at_both(block: Block) -> list[Any]:

@@ -19,12 +19,12 @@ _SCOUT_PLANES = 256
 _SETTLED_LINES = 8
 
 
-def explore(land: Landscape, basis: FloatArray, starts: FloatArray, most: int, seed: int) -> tuple[Point, int]:
-    """The best point found from the rows of `starts`, best first, and the number of moves made."""
+def explore(land: Landscape, basis: FloatArray, starts: FloatArray, most: int, seed: int) -> tuple[FloatArray, int]:
+    """The best coefficients found from the rows of `starts`, best first, and the number of moves made."""
     held = basis.shape[1] - 1
     if len(land) <= FULL_EFFORT_ROWS and math.comb(len(land), held) * 2**held <= most:
         descent = Descent(land, basis, most)
-        return _enumerate(descent, starts), most - descent.searches
+        return _enumerate(descent, starts).coef, most - descent.searches
     effort = Effort.of(most, len(land), basis.shape[1], land.power, land.jump_share(land.residuals(starts[0])))
     rng = np.random.default_rng(seed)
     descent, steps = Descent(land, basis, effort.searches), effort.steps if land.half_widths.all() else 0
@@ -34,7 +34,7 @@ def explore(land: Landscape, basis: FloatArray, starts: FloatArray, most: int, s
     ends = land.ranked(np.vstack([starts[:1], anneal(land, basis, starts, steps) if steps else starts[1:]]))
     best = _swap_edges(descent, ends, effort, rng) if effort.lines else descent.point(ends[0])
     best = descent.settle(best, effort.least_gain)
-    return best, steps + effort.searches - descent.searches
+    return best.coef, steps + effort.searches - descent.searches
 
 
 def _enumerate(descent: Descent, starts: FloatArray) -> Point:

@@ -6,8 +6,8 @@ import numpy as np
 
 from linfit.models.solvers.arrays import BoolArray, FloatArray
 from linfit.models.solvers.conditioning import condition
-from linfit.models.solvers.dead_zone.convex import convex_starts
 from linfit.models.solvers.dead_zone.exploration import SAME_SCORE, explore
+from linfit.models.solvers.dead_zone.starts import convex_starts, least_squares
 from linfit.models.solvers.dead_zone.zone import SLACK, Landscape, Zone
 from linfit.models.solvers.rows import Block, Rows, evenly, weights_of
 from linfit.models.solvers.solution import Penalty, Solution
@@ -15,48 +15,47 @@ from linfit.models.solvers.triangular import inverse_of_lower, ridged_cholesky
 
 # The weight of least squares in the score, relative to the loss.
 _TIE_BREAK = 1e-11
+# Enough rows to tell the shape of the loss's curvature.
+_SAMPLE_ROWS, _SAMPLE_ROWS_PER_COLUMN = 500, 30
 
 
 def search_dead_zone(block: Block, zone: Zone, most: int, seed: int) -> Solution:
-    """At most `most` line searches. The result is no worse than any of the convex starts."""
+    """At most `most` moves. The result is no worse than any of the convex starts."""
     # BLAS rounds differently for each memory order, and in a search a last digit can change the path.
     block = replace(block, X=replace(block.X, dense=np.asfortranarray(block.X.dense)))
-    starts, land = convex_starts(Rows.in_memory(block), zone), _landscape(block, zone)
+    width = block.X.width
+    conditioned = condition(Rows.in_memory(block), Penalty.none(width), _SAMPLE_ROWS + _SAMPLE_ROWS_PER_COLUMN * width)
+    changed, land = conditioned.change.block(block), _landscape(block, zone)
 
-    def judged(solution: Solution) -> Solution:
-        return replace(solution, objective=float(land.loss(land.residuals(solution.coef))), gap=None)
+    def judged(coef: FloatArray, moves: int = 1) -> Solution:
+        """In the original columns, whose rounding decides which rows on an edge are inside."""
+        coef = conditioned.change.restore(coef)
+        return Solution(coef, float(land.loss(land.residuals(coef))), None, max(moves, 1), conditioned.unused(coef))
 
+    starts = [least_squares(changed, conditioned.needed)]
+    squares = judged(starts[0])
+    if not squares.objective or not conditioned.needed.any():
+        return squares
+    starts += convex_starts(changed, conditioned.needed, zone, starts[0])
     if not zone.power:
         # Where many targets are zero, no convex fit comes near the plane that holds them all.
-        starts.append(replace(starts[0], coef=np.zeros(block.X.width)))
-    starts = [judged(replace(start, iterations=1)) for start in starts]
-    best_start = min(starts, key=lambda start: start.objective)
-    if not starts[0].objective or len(starts[0].redundant) == block.X.width:
-        return best_start
-    found = judged(_improve(land, starts, most, seed))
-    return found if found.objective <= best_start.objective * (1 + SAME_SCORE) else best_start
+        starts.append(np.zeros(width))
+    solutions = [squares, *map(judged, starts[1:])]
+    losses = np.array([solution.objective for solution in solutions])
+    coefs = np.array(starts)[losses.argsort(kind="stable")]
+    pull = _TIE_BREAK * losses[losses > 0].min() / (land.residuals(squares.coef) ** 2 @ land.pulls)
+    tilted = replace(_with_margins(land, squares.coef), X=changed.X, pulls=land.pulls * pull)
+    # Lines through dependent rows overflow, and are dropped for their scores.
+    with np.errstate(all="ignore"):
+        basis = _basis(_landscape(conditioned.sample, zone), coefs[0], conditioned.needed)
+        found = judged(*explore(tilted, basis, coefs, most, seed))
+    return found if found.objective <= losses.min() * (1 + SAME_SCORE) else solutions[losses.argmin()]
 
 
 def _landscape(block: Block, zone: Zone) -> Landscape:
     weights, half_widths = weights_of(block), zone.half_widths(block.y)
     shares = weights / weights.sum()
     return Landscape(block.X, block.y, zone.power, half_widths, half_widths, shares * zone.costs(block.y), shares)
-
-
-def _improve(land: Landscape, starts: list[Solution], most: int, seed: int) -> Solution:
-    """Search in conditioned columns, with least squares (the first start) weighed just enough to break ties."""
-    block = Block(land.X, land.y)
-    conditioned = condition(Rows.in_memory(block), Penalty.none(land.X.width))
-    squares = land.residuals(starts[0].coef) ** 2 @ land.pulls
-    pull = _TIE_BREAK * min(start.objective for start in starts if start.objective) / squares
-    land = replace(_with_margins(land, starts[0].coef), X=conditioned.change.matrix(land.X), pulls=land.pulls * pull)
-
-    coefs = [conditioned.change.enter(start.coef) for start in sorted(starts, key=lambda start: start.objective)]
-    # Lines through dependent rows overflow, and are dropped for their scores.
-    with np.errstate(all="ignore"):
-        best, moves = explore(land, _basis(land, coefs[0], conditioned.needed), np.array(coefs), most, seed)
-    coef = conditioned.change.restore(best.coef)
-    return Solution(coef, best.score, None, max(1, moves), conditioned.unused(coef))
 
 
 def _with_margins(land: Landscape, coef: FloatArray) -> Landscape:
