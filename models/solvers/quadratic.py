@@ -5,11 +5,11 @@ import numpy as np
 from linfit.models.solvers.active_set import ActiveSet
 from linfit.models.solvers.arrays import FloatArray
 from linfit.models.solvers.constraints import Constraints, Quadratic, QuadraticSolution
+from linfit.models.solvers.pivoting import Complementarity, pivot
 from linfit.models.solvers.solution import Penalty
 from linfit.models.solvers.triangular import is_regular
 
-_MAX_EXCHANGES = 5
-_MAX_EXCHANGE_SIZE = 128  # beyond this, arithmetic outweighs the walk's overhead, and the walk does less of it
+_MAX_PIVOTING_SIZE = 128  # beyond this, arithmetic outweighs the walk's overhead, and the walk does less of it
 _ROUNDING = 1e-14
 
 
@@ -51,7 +51,7 @@ def minimize_quadratic(
         Constraints(matrix / lengths[:, None], constraints.lower / lengths, constraints.upper / lengths),
         None if root is None else np.vstack([root, np.diag(np.sqrt(penalty.l2))]) * unit,
     )
-    found = _by_exchange(problem, start / unit) or ActiveSet(problem).solve(start / unit)
+    found = _by_pivoting(problem, start / unit) or ActiveSet(problem).solve(start / unit)
     if len(matrix):
         # Constraints can force a coefficient to zero, and a solve gets there only to rounding.
         is_bound = matrix.any(axis=0)
@@ -59,41 +59,26 @@ def minimize_quadratic(
     return QuadraticSolution(found.coef * unit, found.multipliers / lengths, found.violation)
 
 
-def _by_exchange(problem: Quadratic, start: FloatArray) -> QuadraticSolution | None:
-    """Guess which coefficients and constraints are active, solve, and change every wrong guess at once.
-
-    From a good start that takes one solve. It gives up where it cycles or meets a singular system.
-    """
+def _by_pivoting(problem: Quadratic, start: FloatArray) -> QuadraticSolution | None:
+    """The optimum, if block pivoting finds it to full precision and no column that it uses depends on others."""
     rows = problem.constraints
     width, count = len(start), len(rows.matrix)
-    if width + count > _MAX_EXCHANGE_SIZE or problem.root is not None:
+    if width + count > _MAX_PIVOTING_SIZE or problem.root is not None:
         return None
-    # The unknowns are the coefficients, then the multipliers. Each is 0, or its row of `system` is at a limit.
+    # The unknowns are the coefficients, then the multipliers. Their values are the downhill slopes, then the rows.
     system = np.zeros((width + count, width + count))
-    system[:width, :width] = -problem.hessian
-    system[:width, width:], system[width:, :width] = -rows.matrix.T, rows.matrix
+    system[:width, :width] = problem.hessian
+    system[:width, width:], system[width:, :width] = rows.matrix.T, -rows.matrix
     origin = np.concatenate([problem.origin, np.zeros(count)])
     at_origin = np.concatenate([problem.linear, rows.matrix @ problem.origin])
     low = np.concatenate([np.where(problem.nonnegative, -np.inf, -problem.l1), rows.lower])
     high = np.concatenate([problem.l1, rows.upper])
     sides = np.concatenate([np.sign(start), rows.sides_reached(start) if count else []])
-    sides[low == high] = 1.0
-    for _ in range(_MAX_EXCHANGES):
-        active, move = sides.nonzero()[0], -origin * (sides == 0)
-        limits = np.where(sides > 0, high, low)[active]
-        face = system.take(active, axis=0).take(active, axis=1)
-        try:
-            move[active] = np.linalg.solve(face, limits - (system @ move + at_origin)[active])
-        except np.linalg.LinAlgError:
-            return None
-        unknowns, values = origin + move, system @ move + at_origin
-        urges = unknowns + values
-        wanted = np.where((urges > high) | (low == high), 1.0, -1.0 * (urges < low))
-        if (wanted == sides).all():
-            free, size = np.searchsorted(active, width), problem.size(unknowns[:width])
-            violation = float(np.abs(values[active] - limits).max(initial=0.0) / size) if size else 0.0
-            is_optimal = violation <= _ROUNDING and ((unknowns * sides >= 0) | (low == high)).all()
-            found = QuadraticSolution(unknowns[:width], unknowns[width:], violation)
-            return found if is_optimal and is_regular(-face[:free, :free]) else None
-        sides = wanted
+    if (found := pivot(Complementarity(system, at_origin, origin, low, high), sides)) is None:
+        return None
+    (unknowns, values), free = found, sides[:width].nonzero()[0]
+    size, errors = problem.size(unknowns[:width]), (values - np.where(sides > 0, high, low))[sides != 0]
+    violation = float(np.abs(errors).max(initial=0.0) / size) if size else 0.0
+    if violation <= _ROUNDING and is_regular(problem.hessian.take(free, axis=0).take(free, axis=1)):
+        return QuadraticSolution(unknowns[:width], unknowns[width:], violation)
     return None
