@@ -28,6 +28,10 @@ class Columns:
         self.count = len(linear) + len(packed)
         self._whole = self._expand(0, len(cases)) if self.count * len(cases) <= _KEPT_CELLS else None
 
+    @property
+    def is_kept(self) -> bool:
+        return self._whole is not None
+
     def _expand(self, start: int, stop: int, dtype: type = float) -> FloatArray:
         block: FloatArray = np.empty((self.count, stop - start), dtype)
         if self._linear:
@@ -67,32 +71,33 @@ class Columns:
         """Each term's product with a vector over the cases, or with each row of a matrix."""
         return self.total(lambda block, span: values[..., span] @ block.T)
 
-    def gram(self, weights: FloatArray, values: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """The terms' weighted products with each other, and `sums(values)` from the same pass."""
-        roots = np.sqrt(weights)
+    def gram(
+        self, weights: FloatArray, values: FloatArray, known: FloatArray | None = None
+    ) -> tuple[FloatArray, FloatArray]:
+        """The terms' weighted products with each other, and `sums(values)` from the same pass.
+
+        Those of the leading terms may be `known` already.
+        """
+        first = 0 if known is None else len(known)
 
         def both(block: FloatArray, span: slice) -> FloatArray:
-            scaled = block * roots[span]
+            if first:
+                return np.concatenate([block[first:] * weights[span], values[None, span]]) @ block.T
+            # A matrix times its own transpose takes half the time.
+            scaled = block * np.sqrt(weights[span])
             return np.concatenate([scaled @ scaled.T, (block @ values[span])[None]])
 
         products = self.total(both)
-        return products[:-1], products[-1]
+        return _bordered(known, products[:-1]), products[-1]
 
-    def products(self, first: int) -> tuple[FloatArray, FloatArray]:
-        """The weighted mean products of the terms from `first` on: with every term, and with the target."""
-        cases = self._cases
-        if self._whole is None and not self._linear and cases.has_small_whole_weights:
-            later = Columns(cases, [], self._packed[first:])
-            return self._counts(first) / cases.weights.sum(), later.sums(cases.shares * cases.y)
-        if not first:
-            return self.gram(cases.shares, cases.shares * cases.y)
-
-        def both(block: FloatArray, span: slice) -> FloatArray:
-            weighted = block[first:] * cases.shares[span]
-            return np.concatenate([block @ weighted.T, (weighted @ cases.y[span])[None]])
-
-        products = self.total(both)
-        return products[:-1], products[-1]
+    def products(self, gram: FloatArray | None, moments: FloatArray | None) -> tuple[FloatArray, FloatArray]:
+        """The terms' weighted mean products with each other and with the target, given those of the leading terms."""
+        cases, first = self._cases, 0 if gram is None else len(gram)
+        if self.is_kept or self._linear or not cases.has_small_whole_weights:
+            return self.gram(cases.shares, cases.shares * cases.y, gram)
+        later = Columns(cases, [], self._packed[first:]).sums(cases.shares * cases.y)
+        gram = _bordered(gram, self._counts(first) / cases.weights.sum())
+        return gram, later if moments is None else np.concatenate([moments, later])
 
     def _counts(self, first: int) -> FloatArray:
         """The weight that pairs of rules share. Single precision counts it exactly, in half the time."""
@@ -100,7 +105,7 @@ class Columns:
 
         def counts(block: FloatArray, span: slice) -> FloatArray:
             later = block[first:] if (weights[span] == 1).all() else block[first:] * weights[span]
-            return block @ later.T
+            return later @ block.T
 
         return self.total(counts, np.float32).astype(float)
 
@@ -115,3 +120,10 @@ class Columns:
             )
 
         return Rows(len(y), self.count, False, over_blocks)
+
+
+def _bordered(known: FloatArray | None, later: FloatArray) -> FloatArray:
+    """A symmetric matrix, from its leading square and the rows below that."""
+    if known is None:
+        return later
+    return np.concatenate([np.concatenate([known, later[:, : len(known)].T], axis=1), later])

@@ -68,7 +68,7 @@ class Conditions:
         self.whole = np.array(whole)
         self.count = len(whole)
         self.dense_count = self.count - sum(self.wide.values())
-        self._ranges = np.array([(test.feature, test.first, test.last - test.first) for test in self._tests], np.uint16)
+        self.ranges = np.array([(test.feature, test.first, test.last - test.first) for test in self._tests], np.uint16)
 
     def _bin_numbers(self, problem: Problem, feature: Feature, index: int, cut_count: int) -> list[_Test]:
         values = np.ascontiguousarray(problem.frame[feature.name].values)
@@ -89,9 +89,9 @@ class Conditions:
             return [_Test(index, 2, 2, ("==", labels[1]), ("==", labels[0]))]
         return [_Test(index, k + 1, k + 1, ("==", label), ("!=", label)) for k, label in enumerate(labels)]
 
-    def indicators(self, bins: IntArray, tests: slice) -> BoolArray:
+    def indicators(self, bins: IntArray, tests: IntArray | slice) -> BoolArray:
         """Tests × rows: whether each holds."""
-        features, firsts, spans = self._ranges[tests].T
+        features, firsts, spans = self.ranges[tests].T
         # Bins below the range wrap round to large numbers.
         return bins[features] - firsts[:, None] <= spans[:, None]
 

@@ -12,16 +12,16 @@ class Covers(dict[int, int]):
     """The cover of each condition on one set of binned rows, worked out when first asked for."""
 
     def __init__(self, conditions: Conditions, bins: IntArray) -> None:
-        self._conditions, self._bins = conditions, bins
+        self.conditions, self.bins = conditions, bins
         self.rows = bins.shape[1]
         self[ALWAYS] = (1 << self.rows) - 1
 
     def __missing__(self, condition: int) -> int:
-        test = condition - self._conditions.count
+        test = condition - self.conditions.count
         if test >= 0:
-            cover = self[int(self._conditions.whole[test])] ^ self[test]
+            cover = self[int(self.conditions.whole[test])] ^ self[test]
         else:
-            holds = self._conditions.indicators(self._bins, slice(condition, condition + 1))
+            holds = self.conditions.indicators(self.bins, slice(condition, condition + 1))
             cover = int.from_bytes(np.packbits(holds, bitorder="little").tobytes(), "little")
         self[condition] = cover
         return cover

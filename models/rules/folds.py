@@ -37,7 +37,7 @@ class _Fold:
 
     def __init__(self, task: Task, inside: BoolArray, search: Search) -> None:
         self._held_out = task.rows.take(inside.nonzero()[0])
-        objective = replace(task.objective.stand_in(), precision=_PRECISION)
+        objective = replace(task.objective.stand_in(), precision=_PRECISION, is_guide=True)
         self._fitter = Fitter(task.rows.take((~inside).nonzero()[0]), objective, search)
         self._grown: dict[Prices, Restricted] = {}
         cases = self._fitter.cases

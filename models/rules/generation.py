@@ -11,6 +11,8 @@ from linfit.models.rules.pricing import Pricer
 # Far beyond what anyone reads, and each round factors a matrix of this size.
 MAX_RULES = 1000
 _PROGRESS = 1e-6  # of the objective
+# Each round has a new shortlist, which nearly always holds some trifle. So two rounds that gain this share end it.
+_SLIGHT = 2e-4
 
 
 @dataclass(frozen=True)
@@ -22,14 +24,18 @@ class Growth:
 
 def generate(pool: Pool, objective: Objective, prices: Prices, pricer: Pricer) -> Growth:
     """Start from the pool's terms and coefficients."""
-    search, previous = pricer.search, np.inf
+    search, previous, stalls = pricer.search, np.inf, 0
     for rounds in range(1, search.max_rounds + 1):
         solution = objective.solve(pool, pool.costs(prices), ROUGH)
+        change = abs(solution.objective - previous)
         # At a degenerate corner, rules must gather before they can move, and dropping them would cycle.
-        has_moved = abs(solution.objective - previous) > _PROGRESS * solution.objective
+        has_moved = change > _PROGRESS * solution.objective
         pool, previous = solution.pool.without_unused_rules() if has_moved else solution.pool, solution.objective
         if len(pool.rules) > MAX_RULES:
             break
+        stalls = stalls + 1 if change < _SLIGHT * solution.objective else 0
+        if pricer.shortlist and stalls == 2:
+            return Growth(objective.solve(pool, pool.costs(prices)), rounds, finished=True)
         larger = _quick_search(pool, solution, prices, pricer)
         if larger is None:
             # Only an exact solution's gradient can show that nothing is left to find.
@@ -43,6 +49,6 @@ def generate(pool: Pool, objective: Objective, prices: Prices, pricer: Pricer) -
 
 def _quick_search(pool: Pool, solution: Restricted, prices: Prices, pricer: Pricer) -> Pool | None:
     """Among the neighbours of a short table. A long one gets the beam, unless the last search will do the same."""
-    if len(pool.rules) <= pricer.search.near_limit(len(pool.cases)):
+    if len(pool.rules) <= pricer.near_limit:
         return pricer.near(pool, solution.gradient, prices)
     return None if solution.exact else pricer.beam(pool, solution.gradient, prices)

@@ -1,11 +1,10 @@
 """Sums of a vector over many rules' rows, split by every further condition, in one matrix product."""
 
 from collections.abc import Sequence
-from functools import reduce
 
 import numpy as np
 
-from linfit.models.rules.conditions import Conditions
+from linfit.models.rules.conditions import ALWAYS
 from linfit.models.rules.covers import Covers, unpacked
 from linfit.models.solvers.arrays import FloatArray, IntArray
 
@@ -25,27 +24,53 @@ def whole_numbers(values: FloatArray) -> tuple[FloatArray, float]:
 
 
 class Histograms:
-    def __init__(self, conditions: Conditions, bins: IntArray, covers: Covers) -> None:
-        self.covers = covers
-        self._conditions = conditions
-        self._dense = conditions.indicators(bins, slice(conditions.dense_count)).astype(np.float32)
-        self._wide = [_by_label(bins[feature], labels) for feature, labels in conditions.wide.items()]
+    """Over every test, or a rising `shortlist` of them. `conditions` are the numbers of those and of their opposites.
+
+    The tests' indicators are kept as one matrix, unless it would be `used_once`.
+    """
+
+    def __init__(self, covers: Covers, shortlist: IntArray | None = None, used_once: bool = False) -> None:
+        self.covers, conditions = covers, covers.conditions
+        tests = np.arange(conditions.count) if shortlist is None else shortlist
+        wide = conditions.wide if shortlist is None else {}
+        self.conditions: list[int] = np.concatenate([tests, tests + conditions.count]).tolist()
+        self._whole = tests.searchsorted(conditions.whole[tests])
+        self._wide = [_by_label(covers.bins[feature], labels) for feature, labels in wide.items()]
+        self._dense = tests[: len(tests) - sum(wide.values())]
+        self._kept = None if used_once else self._indicators(self._dense)
+
+    def narrowed(self, merits: FloatArray, count: int) -> "Histograms":
+        """Over the `count` tests with the highest merit, which is given for each of `conditions`."""
+        best = np.take(self.conditions, (-merits.reshape(2, -1).max(axis=0)).argsort(kind="stable")[:count])
+        return Histograms(self.covers, np.unique([ALWAYS, *best, *self.covers.conditions.whole[best]]))
 
     def sums(self, covers: Sequence[int], values: FloatArray) -> FloatArray:
         """Vectors × covers × conditions, for the vectors × rows in `values`."""
-        packed, rows, count = self.covers.packed(covers), self.covers.rows, len(values) * len(covers)
-        step = max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // count // 8 * 8)
-
-        def block_sums(start: int) -> FloatArray:
-            stop = min(start + step, rows)
-            masked = unpacked(packed, start, stop) * values[:, None, start:stop]
-            return masked.reshape(count, -1) @ self._dense[:, start:stop].T
-
-        tests = reduce(np.add, map(block_sums, range(0, rows, step)))
+        packed = self.covers.packed(covers)
+        tests = self._dense_sums(packed, values)
         if self._wide:
             tests = np.concatenate([tests, self._label_sums(packed, values)], axis=1)
-        opposites = tests.take(self._conditions.whole, axis=1) - tests
+        opposites = tests.take(self._whole, axis=1) - tests
         return np.concatenate([tests, opposites], axis=1).reshape(len(values), len(covers), -1)
+
+    def _indicators(self, tests: IntArray) -> FloatArray:
+        return self.covers.conditions.indicators(self.covers.bins, tests).astype(np.float32)
+
+    def _dense_sums(self, packed: IntArray, values: FloatArray) -> FloatArray:
+        """By blocks that fit in the cache: of rows, or of the indicators if they have to be made."""
+        rows, count, kept = self.covers.rows, len(values) * len(packed), self._kept
+
+        def masked(start: int, stop: int) -> FloatArray:
+            return (unpacked(packed, start, stop) * values[:, None, start:stop]).reshape(count, -1)
+
+        if kept is None:
+            whole, blocks = masked(0, rows), np.array_split(self._dense, 1 + len(self._dense) * rows // _BLOCK_CELLS)
+            return np.concatenate([self._indicators(tests) @ whole.T for tests in blocks]).T
+        step = max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // count // 8 * 8)
+        sums = masked(0, min(step, rows)) @ kept[:, :step].T
+        for start in range(step, rows, step):
+            sums += masked(start, min(start + step, rows)) @ kept[:, start : start + step].T
+        return sums
 
     def _label_sums(self, packed: IntArray, values: FloatArray) -> FloatArray:
         masks = unpacked(packed, 0, self.covers.rows)

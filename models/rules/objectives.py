@@ -10,7 +10,7 @@ from typing import ClassVar, Protocol
 import numpy as np
 
 from linfit.models.rules.cases import Cases
-from linfit.models.rules.pool import Pool
+from linfit.models.rules.pool import Pool, Products
 from linfit.models.solvers.arrays import FloatArray
 from linfit.models.solvers.losses import Imbalanced, Logistic
 from linfit.models.solvers.pivoting import pivoted_lasso
@@ -19,6 +19,8 @@ from linfit.models.solvers.solution import Penalty
 
 ROUGH, EXACT = 1, 200  # Newton steps: one is enough to find more rules
 _ROUNDING = 1e-14
+# A Hessian serves again for as long as its curvature along each step is within this factor of the true one.
+_MAX_MISFIT = 2.5
 # Unpenalised log-odds that have not settled after this many steps are on their way to infinity.
 _STEPS_TO_SETTLE = 14
 _PENALTY_UNDER_SEPARATION = 0.01
@@ -58,6 +60,7 @@ class Objective:
     scale: float = 1.0
     # Newton's method doubles its digits, so a step that moves no score further than this ends at the optimum.
     precision: float = 5e-4
+    is_guide: bool = False  # whether its optimum is only searched or scored by, and never saved
     averages_target: ClassVar[bool] = False  # whether cases that differ only in their target can be merged
 
     def constant(self, cases: Cases) -> float:
@@ -84,31 +87,47 @@ class Objective:
         return self._newton(pool, costs, steps, minimize_model)
 
     def _newton(self, pool: Pool, costs: FloatArray, steps: int, minimize_model: ModelMinimizer) -> Restricted:
-        """Proximal Newton. The scores stay in memory, so that a step takes two passes and its line search none."""
+        """Proximal Newton.
+
+        `solvers.newton` fits fixed columns to rows that may be on disk, and certifies the result. This loop serves
+        columns that change after every step: it keeps the scores in memory, so that a line search needs no pass,
+        extends the last Hessian to new columns, and gives each case's slope to price rules by.
+        """
         columns, y, shares = pool.columns, pool.cases.y, pool.cases.shares / self.scale
-        coef, scores = pool.coef, columns.scores(pool.coef)
+        coef, scores, products = pool.coef, pool.scores(), pool.products
+        may_reuse = (steps == ROUGH or self.is_guide) and not columns.is_kept
         values, slopes, curvatures = self.loss.derivatives(y, scores)
         objective = shares @ values + costs @ np.abs(coef)
         for _ in range(steps):
-            curvatures *= shares
             slopes *= shares
-            hessian, coef_slopes = columns.gram(curvatures, slopes)
+            weights, known = products[:2] if products and may_reuse else (curvatures * shares, None)
+            hessian, coef_slopes = columns.gram(weights, slopes, known)
             aim, pull = minimize_model(hessian, coef_slopes, coef)
             move = aim - coef
             shift = columns.scores(move)
             # The model's own slopes at its minimum, by which no term of the pool seems to gain.
-            gradient = slopes + curvatures * shift + pull
+            gradient = slopes + weights * shift + pull
             settled = np.abs(shift).max() <= self.precision
             while True:
-                values, slopes, curvatures = self.loss.derivatives(y, scores + shift)
+                values, slopes, curvatures = self.loss.derivatives(y, moved := scores + shift)
                 reached = shares @ values + costs @ np.abs(coef + move)
                 if settled or not reached > objective * (1 + _ROUNDING):
                     break
                 move, shift = move / 2, shift / 2
-            coef, scores, objective = coef + move, scores + shift, reached
+            coef, scores, objective = coef + move, moved, reached
+            still_fits = not columns.is_kept and _bend_alike(weights, curvatures * shares, shift)
+            products = Products(weights, hessian, coef_slopes) if still_fits else None
             if settled:
                 break
-        return Restricted(pool.with_coef(coef), float(objective), gradient, hessian, settled and steps > ROUGH)
+        pool = pool.with_coef(coef, products, scores)
+        return Restricted(pool, float(objective), gradient, hessian, settled and steps > ROUGH)
+
+
+def _bend_alike(assumed: FloatArray, actual: FloatArray, shift: FloatArray) -> bool:
+    """Whether two sets of curvatures roughly agree along a step."""
+    squares = shift * shift
+    low, high = sorted([assumed @ squares, actual @ squares])
+    return high <= _MAX_MISFIT * low
 
 
 def _lasso_step(
@@ -129,11 +148,13 @@ class Squared(Objective):
     averages_target: ClassVar[bool] = True
 
     def solve(self, pool: Pool, costs: FloatArray, steps: int = EXACT) -> Restricted:
-        gram, moments = _completed_products(pool)
+        gram, moments = pool.products[1:] if pool.products else (None, None)
+        if gram is None or moments is None or len(gram) < len(costs):
+            gram, moments = pool.columns.products(gram, moments)
         hessian, linear = gram / self.scale, moments / self.scale
         coef = _lasso_step(hessian, hessian @ pool.coef - linear, costs, pool.coef, steps == ROUGH)
-        pool = pool.with_coef(coef, gram=gram, moments=moments)
-        excess = pool.columns.scores(coef) - pool.cases.y
+        pool = pool.with_coef(coef, Products(pool.cases.shares, gram, moments))
+        excess = pool.scores() - pool.cases.y
         weighted = pool.cases.shares * excess
         objective = float(weighted @ excess + costs @ np.abs(coef))
         return Restricted(pool, objective, weighted / self.scale, hessian, steps > ROUGH)
@@ -141,17 +162,6 @@ class Squared(Objective):
     def refit(self, pool: Pool, costs: FloatArray) -> Restricted:
         """The second solve takes out the first one's damping, so that round numbers come out round."""
         return super().refit(super().refit(pool, costs).pool, costs)
-
-
-def _completed_products(pool: Pool) -> tuple[FloatArray, FloatArray]:
-    known, count = 0 if pool.gram is None else len(pool.gram), len(pool.coef)
-    gram, moments = np.empty((count, count)), np.empty(count)
-    gram[:known, :known], moments[:known] = pool.gram, pool.moments
-
-    if known < count:
-        gram[:, known:], moments[known:] = pool.columns.products(known)
-        gram[known:, :known] = gram[:known, known:].T
-    return gram, moments
 
 
 @dataclass(frozen=True)

@@ -108,8 +108,8 @@ class _SmoothedPinball(Pinball):
         return self.solve(pool, 0 * costs)
 
     def solve(self, pool: Pool, costs: FloatArray, steps: int = EXACT) -> Restricted:
-        rounded = self._rounded(pool, pool.columns.scores(pool.coef))
-        smooth = Objective(rounded, self.scale, max(self.precision, _LEAST_PRECISION) * rounded.width)
+        rounded = self._rounded(pool, pool.scores())
+        smooth = Objective(rounded, self.scale, max(self.precision, _LEAST_PRECISION) * rounded.width, is_guide=True)
         return smooth.solve(pool, costs, steps)
 
 

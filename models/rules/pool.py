@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,6 +30,18 @@ class Prices:
         return Prices(self.rule * factor, self.condition * factor)
 
 
+class Products(NamedTuple):
+    """What one solve hands on to the next, about as many leading terms as `gram` has rows."""
+
+    weights: FloatArray  # of the cases
+    gram: FloatArray  # the terms' weighted products with each other
+    sums: FloatArray  # and with the target, or with the loss's slopes
+
+    def keeping(self, places: IntArray) -> "Products":
+        known = places[places < len(self.gram)]
+        return Products(self.weights, self.gram.take(known, axis=0).take(known, axis=1), self.sums[known])
+
+
 @dataclass(frozen=True, eq=False)
 class Pool:
     """Linear terms first, then rules, of which the first is the intercept."""
@@ -39,8 +52,8 @@ class Pool:
     covers: list[int]
     packed: IntArray  # the covers again, as `Covers.packed` gives them
     coef: FloatArray
-    gram: FloatArray | None = None  # weighted by share, of as many leading terms as it has rows
-    moments: FloatArray | None = None  # those terms' weighted products with the target
+    products: Products | None = None
+    known_scores: FloatArray | None = None
 
     @classmethod
     def of(cls, cases: Cases, linear: list[int], rules: list[Rule], coef: FloatArray) -> "Pool":
@@ -56,10 +69,13 @@ class Pool:
         """Its place among the terms."""
         return len(self.linear)
 
+    def scores(self) -> FloatArray:
+        return self.columns.scores(self.coef) if self.known_scores is None else self.known_scores
+
     def costs(self, prices: Prices) -> FloatArray:
-        return np.array(
-            [prices.rule] * len(self.linear) + [prices.of(len(rule)) if rule else 0.0 for rule in self.rules]
-        )
+        costs = prices.rule + prices.condition * np.array([0] * len(self.linear) + list(map(len, self.rules)))
+        costs[self.intercept] = 0.0
+        return costs
 
     def in_use(self) -> BoolArray:
         used = np.abs(self.coef) > _NEGLIGIBLE
@@ -76,10 +92,10 @@ class Pool:
         keep[: self.intercept] = True
         return self.keeping(keep)
 
-    def with_coef(self, coef: FloatArray, **products: FloatArray) -> "Pool":
+    def with_coef(self, coef: FloatArray, products: Products | None = None, scores: FloatArray | None = None) -> "Pool":
         """A copy that shares the columns, if they have been built."""
         pool = object.__new__(Pool)
-        vars(pool).update(vars(self), coef=coef, **products)
+        vars(pool).update(vars(self), coef=coef, products=products, known_scores=scores)
         return pool
 
     def on(self, cases: Cases) -> "Pool":
@@ -93,13 +109,12 @@ class Pool:
         linear = [self.linear[place] for place in places.tolist() if place < self.intercept]
         kept = (places[len(linear) :] - self.intercept).tolist()
         rules, covers = [self.rules[k] for k in kept], [self.covers[k] for k in kept]
-        gram = moments = None
-        if self.gram is not None and self.moments is not None:
-            known = places[places < len(self.gram)]
-            gram, moments = self.gram.take(known, axis=0).take(known, axis=1), self.moments[known]
-        return Pool(self.cases, linear, rules, covers, self.packed[kept], self.coef[places], gram, moments)
+        products = self.products and self.products.keeping(places)
+        coef = self.coef[places]
+        scores = self.known_scores if np.count_nonzero(coef) == np.count_nonzero(self.coef) else None
+        return Pool(self.cases, linear, rules, covers, self.packed.take(kept, axis=0), coef, products, scores)
 
     def adding(self, rules: Sequence[Rule], covers: Sequence[int], packed: IntArray) -> "Pool":
         packed, coef = np.concatenate([self.packed, packed]), np.concatenate([self.coef, np.zeros(len(rules))])
         rules, covers = [*self.rules, *rules], [*self.covers, *covers]
-        return Pool(self.cases, self.linear, rules, covers, packed, coef, self.gram, self.moments)
+        return Pool(self.cases, self.linear, rules, covers, packed, coef, self.products, self.known_scores)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from heapq import nlargest
 from operator import itemgetter
 
 import numpy as np
@@ -23,6 +24,10 @@ _MAX_SAMPLE_CELLS = 2**25
 _NOISE = 0.3
 # Rules near those in the pool are legion, and most gain a trifle. They must gain this share of lambda0.
 _WORTHWHILE = 0.1
+# Where there are several times this many tests, a few rules try them all, and the others only those that did best.
+_SHORTLIST_PER_BEAM_PLACE = 100
+_MIN_SHORTLISTS = 4
+_SCOUTS = 3
 
 
 class Pricer:
@@ -30,8 +35,13 @@ class Pricer:
 
     def __init__(self, cases: Cases, search: Search) -> None:
         self.cases, self.search = cases, search
-        affordable = _MAX_SAMPLE_CELLS // cases.conditions.dense_count
-        self._largest_sample = min(SAMPLE_SIZE, max(_MIN_SAMPLE_SIZE, affordable))
+        tests, shortlist = cases.conditions.dense_count, _SHORTLIST_PER_BEAM_PLACE * search.beam_width
+        self.shortlist = shortlist if tests > _MIN_SHORTLISTS * shortlist else None
+        self._largest_sample = min(SAMPLE_SIZE, max(_MIN_SAMPLE_SIZE, _MAX_SAMPLE_CELLS // tests))
+        # On a shortlist the beam finds less, and the neighbours make up for it.
+        self.near_limit = search.near_limit(len(cases)) * (2 if self.shortlist else 1)
+        self._promise: dict[Rule, float] = {}
+        self._waiting: dict[Rule, float] = {}
 
     def near(self, pool: Pool, gradient: FloatArray, prices: Prices) -> Pool | None:
         least, size = max(_WORTHWHILE * prices.rule, self.search.tolerance), self._largest_sample
@@ -40,16 +50,31 @@ class Pricer:
             needed = max(_MIN_SAMPLE_SIZE, int((2 * _NOISE * np.abs(gradient).sum() / least) ** 2))
             size = min(size, needed) if 2 * needed < len(self.cases) else size
         gains, noise = self._gains(gradient, prices, size)
-        return self._admit(gains.near(pool.rules, max(least, noise)), pool, gradient, prices, noise)
+        least = max(least, noise)
+        found = gains.narrow(self._scouts(pool), self.shortlist, least) if self.shortlist else []
+        return self._admit(found + gains.near(pool.rules, least, self._promise), pool, gradient, prices, noise)
 
     def beam(self, pool: Pool, gradient: FloatArray, prices: Prices) -> Pool | None:
         gains, noise = self._gains(gradient, prices, self._largest_sample)
         least = max(self.search.tolerance, self.search.relative_tolerance * prices.rule, noise)
-        return self._admit(gains.beam(least), pool, gradient, prices, noise)
+        found = gains.narrow(self._scouts(pool), self.shortlist, least) if self.shortlist else []
+        return self._admit(found + gains.beam(least), pool, gradient, prices, noise)
+
+    def _scouts(self, pool: Pool) -> list[Rule]:
+        """The empty rule and a few of the pool's, which take turns in proportion to their coefficients."""
+        sizes = np.abs(pool.coef[pool.intercept :]).astype(np.float32).tolist()
+        waiting = {
+            rule: self._waiting.get(rule, 0.0) + size
+            for rule, size in zip(pool.rules, sizes, strict=True)
+            if 0 < len(rule) < self.search.max_conditions
+        }
+        scouts = nlargest(_SCOUTS, waiting, key=waiting.__getitem__)
+        self._waiting = waiting | dict.fromkeys(scouts, 0.0)
+        return [(), *scouts]
 
     @cached_property
     def _histograms(self) -> Histograms:
-        return Histograms(self.cases.conditions, self.cases.bins, self.cases.covers)
+        return Histograms(self.cases.covers)
 
     def _gains(self, gradient: FloatArray, prices: Prices, size: int) -> tuple[Gains, float]:
         """On at most `size` cases, with the noise of that sample. Chasing smaller gains would never end."""
@@ -57,8 +82,8 @@ class Pricer:
         if len(cases) <= size:
             return Gains(self.search, self._histograms, gradient, cases.shares, prices), 0.0
         rows, inflation = _importance_sample(gradient, cases.shares, size)
-        bins = cases.bins.take(rows, axis=1)
-        histograms = Histograms(cases.conditions, bins, Covers(cases.conditions, bins))
+        covers = Covers(cases.conditions, cases.bins.take(rows, axis=1))
+        histograms = Histograms(covers, used_once=bool(self.shortlist))
         gains = Gains(self.search, histograms, gradient[rows] * inflation, cases.shares[rows] * inflation, prices)
         return gains, _NOISE * float(np.abs(gradient).sum()) * (1 / size - 1 / len(cases)) ** 0.5
 

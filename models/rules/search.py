@@ -15,9 +15,11 @@ from linfit.models.rules.pool import Prices
 from linfit.models.solvers.arrays import FloatArray
 
 # Parents priced together, which bounds the memory of a wide search.
-_BATCH = 512
+_BATCH = 128
 _NEAR_RULES_PER_BEAM_PLACE = 30
 _CASES_PER_RULE = 30
+# Candidates enough to choose from, for each rule that a round may add.
+_PLENTY = 1.5
 
 Candidate = tuple[float, Rule]  # with its gain
 
@@ -38,7 +40,7 @@ class Search:
     relative_tolerance: float = 0.0  # a further floor on a rule's gain, as a share of lambda0
 
     def near_limit(self, cases: int) -> int:
-        """The longest table whose neighbours are all tried. Past it, the beam goes on alone.
+        """The longest table whose neighbours are tried. Past it, the beam goes on alone.
 
         Trying them finds far more than a beam does, and at low prices would fit the noise with many hundreds of
         rules. So it is rationed by the beam's width; or, where there are the cases for it, to twice a limit that
@@ -55,25 +57,44 @@ class Gains:
     def __init__(
         self, search: Search, histograms: Histograms, gradient: FloatArray, shares: FloatArray, prices: Prices
     ) -> None:
-        self._search, self._histograms = search, histograms
+        self._search, self._histograms, self._covers = search, histograms, histograms.covers
         self._values, self._unit = whole_numbers(gradient)
         self._prices = prices.times(1 / self._unit)
         self._shares = whole_numbers(shares) if search.min_support else None
 
-    def near(self, rules: Sequence[Rule], least: float) -> list[Candidate]:
-        """The given rules, the empty one first, with a condition added, dropped or swapped: those that gain `least`."""
+    def narrow(self, scouts: Sequence[Rule], count: int, least: float) -> list[Candidate]:
+        """From now on try only the `count` tests that do best under the scouts, whose own children are returned."""
+        sizes = self._sizes(scouts)
+        found, _ = self._best_children(scouts, sizes, least)
+        # The first scout is the empty rule, whose sums say most about every other parent's.
+        merits = sizes[0] + sizes.mean(axis=0, dtype=float)
+        self._histograms = self._histograms.narrowed(merits, count)
+        return found
+
+    def near(self, rules: Sequence[Rule], least: float, promise: dict[Rule, float]) -> list[Candidate]:
+        """The given rules, the empty one first, with a condition added, dropped or swapped: those that gain `least`.
+
+        `promise` records what each parent's best child gained when last tried. New parents go first, then the
+        most promising, and the rest are left out once there are plenty of candidates.
+        """
+        search = self._search
         shorter = [rule[:place] + rule[place + 1 :] for rule in rules for place in range(len(rule))]
-        parents = [rule for rule in dict.fromkeys([*rules, *shorter]) if len(rule) < self._search.max_conditions]
+        parents = [rule for rule in dict.fromkeys([*rules, *shorter]) if len(rule) < search.max_conditions]
+        if len(parents) > _BATCH:
+            parents[1:] = sorted(parents[1:], key=lambda rule: -promise.get(rule, np.inf))
         found: list[Candidate] = []
         for start in range(0, len(parents), _BATCH):
             batch = parents[start : start + _BATCH]
-            (sums,) = self._sums(list(map(self._histograms.covers.of, batch)), self._values[None])
-            found += self._best_children(batch, np.abs(sums, out=sums), least)[0]
+            children, gains = self._best_children(batch, self._sizes(batch), least)
+            found += children
+            promise.update(zip(batch, gains, strict=True))
+            if len(found) >= _PLENTY * search.rules_per_round:
+                break
         return found
 
     def beam(self, least: float) -> list[Candidate]:
         """From single conditions down, following the most promising rules of each length for each sign."""
-        search, covers = self._search, self._histograms.covers
+        search, covers = self._search, self._covers
         parts = np.maximum(np.array([self._values, -self._values]), 0)
         level: list[tuple[int, Rule]] = [(covers[ALWAYS], ())]
         seen = {covers[ALWAYS]}, {covers[ALWAYS]}
@@ -81,23 +102,32 @@ class Gains:
         previous, setbacks = -np.inf, 0
         for degree in range(1, search.max_conditions + 1):
             best = -np.inf
-            hopes: tuple[list[Candidate], list[Candidate]] = [], []
+            priced = []
             for start in range(0, len(level), _BATCH):
                 parent_covers, parents = zip(*level[start : start + _BATCH], strict=True)
                 masses = self._sums(parent_covers, parts)
-                children, gain = self._best_children(parents, np.abs(masses[0] - masses[1]), least)
-                found, best = found + children, max(best, gain)
-                if degree < search.max_conditions:
-                    for side, rank, rule in self._promising(parents, masses, degree, least):
-                        hopes[side].append((rank, rule))
+                children, gains = self._best_children(parents, np.abs(masses[0] - masses[1]), least)
+                found, best = found + children, max(best, *gains)
+                priced.append((parents, masses))
             # The bounds are loose, so a narrow beam would otherwise follow its rules long after they have peaked.
             previous, setbacks = best, setbacks + (best <= previous)
             if setbacks >= max(2, search.beam_width - 1) or (found and search.stop_early):
                 break
+            if degree == search.max_conditions:
+                break
+            hopes: tuple[list[Candidate], list[Candidate]] = [], []
+            for parents, masses in priced:
+                for side, rank, rule in self._promising(parents, masses, degree, least):
+                    hopes[side].append((rank, rule))
             chosen = (_unseen(sorted(hopes[side]), covers, seen[side], search.beam_width) for side in (0, 1))
             if not (level := list({cover: rule for of_side in chosen for cover, rule in of_side}.items())):
                 break
         return found
+
+    def _sizes(self, parents: Sequence[Rule]) -> FloatArray:
+        """Parents × conditions: the size of the gradient's sum over each child."""
+        sums = self._sums(list(map(self._covers.of, parents)), self._values[None])[0]
+        return np.abs(sums, out=sums)
 
     def _sums(self, covers: Sequence[int], values: FloatArray) -> FloatArray:
         """`Histograms.sums`, but 0 for the children that have too little support."""
@@ -108,26 +138,29 @@ class Gains:
         # Each row's share was rounded by up to half a unit. The exact test comes when a rule is admitted.
         return sums[:-1] * (sums[-1] >= self._search.min_support / unit - len(shares) / 2)
 
-    def _best_children(self, parents: Sequence[Rule], sizes: FloatArray, least: float) -> tuple[list[Candidate], float]:
-        """Those that gain `least`, and the highest gain of all.
+    def _best_children(
+        self, parents: Sequence[Rule], sizes: FloatArray, least: float
+    ) -> tuple[list[Candidate], list[float]]:
+        """Those that gain `least`, and the highest gain under each parent.
 
         Each parent offers one child, since its others are mostly near copies; but the empty rule offers many.
         """
-        rule_cost, condition_cost, enough = self._prices.rule, self._prices.condition, least / self._unit
-        sizes[:, ALWAYS] += condition_cost  # that child is the parent itself, which is a condition cheaper
-        nodes, conditions = np.arange(len(parents)), sizes.argmax(axis=1)
-        costs = np.array([rule_cost + condition_cost * (len(parent) + 1) for parent in parents])
-        gains = sizes[nodes, conditions] - costs
-        found = [
-            (gain * self._unit, parent if condition == ALWAYS else (*parent, condition))
-            for gain, parent, condition in zip(gains.tolist(), parents, conditions.tolist(), strict=True)
-            if gain > enough
+        unit, numbers = self._unit, self._histograms.conditions
+        single, further = self._prices.of(1), self._prices.condition
+        sizes[:, ALWAYS] += further  # that child is the parent itself, which is a condition cheaper
+        places = sizes.argmax(axis=1).tolist()
+        gains = [
+            (sizes.item(row, places[row]) - single - further * len(parent)) * unit for row, parent in enumerate(parents)
         ]
-        if found and not parents[0]:
-            singles = sizes[0] - costs[0]
-            gaining = (singles > enough).nonzero()[0]
-            found += zip((singles[gaining] * self._unit).tolist(), zip(gaining.tolist()), strict=True)
-        return found, gains.max()
+        found = [
+            (gain, parent if place == ALWAYS else (*parent, numbers[place]))
+            for gain, parent, place in zip(gains, parents, places, strict=True)
+            if gain > least
+        ]
+        if not parents[0] and gains[0] > least:
+            gaining = (sizes[0] > single + least / unit).nonzero()[0].tolist()
+            found += [((sizes.item(0, place) - single) * unit, (numbers[place],)) for place in gaining]
+        return found, gains
 
     def _promising(
         self, parents: Sequence[Rule], masses: FloatArray, degree: int, least: float
@@ -146,8 +179,8 @@ class Gains:
         last = min(self._search.beam_width * (degree + 2), ranks.shape[1] - 1)
         cutoffs = np.minimum(np.partition(ranks, last)[:, last, None], 2.0**25)
         sides, places = (ranks <= cutoffs).nonzero()
-        width = masses.shape[2]
-        rules = [(*parents[place // width], place % width) for place in places.tolist()]
+        width, numbers = masses.shape[2], self._histograms.conditions
+        rules = [(*parents[place // width], numbers[place % width]) for place in places.tolist()]
         return zip(sides.tolist(), ranks[sides, places].tolist(), rules, strict=True)
 
 

@@ -113,6 +113,19 @@ def test_one_label_among_hundreds_is_found():
     assert np.array(model.terms_)[np.abs(model.coef_) > 0.1].tolist() == ["shop == s7 AND open > 0"]
 
 
+@pytest.mark.parametrize("rows", [1500, 12_000])
+def test_among_hundreds_of_columns_one_that_matters_only_beside_another_is_found(rows):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 10, (rows, 200))
+    y = 3.0 * (X[:, 7] > 4) + (2 * (X[:, 7] > 4) - 1) * (2 * (X[:, 150] > 4) - 1) + rng.normal(size=rows)
+    model = LinearRuleRegression().fit(X, y)
+    assert model.score(X, y) > 0.74
+    assert {test.column for term in rules_of(model) if abs(term.coefficient) > 0.3 for test in term.conditions} == {
+        "x7",
+        "x150",
+    }
+
+
 def test_dates_are_cut_at_whole_days():
     days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=8).repeat(10)})
     assert LinearRuleRegression().fit(days, 1.0 * (days.day > "2024-01-03")).terms_ == ["day > 2024-01-03"]

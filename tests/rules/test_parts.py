@@ -31,9 +31,9 @@ def encoded(table, y, weights=None, **options):
     return encode(model._problem(table, y, weights, model._options()), model._options(), None)
 
 
-def histograms_of(table):
+def histograms_of(table, used_once=False):
     conditions = encoded(table, np.zeros(len(table))).conditions
-    return conditions, Histograms(conditions, conditions.bins, Covers(conditions, conditions.bins))
+    return conditions, Histograms(Covers(conditions, conditions.bins), used_once=used_once)
 
 
 @pytest.mark.parametrize(
@@ -75,19 +75,22 @@ def test_dates_are_cut_at_the_roundest_moment():
     assert texts == ["2024-03-02", "2024-03-04 08:00:00", "2024-03-04 09:30:10"]
 
 
-def test_histograms_are_the_sums_over_the_conditions_as_they_are_worded():
+@pytest.mark.parametrize("way", ["kept", "used once", "shortlist"])
+def test_histograms_are_the_sums_over_the_conditions_as_they_are_worded(way):
     table, _ = small_table(0, rows=700)
     rng = np.random.default_rng(0)
     table["shop"] = rng.choice([*(f"shop {k}" for k in range(90)), None], len(table))
-    conditions, histograms = histograms_of(table)
+    conditions, histograms = histograms_of(table, used_once=way == "used once")
+    if way == "shortlist":
+        histograms = histograms.narrowed(rng.random(2 * conditions.count), 40)
     values = rng.integers(-50, 50, (2, len(table))).astype(np.float32)
-    usable = [c for c in range(2 * conditions.count) if c % conditions.count]
-    parents = [(), *(tuple(rng.choice(usable, 2).tolist()) for _ in range(300))]
+    usable = {c: place for place, c in enumerate(histograms.conditions) if c % conditions.count}
+    parents = [(), *(tuple(rng.choice(list(usable), 2).tolist()) for _ in range(300))]
     sums = histograms.sums([histograms.covers.of(rule) for rule in parents], values)
     masks = np.array([cover(table, conditions.describe((condition,))) for condition in usable])
     for place, parent in list(enumerate(parents))[::30]:
         expected = (values * cover(table, conditions.describe(parent))) @ masks.T
-        np.testing.assert_array_equal(sums[:, place, usable], expected)
+        np.testing.assert_array_equal(sums[:, place, list(usable.values())], expected)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -116,10 +119,10 @@ def test_passes_over_blocks_equal_products_of_the_whole_matrix(linear, whole):
     columns = Columns(cases, linear, np.packbits(masks, axis=1, bitorder="little"))
     matrix, coef = np.vstack([cases.linear[linear], masks]), rng.normal(size=40 + len(linear))
     np.testing.assert_allclose(columns.scores(coef), coef @ matrix, atol=1e-12)
-    for first in (0, 25):
-        gram, moments = columns.products(first)
-        np.testing.assert_allclose(gram, (matrix * cases.shares) @ matrix[first:].T, atol=1e-13)
-        np.testing.assert_allclose(moments, matrix[first:] @ (cases.shares * cases.y), atol=1e-13)
+    gram, moments = (matrix * cases.shares) @ matrix.T, matrix @ (cases.shares * cases.y)
+    for known in ((None, None), (gram[:25, :25], moments[:25])):
+        for found, expected in zip(columns.products(*known), (gram, moments), strict=True):
+            np.testing.assert_allclose(found, expected, atol=1e-13)
 
 
 def lasso_problem(seed, width=12):
