@@ -22,6 +22,6 @@ class HuberRegression(BaseScipyMinimizeRegressor):
 
         def gradient(params):
             clipped = np.clip(y - X @ params, -self.delta, self.delta)
-            return -X.T @ (shares * clipped) + self._regularized_grad_loss(params)
+            return -(shares * clipped) @ X + self._regularized_grad_loss(params)
 
         return loss, gradient

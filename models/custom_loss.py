@@ -12,9 +12,9 @@ from linfit.models.estimator import Estimator
 from linfit.models.linear import POSITIONAL, LinearOptions, ScipyMethod, linear_fit
 from linfit.models.options import Option
 from linfit.models.problem import Problem
-from linfit.models.solvers.arrays import FloatArray
-from linfit.models.solvers.black_box import minimize_black_box
-from linfit.models.solvers.scipy_start import Objective
+from linfit.models.solvers.arrays import FloatArray, IntArray
+from linfit.models.solvers.black_box import BlackBox, minimize_black_box
+from linfit.models.solvers.rows import weights_of
 from linfit.models.terms import Fit
 
 # The loss and its gradient, as functions of the parameters. The intercept is the last of them.
@@ -45,48 +45,49 @@ def refuse_base_class(*_: object) -> NoReturn:
 def fit_custom_loss(problem: Problem, options: CustomLossOptions, make_loss: MakeLoss) -> Fit:
     design = Design(problem, options.fit_intercept)
     rows, penalty = design.rows, options.penalty(design)
-    block = rows.gather(lambda _: slice(None))
+    block = rows.sample(rows.count)
     # The user's functions have the intercept last, and the design has it first.
-    shift = int(options.fit_intercept)
-    X = np.roll(block.X.to_array(), -shift, axis=1)
-    weights = np.ones(len(block)) if block.weights is None else block.weights
+    order = np.roll(np.arange(rows.width), -options.fit_intercept)
+    X, y, weights = block.X.to_array(intercept_last=True), block.y.copy(), weights_of(block).copy()
 
-    def objective_with(stand_in: float, alpha: float = options.alpha) -> Objective:
-        return _checked(make_loss(X, block.y, weights, alpha, stand_in), shift)
+    def loss_with(stand_in: float, alpha: float = options.alpha) -> BlackBox:
+        return _checked(make_loss(X, y, weights, alpha, stand_in), order)
 
-    loss, share = objective_with(0.0), _share_added(objective_with, rows.width) if options.alpha else 1.0
+    loss, share = loss_with(0.0), _share_added(loss_with, rows.width) if options.alpha else 1.0
     penalty = replace(penalty, l1=share * penalty.l1, l2=share * penalty.l2)
     solution = minimize_black_box(rows, loss, penalty, options.method)
-    ignores_alpha = not share and loss(solution.coef)[0] == objective_with(0.0, alpha=0.0)(solution.coef)[0]
+    ignores_alpha = not share and loss.value(solution.coef) == loss_with(0.0, alpha=0.0).value(solution.coef)
     warning = Note("alpha has no effect, because the loss does not add in self._regularized_loss(params).", True)
     return linear_fit(design, {"prediction": solution}, notes=(warning,) * ignores_alpha)
 
 
-def _checked(functions: LossFunctions, shift: int) -> Objective:
+def _checked(functions: LossFunctions, order: IntArray) -> BlackBox:
+    """`order` puts the design's coefficients in the order of the user's parameters."""
     if not (isinstance(functions, tuple | list) and len(functions) == 2 and all(map(callable, functions))):
         raise ConfigError("_get_objective must return two functions of the parameters: the loss and its gradient.")
-    loss, gradient = functions
+    (loss, gradient), back = functions, np.argsort(order)
 
-    def objective(coef: FloatArray) -> tuple[float, FloatArray]:
-        params = np.roll(coef, -shift)
-        value, slopes = np.asarray(loss(params), dtype=float), np.asarray(gradient(params), dtype=float)
-        if value.size != 1 or slopes.size != len(coef):
+    def numbers(result: object, count: int, name: str) -> FloatArray:
+        if (found := np.asarray(result, dtype=float).ravel()).size != count:
             raise ConfigError(
-                f"The loss must give 1 number and its gradient {len(coef)}, one for each column of X, "
-                f"but they give {value.size} and {slopes.size}."
+                f"The loss must give 1 number and its gradient {len(order)}, one for each column of X, "
+                f"but the {name} gives {found.size}."
             )
-        return value.item(), np.roll(slopes.ravel(), shift)
+        return found
 
-    return objective
+    return BlackBox(
+        lambda coef: numbers(loss(coef[order]), 1, "loss").item(),
+        lambda coef: numbers(gradient(coef[order]), len(order), "gradient")[back],
+    )
 
 
-def _share_added(objective_with: Callable[[float], Objective], width: int) -> float:
+def _share_added(loss_with: Callable[[float], BlackBox], width: int) -> float:
     """The multiple of the penalty that the user's loss adds. Kept apart from the loss, L1 gives exact zeros."""
     zero = np.zeros(width)
-    plain = objective_with(0.0)(zero)[0]
+    plain = loss_with(0.0).value(zero)
     # A power of two that dwarfs the loss, so that the difference keeps its digits.
     large = 2.0 ** np.frexp(1e6 * (1 + abs(plain)))[1]
-    once, twice = ((objective_with(k * large)(zero)[0] - plain) / (k * large) for k in (1, 2))
+    once, twice = ((loss_with(k * large).value(zero) - plain) / (k * large) for k in (1, 2))
     if once < 0 or abs(once - twice) > 1e-6 * once:
         raise ConfigError("The loss must add self._regularized_loss(params) to the rest, or a multiple of it.")
     return once

@@ -4,15 +4,16 @@ SciPy's methods stop short on unscaled problems and report success. So each run 
 unit size, and an answer counts only once a second run, started some way off, ends at the same value.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from linfit.models.errors import SolverError
-from linfit.models.solvers.arrays import BoolArray, FloatArray
-from linfit.models.solvers.conditioning import condition
+from linfit.models.solvers.arrays import BoolArray, FloatArray, ranked
+from linfit.models.solvers.conditioning import condition, robust_least_squares
 from linfit.models.solvers.rows import Rows
-from linfit.models.solvers.scipy_start import Objective, run_scipy
+from linfit.models.solvers.scipy_start import run_scipy
 from linfit.models.solvers.solution import TOLERANCE, Penalty, Solution
 from linfit.models.solvers.triangular import inverse_of_lower, ridged_cholesky
 
@@ -23,6 +24,17 @@ _NEARLY_PERFECT = 1e-6
 _AT_BOUND = 1e-10
 _BOTTOMLESS = -1e100
 
+# The changes in the loss at which the first two runs from least squares stop, and at which all others do.
+_QUICK_PRECISIONS, _FULL_PRECISION = (1e-12, 1e-10), 1e-15
+# A run that takes longer is creeping, and a small change in the loss then says little about what is left.
+_BRISK_ITERATIONS = 20
+
+
+@dataclass(frozen=True)
+class BlackBox:
+    value: Callable[[FloatArray], float]
+    gradient: Callable[[FloatArray], FloatArray]
+
 
 @dataclass(frozen=True)
 class _Run:
@@ -31,25 +43,36 @@ class _Run:
     iterations: int = 0
 
 
-def minimize_black_box(rows: Rows, loss: Objective, penalty: Penalty, method: str) -> Solution:
-    """Minimise loss + penalty. `rows` are those that the loss is about, and serve only to choose the variables."""
-    search = _Search(rows, loss, penalty)
-    best = search.at(np.zeros(rows.width))
+def minimize_black_box(rows: Rows, loss: BlackBox, penalty: Penalty, method: str) -> Solution:
+    """Minimise loss + penalty. `rows` are those that the loss is about, and serve to choose variables and a start."""
+    with np.errstate(all="ignore"):
+        return _minimize(_Search(rows, loss, penalty), method)
+
+
+def _minimize(search: "_Search", method: str) -> Solution:
+    best, needed = search.at(np.zeros(search.conditioned.rows.width)), search.conditioned.needed
     if not np.isfinite(best.value):
         raise SolverError("The loss is not finite when every coefficient is 0, which is where the search starts.")
-    for _ in range(2 * rows.intercept):
-        best = search.run(best, abs(best.value) or 1.0, method, np.arange(rows.width) == 0)
-    baseline, iterations = best.value, 0
+    if near := search.near_least_squares(best):
+        best, baseline = near
+    else:
+        for _ in range(2 * search.conditioned.rows.intercept):
+            best = search.run(best, abs(best.value) or 1.0, method, np.arange(len(needed)) == 0)
+        baseline = best.value
+    iterations = 0
     for count in range(_MAX_RUNS):
-        size = max(abs(best.value), _NEARLY_PERFECT * (baseline - best.value)) or 1.0
+        size = _size(best.value, baseline)
         method = method if count < _RUNS_BEFORE_SLSQP else "SLSQP"
-        found = search.run(best, size, method, search.conditioned.needed, jump=0.1 * 0.5**count if count else 0.0)
+        if near and count < 2 and iterations <= _BRISK_ITERATIONS:
+            found = search.run(best, size, method, needed, 0.01 * count, _QUICK_PRECISIONS[count])
+        else:
+            found = search.run(best, size, method, needed, 0.1 * 0.5**count if count else 0.0)
         iterations += found.iterations
         difference = abs(found.value - best.value) / size
         best = min(best, found, key=lambda run: run.value)
         if best.value < _BOTTOMLESS:
             raise SolverError("SciPy did not converge: the loss falls without end. Check its signs.")
-        if count and difference <= TOLERANCE:
+        if count and difference <= TOLERANCE and (method == "SLSQP" or found.iterations <= 10 * _BRISK_ITERATIONS):
             search.require_true_gradient(best, size)
             return Solution(best.coef, best.value, None, max(1, iterations), search.conditioned.unused(best.coef))
     search.require_true_gradient(best, size)
@@ -59,23 +82,56 @@ def minimize_black_box(rows: Rows, loss: Objective, penalty: Penalty, method: st
     )
 
 
+def _size(value: float, baseline: float) -> float:
+    """A large change in a loss that stands at `value`, and at `baseline` for the constant model."""
+    return max(abs(value), _NEARLY_PERFECT * (baseline - value)) or 1.0
+
+
 class _Search:
-    def __init__(self, rows: Rows, loss: Objective, penalty: Penalty) -> None:
+    def __init__(self, rows: Rows, loss: BlackBox, penalty: Penalty) -> None:
         self._loss, self._penalty = loss, penalty
-        self.conditioned = conditioned = condition(rows, penalty)
+        self.conditioned = conditioned = condition(rows, penalty, 5000 + 100 * rows.width)
         self._gram = conditioned.gram / len(conditioned.sample)
-        self._restore = np.column_stack([conditioned.change.restore(column) for column in np.eye(rows.width)])
+        self._restore = conditioned.change.restore(np.eye(rows.width))
         self._random = np.random.default_rng(0)
-        self._reach = 1.0
+        self._reach = 1.0  # how far the predictions must move for the loss to change by about half its size
+        self._curvature = 0.0  # of the loss in each prediction, where `near_least_squares` has measured it
 
     def at(self, coef: FloatArray) -> _Run:
-        with np.errstate(all="ignore"):
-            return _Run(coef, self._loss(coef)[0] + self._penalty.value(coef))
+        return _Run(coef, self._loss.value(coef) + self._penalty.value(coef))
 
-    def run(self, start: _Run, size: float, method: str, used: BoolArray, jump: float = 0.0) -> _Run:
-        """One run of SciPy over the `used` columns, from `jump` away. `size` is a large change in the loss."""
+    def near_least_squares(self, zero: _Run) -> tuple[_Run, float] | None:
+        """That start and the constant model's loss, if the loss is low and curved there, as most are."""
+        sample, needed = self.conditioned.sample, self.conditioned.needed
+        # Coefficients with a corner cannot be decorrelated, so their runs are never brisk.
+        if self._penalty.l1.any() or self._penalty.nonnegative.any():
+            return None
+        plane = robust_least_squares(self.conditioned, 0.5)
+        spread = ranked(np.abs(sample.y - sample.X.times(plane)), 0.5)
+        start = self.at(self._restore @ plane)
+        constant = self.at(ranked(sample.y, 0.5) * (np.arange(len(plane)) == 0)) if sample.X.intercept else zero
+        if not (start.value < (baseline := min(zero.value, constant.value)) and spread):
+            return None
+        probe = 0.2 * spread * self._direction(needed)
+        ends = self._loss.value(start.coef + probe) + self._loss.value(start.coef - probe)
+        bend = ends - 2 * (start.value - self._penalty.value(start.coef))
+        if not 1e-4 < bend / _size(start.value, baseline) < 1:
+            return None
+        self._curvature = bend / (0.2 * spread) ** 2
+        return start, baseline
+
+    def run(
+        self, start: _Run, size: float, method: str, used: BoolArray, jump: float = 0.0, precision: float | None = None
+    ) -> _Run:
+        """One run of SciPy over the `used` columns, from `jump` away. `size` is a large change in the loss.
+
+        With a `precision`, it trusts the curvature that was measured at least squares.
+        """
         penalty = self._penalty
-        self._measure_reach(start.coef, self._direction(used), size)
+        if precision:
+            self._reach = (size / self._curvature) ** 0.5
+        else:
+            self._measure_reach(start.coef, self._direction(used), size)
         basis, columns, signs = self._variables(used, size / self._reach**2)
         # An L1 term is smooth in a coefficient's positive and negative parts, and a bound gives the exact zero.
         bounded = np.arange(basis.shape[1]) >= basis.shape[1] - len(columns)
@@ -86,9 +142,8 @@ class _Search:
 
         def objective(point: FloatArray) -> tuple[float, FloatArray]:
             coef = origin + basis @ point
-            value, gradient = self._loss(coef)
-            value += 0.5 * penalty.l2 @ coef**2 + costs @ point[bounded]
-            slopes = (gradient + penalty.l2 * coef) @ basis
+            value = self._loss.value(coef) + 0.5 * penalty.l2 @ coef**2 + costs @ point[bounded]
+            slopes = (self._loss.gradient(coef) + penalty.l2 * coef) @ basis
             slopes[bounded] += costs
             if not (np.isfinite(value) and np.isfinite(slopes).all()):
                 # A wall that the line search can back away from.
@@ -96,7 +151,9 @@ class _Search:
             return (value - start.value) / size, slopes / size
 
         moved = first + jump * self._random.standard_normal(len(first)) / np.sqrt(len(first))
-        result = run_scipy(objective, np.where(bounded, np.abs(moved), moved), bounded, method, thorough=True)
+        result = run_scipy(
+            objective, np.where(bounded, np.abs(moved), moved), bounded, method, precision or _FULL_PRECISION
+        )
         point = np.where(bounded & (result.point < _AT_BOUND), 0.0, result.point)
         return replace(self.at(origin + basis @ point), iterations=result.iterations)
 
@@ -105,9 +162,8 @@ class _Search:
         for _ in range(3):
             direction = self._reach * self._direction(self.conditioned.needed)
             coef = near.coef + 0.3 * direction
-            with np.errstate(all="ignore"):
-                (low, low_slope), (high, high_slope) = (self._loss(coef + h * direction) for h in (-1e-3, 1e-3))
-            measured, claimed = (high - low) / 2e-3, (low_slope + high_slope) @ direction / 2
+            low, high = (self._loss.value(coef + h * direction) for h in (-1e-3, 1e-3))
+            measured, claimed = (high - low) / 2e-3, self._loss.gradient(coef) @ direction
             # One agreement is enough, because a corner or a wall can spoil a difference.
             if not abs(measured - claimed) > 0.01 * abs(measured) + 1e-7 * size:
                 return
@@ -117,17 +173,17 @@ class _Search:
         )
 
     def _direction(self, used: BoolArray) -> FloatArray:
-        """A random change of the coefficients that moves the predictions by about 1."""
+        """A random change of the coefficients that moves the predictions by 1."""
         shares = self._random.choice([-1.0, 1.0], len(used)) * self._random.uniform(0.5, 1.5, len(used))
-        return self._restore @ (shares * used / self.conditioned.scale) / np.sqrt(max(1, used.sum()))
+        change = shares * used / self.conditioned.scale
+        return self._restore @ change / (np.sqrt(abs(change @ self._gram @ change)) or 1.0)
 
     def _measure_reach(self, coef: FloatArray, direction: FloatArray, size: float) -> None:
         """Find how far the predictions must move for the loss to change by half of `size`, to a factor of 3."""
-        value = self._loss(coef)[0]
+        value = self._loss.value(coef)
 
         def is_far() -> bool:
-            with np.errstate(all="ignore"):
-                changes = [self._loss(coef + side * self._reach * direction)[0] - value for side in (-1, 1)]
+            changes = [self._loss.value(coef + side * self._reach * direction) - value for side in (-1, 1)]
             return not np.abs(changes).max() < size / 2
 
         before, was_far = self._reach, is_far()

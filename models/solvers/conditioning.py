@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from linfit.models.solvers.arrays import BoolArray, FloatArray, IntArray
+from linfit.models.solvers.arrays import BoolArray, FloatArray, IntArray, ranked
 from linfit.models.solvers.matrix import Matrix
 from linfit.models.solvers.rows import Block, Rows, evenly, stack_blocks
 from linfit.models.solvers.solution import Penalty
@@ -43,7 +43,7 @@ class Change:
         return replace(block, X=self.matrix(block.X))
 
     def restore(self, coef: FloatArray) -> FloatArray:
-        """Coefficients of the old columns, from those of the new."""
+        """Coefficients of the old columns, from those of the new: a vector, or one in each column of a matrix."""
         old = coef.copy()
         old[self.mixed] = 0.0
         old += self.mixes @ coef[self.mixed]
@@ -121,6 +121,18 @@ def condition(rows: Rows, penalty: Penalty, sample_size: int = 0) -> Conditioned
     gram = sample.X.gram() if mix.any() else gram
     changed = rows if change.origin is None and not mix.any() else rows.transformed(change.block)
     return Conditioned(changed, change, sample, drawn, gram, tuple(suspects[vanishes].tolist()), needed)
+
+
+def robust_least_squares(data: Conditioned, quantile: float) -> FloatArray:
+    """A first guess: least squares on the sample with its outliers pulled in, moved to a quantile of its residuals."""
+    X, y = data.sample.X, data.sample.y
+    errors = y - ranked(y, quantile) if X.intercept else y
+    limit = 5 * ranked(np.abs(errors), 0.5)
+    system = System(data.gram[:, : X.head], data.gram.diagonal(), data.needed, ridge=1e-9)
+    coef = system.solve(X.transposed_times(np.minimum(np.maximum(errors, -limit), limit)))
+    if X.intercept:
+        coef[0] += ranked(y - X.times(coef), quantile)
+    return coef
 
 
 def _norms(gram: FloatArray) -> FloatArray:

@@ -145,9 +145,13 @@ class Matrix:
         levels = tuple([Levels(group.codes[rows], group.width) for group in self.levels])
         return Matrix(self.dense[rows], self.intercept, levels)
 
-    def to_array(self) -> FloatArray:
-        indicators = [group.codes[:, None] == np.arange(1, group.width + 1) for group in self.levels]
-        return np.hstack([np.ones((len(self), int(self.intercept))), self.dense, *indicators])
+    def to_array(self, intercept_last: bool = False) -> FloatArray:
+        """A new array, stored column by column."""
+        ones = np.ones((int(self.intercept), len(self)))
+        parts = [self.dense.T, *(group.codes == np.arange(1, group.width + 1)[:, None] for group in self.levels)]
+        return np.concatenate(
+            [*parts, ones] if intercept_last else [ones, *parts], out=np.empty((self.width, len(self)))
+        ).T
 
 
 def stack_matrices(matrices: Sequence[Matrix]) -> Matrix:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from linfit.models.solvers.arrays import BoolArray, FloatArray
-from linfit.models.solvers.rows import Block, Rows
+from linfit.models.solvers.rows import Block, Rows, weights_of
 from linfit.models.solvers.solution import Penalty
 
 # From coefficients to the objective and its gradient.
@@ -15,24 +15,22 @@ Objective = Callable[[FloatArray], tuple[float, FloatArray]]
 # From targets and predictions to each row's loss, and its slope in the prediction.
 RowLoss = Callable[[FloatArray, FloatArray], tuple[FloatArray, FloatArray]]
 
-# SciPy's own tolerances are absolute and loose. These suit an objective and variables of about unit size.
-_THOROUGH = {
-    "SLSQP": {"ftol": 1e-15, "maxiter": 1000},
-    "L-BFGS-B": {"ftol": 1e-15, "gtol": 1e-12, "maxiter": 1000, "maxls": 50},
-    "TNC": {"ftol": 1e-15, "xtol": 1e-15, "gtol": 1e-12, "maxfun": 5000},
-}
-
 
 @dataclass(frozen=True)
 class ScipyResult:
     point: FloatArray
-    value: float
     iterations: int
-    message: str
+
+
+def _settings(method: str, precision: float) -> dict[str, float]:
+    """SciPy's own tolerances are absolute and loose. These suit an objective and variables of about unit size."""
+    if method == "TNC":
+        return {"ftol": precision, "xtol": 1e-15, "gtol": 1e-12, "maxfun": 5000}
+    return {"ftol": precision, "maxiter": 1000} | ({"gtol": 1e-12, "maxls": 50} if method == "L-BFGS-B" else {})
 
 
 def run_scipy(
-    objective: Objective, start: FloatArray, nonnegative: BoolArray, method: str, thorough: bool = False
+    objective: Objective, start: FloatArray, nonnegative: BoolArray, method: str, precision: float | None = None
 ) -> ScipyResult:
     """The best point that SciPy visits, which is never worse than `start`. It may be far from the optimum."""
     from scipy.optimize import Bounds, minimize
@@ -51,9 +49,9 @@ def run_scipy(
     bounds = Bounds(lowest, np.inf) if nonnegative.any() else None
     # A line search may try points where the loss overflows, or step a rounding error past a bound.
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        options = _THOROUGH[method] if thorough else None
+        options = None if precision is None else _settings(method, precision)
         result = minimize(watched, start, jac=True, method=method, bounds=bounds, options=options)
-    return ScipyResult(best_point, float(best_value), int(result.get("nit", 0)), str(result.message))
+    return ScipyResult(best_point, int(result.get("nit", 0)))
 
 
 def scipy_start(rows: Rows, loss: RowLoss, penalty: Penalty, method: str) -> FloatArray:
@@ -61,7 +59,7 @@ def scipy_start(rows: Rows, loss: RowLoss, penalty: Penalty, method: str) -> Flo
 
     def objective(coef: FloatArray) -> tuple[float, FloatArray]:
         def sums(block: Block) -> tuple[float, float, FloatArray]:
-            weights = np.ones(len(block)) if block.weights is None else block.weights
+            weights = weights_of(block)
             values, slopes = loss(block.y, block.X.times(coef))
             return weights.sum(), float(weights @ values), block.X.transposed_times(weights * slopes)
 

@@ -3,7 +3,7 @@ import sys
 import numpy as np
 import pytest
 from command_line import coefficients, predict, train
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import PoissonRegressor
 from smooth_judge import SHAPES, awkward_columns, signal
@@ -48,6 +48,8 @@ def check_against_exact(seed, custom=Squared, exact=ImbalancedLinearRegression, 
 
 
 @settings(max_examples=25)
+@example(422)  # L-BFGS-B creeps, and two hasty runs would agree too early
+@example(499)  # TNC uses up its steps twice, at nearly the same wrong value
 @given(st.integers(0, 2**32 - 1))
 def test_a_smooth_loss_reaches_its_optimum_in_any_units(seed):
     check_against_exact(seed)

@@ -6,11 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from linfit.models.solvers.arrays import BoolArray, FloatArray, ranked
-from linfit.models.solvers.conditioning import Conditioned
+from linfit.models.solvers.conditioning import Conditioned, robust_least_squares
 from linfit.models.solvers.pinball.hinges import Hinges
 from linfit.models.solvers.rows import Block, weights_of
 from linfit.models.solvers.solution import TOLERANCE, Penalty
-from linfit.models.solvers.system import System
 
 # A fit is nearly perfect when its objective is below this share of the constant model's.
 _NEARLY_PERFECT = 1e-4
@@ -94,18 +93,10 @@ class Task:
         return coef
 
     def first_guess(self) -> FloatArray:
-        """Least squares on the sample with its outliers pulled in, moved to the quantile of its residuals."""
-        data, penalty, constant = self.data, self.penalty, self.constant_model
+        penalty = self.penalty
         if self.loss.is_one_sided or penalty.l1.any() or penalty.l2.any() or penalty.nonnegative.any():
-            return constant
-        X, y = data.sample.X, data.sample.y
-        system = System(data.gram[:, : X.head], data.gram.diagonal(), data.needed, ridge=1e-9)
-        residuals = y - constant[0]
-        limit = 5 * ranked(np.abs(residuals), 0.5)
-        coef = constant + system.solve(X.transposed_times(np.minimum(np.maximum(residuals, -limit), limit)))
-        if X.intercept:
-            coef[0] += ranked(y - X.times(coef), self.loss.quantile)
-        return coef
+            return self.constant_model
+        return robust_least_squares(self.data, self.loss.quantile)
 
     @cached_property
     def _constant_objective(self) -> float:
