@@ -17,9 +17,10 @@ from linfit.models.solvers.threads import in_order
 from linfit.tables.arrow import matches, one_of
 from linfit.tables.cells import Chunk, Request
 from linfit.tables.formats import ReadOptions, name_key
-from linfit.tables.header import NOT_UTF8, Names, fields_of, find_layout, with_decimal_commas
+from linfit.tables.header import NOT_UTF8, fields_of, find_layout, with_decimal_commas
 from linfit.tables.inputs import BLOCK_BYTES, Input
 from linfit.tables.labels import GAP_WORDS
+from linfit.tables.names import Names
 from linfit.tables.records import Records, field_separator, split_records
 from linfit.tables.totals import refuse_named_total
 

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from linfit.models.errors import DataError
 from linfit.tables.arrow import text_scalar
 from linfit.tables.cells import Chunk, Request
-from linfit.tables.header import Names
+from linfit.tables.names import Names
 
 _CELLS_PER_CHUNK = 1 << 21
 _MAX_CHUNK_ROWS = 1 << 17

@@ -11,7 +11,7 @@ from reading import cells, learn, read_new, refusal
 
 from linfit.tables import delimited, records
 from linfit.tables.formats import ReadOptions
-from linfit.tables.header import MAX_COLUMNS
+from linfit.tables.names import MAX_COLUMNS
 from linfit.tables.records import split_records
 
 PLAIN = "city,x,y\nZürich,1.5,10\nOslo,2,20\nZürich,-3,45\n"
