@@ -24,6 +24,8 @@ def reason_columns(predictor: Predictor, frame: Frame, count: int) -> dict[str, 
     texts: dict[str, int] = {}
 
     def of_fit(fit: Fit, rows: Frame) -> FloatArray:
+        if len(fit.outputs) == 1:
+            return _largest(fit.outputs[0], rows, predictor, count, texts)
         found = np.empty((rows.rows, 2, count))
         explained = _explained_output(fit, rows, predictor)
         for index, output in enumerate(fit.outputs):
@@ -42,8 +44,6 @@ def reason_columns(predictor: Predictor, frame: Frame, count: int) -> dict[str, 
 
 def _explained_output(fit: Fit, frame: Frame, predictor: Predictor) -> IntArray:
     """For each row, the output that decides it: the middle quantile, or that of the predicted class."""
-    if fit.link in ("identity", "logistic"):
-        return np.zeros(frame.rows, dtype=np.intp)
     if fit.link == "sorted":
         return np.full(frame.rows, np.argmin([abs(float(output.name[1:]) - 0.5) for output in fit.outputs]))
     ranked = np.argsort(-apply_link(fit.link, scores(fit, frame, predictor.fill)), axis=1, kind="stable")
@@ -75,7 +75,7 @@ def _largest(output: Output, frame: Frame, predictor: Predictor, count: int, tex
     return found
 
 
-def _contenders(terms: Sequence[Term], frame: Frame, count: int) -> Iterator[tuple[IntArray, IntArray]]:
+def _contenders(terms: Sequence[Term], frame: Frame, count: int) -> Iterator[tuple[IntArray | slice, IntArray]]:
     """Some rows at a time, with the positions of the terms that can be among their reasons.
 
     A label that none of the rows has moves them all alike, so only the `count` largest such terms can. Taking the
@@ -86,7 +86,7 @@ def _contenders(terms: Sequence[Term], frame: Frame, count: int) -> Iterator[tup
     step = max(_CHUNK_CELLS // len(terms), _FEWEST_ROWS)
     if width < _MANY_LABELS:
         for start in range(0, frame.rows, step):
-            yield np.arange(start, min(start + step, frame.rows)), np.arange(len(terms))
+            yield slice(start, start + step), np.arange(len(terms))
         return
     column = frame[name]
     by_size = np.array(sorted((at for at in levels if levels[at].column == name), key=lambda at: -abs(terms[at].mean)))

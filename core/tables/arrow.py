@@ -74,7 +74,9 @@ def text_from_bytes(letters: bytes | np.ndarray, bounds: IntArray) -> pa.Array:
 
 
 def bytes_of(texts: pa.Array) -> tuple[np.ndarray, IntArray]:
-    """What `text_from_bytes` takes, for texts with no nulls."""
+    """What `text_from_bytes` takes. The bytes of a null are arbitrary."""
+    if not len(texts):
+        return np.zeros(0, np.uint8), np.zeros(1, np.int64)
     texts = texts.cast(pa.large_string())
     _, offsets, content = texts.buffers()
     bounds = np.frombuffer(offsets, np.int64, len(texts) + 1, texts.offset * 8)

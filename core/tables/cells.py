@@ -61,7 +61,10 @@ class CellError(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Text:
-    """A column of text, as its distinct values in order of appearance and each row's position among them."""
+    """A column of text, as its distinct values in order of appearance and each row's position among them.
+
+    Only `unmerged_text` leaves repeats among the values.
+    """
 
     distinct: pa.Array
     codes: IntArray = field(repr=False)

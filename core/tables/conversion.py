@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -15,11 +16,12 @@ from linfit.tables.cells import Text, declared_kind, is_text, located, plain, re
 from linfit.tables.date_columns import usual_moments
 from linfit.tables.dates import MICROSECONDS_PER_DAY, order_of, read_date
 from linfit.tables.formats import ColumnFormat, ReadOptions
-from linfit.tables.labels import GAP_WORDS, gap_test, number_key, tidy
+from linfit.tables.labels import GAP_WORDS, Vocabulary, gap_test, number_key, tidy
 from linfit.tables.numbers import NumberReader
 from linfit.tables.single_precision import as_shown
 
 _TRIAL = 100
+_LABELS_REMEMBERED = 2**16
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _YEARS_1_TO_9999 = (-719_162, 2_932_897)
 
@@ -32,6 +34,8 @@ class Converter:
         self._read = read
         self._numbers = NumberReader(read, training)
         self._is_gap = gap_test(read.missing)
+        # Every chunk brings much the same labels.
+        self._label = lru_cache(_LABELS_REMEMBERED)(self._spell)
         numbers = (text for text in map(tidy, read.missing) if number_key(text) or text.lower() in ("inf", "-inf"))
         self._gap_numbers = [float(text.replace(",", ".")) for text in numbers]
 
@@ -69,11 +73,13 @@ class Converter:
         return Column(format.kind, values)
 
     def _labels(self, text: Text, format: ColumnFormat) -> Column:
-        spell = format.vocabulary.spell
-        spelled = ["" if self._is_gap(tidy(value)) else spell(value) for value in text.values]
+        spelled = [self._label(value, format.vocabulary) for value in text.values]
         labels = tuple(sorted(set(spelled) - {""}))
         codes = {"": GAP} | {label: code for code, label in enumerate(labels)}
         return Column("label", np.array([codes[label] for label in spelled], dtype=np.int32).take(text.codes), labels)
+
+    def _spell(self, text: str, vocabulary: Vocabulary) -> str:
+        return "" if self._is_gap(tidy(text)) else vocabulary.spell(text)
 
     def _days(self, texts: pa.Array, format: ColumnFormat) -> FloatArray:
         stated = self._read.date_format or ""

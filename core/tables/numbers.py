@@ -167,10 +167,8 @@ class NumberReader:
         mark = self._read.decimal_mark or format.decimal
         if self._strict and mark == "." and format.unit != "%" and spellings.plain is not None:
             return spellings.plain
-        if format.takes_booleans and not (spellings.readable["."] | spellings.readable[","]).any():
-            booleans = [BOOLEANS.get(text.strip().lower(), np.nan) for text in texts.to_pylist()]
-            if (np.isnan(booleans) == spellings.gaps).all():
-                return np.array(booleans, dtype=np.float64)
+        if format.takes_booleans and (spellings.match(f"(?i){'|'.join(BOOLEANS)}") | spellings.gaps).all():
+            return np.where(spellings.gaps, np.nan, spellings.match("(?i)true"))
         self._check(spellings, format)
         uses_comma = self._stated_commas(spellings, mark) if self._strict else self._commas(spellings, format)
         values = np.full(len(texts), np.nan)

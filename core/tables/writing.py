@@ -21,6 +21,7 @@ from linfit.tables.arrow import array_of, bytes_of, text_array, text_scalar
 from linfit.text import FORMULA, printable
 
 _TEXT = pa.large_string()
+_NEEDS_QUOTES = '",\r\n'
 
 
 @dataclass(frozen=True)
@@ -52,17 +53,16 @@ class CsvWriter:
 
         def write(batch: Encoded) -> int:
             nonlocal started
-            batches = [batch]
-            if not started:
-                batches.insert(
-                    0, self.encode(pa.Table.from_arrays([text_array([n]) for n in batch.names], batch.names))
-                )
-                started = True
+            batches = [batch] if started else [self._header(batch.names), batch]
+            started = True
             for content in (part.content for part in batches):
                 file.write(printable(bytes(content).decode(), keep="\n").encode() if file.isatty() else content)
             return sum(part.guarded for part in batches)
 
         yield write
+
+    def _header(self, names: list[str]) -> Encoded:
+        return self.encode(pa.Table.from_arrays([text_array([name]) for name in names], names))
 
     def _field(self, name: str, cells: pa.ChunkedArray) -> tuple[pa.Array, int]:
         texts = _as_text(name, cells)
@@ -73,9 +73,11 @@ class CsvWriter:
             formulas = pc.match_substring_regex(texts, FORMULA)
             if guarded := formulas.true_count:
                 texts = pc.if_else(formulas, _joined(["'", texts]), texts)
-        needs_quotes = pc.match_substring_regex(texts, '[",\r\n]')
-        if needs_quotes.true_count:
-            texts = pc.if_else(needs_quotes, _joined(['"', pc.replace_substring(texts, '"', '""'), '"']), texts)
+        # One search of all the bytes is many times quicker than one for each cell, and mostly finds nothing.
+        content = bytes_of(texts)[0].tobytes()
+        if any(sign in content for sign in _NEEDS_QUOTES.encode()):
+            quoted = _joined(['"', pc.replace_substring(texts, '"', '""'), '"'])
+            texts = pc.if_else(pc.match_substring_regex(texts, f"[{_NEEDS_QUOTES}]"), quoted, texts)
         return texts, guarded
 
 
