@@ -12,7 +12,7 @@ def evaluate(
     from linfit.metrics.scoring import score_data
     from linfit.model.new_data import NewData
     from linfit.model.storage import load
-    from linfit.model.summary import metrics_sheet, rate_sheets
+    from linfit.model.summary import evaluation_sheet, rate_sheets
     from linfit.models.errors import counted
     from linfit.models.solvers.threads import own_threads
 
@@ -28,5 +28,4 @@ def evaluate(
     headline = (
         f"{trained.estimator} of {trained.roles.target} on {counted(scores['rows'], 'row')} of {new_data.table.name}"
     )
-    caption = "The baseline predicts one constant, learned in training."
-    show(headline, metrics_sheet({"Model": scores}, caption), *rate_sheets({"Model": scores}))
+    show(headline, evaluation_sheet(scores), *rate_sheets({"Model": scores}))

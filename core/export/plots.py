@@ -95,7 +95,7 @@ def _smoothed(model: Model, curves: list[_Curve]) -> tuple[list[Sequence[Effect]
     from linfit.model.curves import curves as curves_of
 
     def effects(points: int, names: Sequence[str]) -> list[Sequence[Effect]]:
-        by_curve = [curves_of(curve.fit.smoother or {}, model.predictor.fill, points, names) for curve in curves]
+        by_curve = [curves_of(curve.fit, model.predictor.fill, points, names) for curve in curves]
         return _most_important(zip(*by_curve, strict=True))
 
     names = list(model.roles.features)

@@ -18,7 +18,7 @@ from linfit.model.effects import OUTLINE_POINTS
 from linfit.model.explanation import explanation
 from linfit.model.model import Model
 from linfit.model.new_data import NewData
-from linfit.model.summary import metrics_sheet, rate_sheets, training_summary
+from linfit.model.summary import evaluation_sheet, rate_sheets, training_summary
 from linfit.model.term_sheets import footnotes, left_out_note, term_sheets
 from linfit.models.errors import counted
 from linfit.progress import report_progress
@@ -50,8 +50,9 @@ def report_page(model: Model, data: NewData) -> str:
     scores = score_data(model, data, sample.add)
     report_progress("Drawing")
     fit_plot, fit_caption = diagnostic_plot(model, sample, scores["rows"])
+    digest = data.table.digest()
     sections: dict[str, list[Block]] = {
-        "Results": list(_results(model, data, scores)),
+        "Results": list(_results(model, data, scores, digest)),
         "Calibration" if model.roles.classes else "Residuals": [Picture(fit_plot, "Plots of the fit", fit_caption)],
         "Group rates": [*rate_sheets({"This data": scores})],
         "The model": _tables(model),
@@ -65,7 +66,7 @@ def report_page(model: Model, data: NewData) -> str:
     template = environment.from_string(files("linfit.export").joinpath("report.html").read_text("utf-8"))
     return template.render(
         title=f"{model.estimator} of {model.roles.target}",
-        facts=_facts(model, data, scores["rows"]),
+        facts=_facts(model, data, scores["rows"], digest),
         sections={name: [_cut(block) for block in blocks if block] for name, blocks in sections.items() if blocks},
         config=yaml.safe_dump(
             _stated(model.record.config), sort_keys=False, allow_unicode=True, default_flow_style=None
@@ -73,11 +74,11 @@ def report_page(model: Model, data: NewData) -> str:
     )
 
 
-def _facts(model: Model, data: NewData, rows: int) -> dict[str, str]:
+def _facts(model: Model, data: NewData, rows: int, digest: str) -> dict[str, str]:
     record = model.record
     return {
         "Scored on": f"{data.table.name}, {counted(rows, 'row')}",
-        "Its SHA-256": data.table.digest(),
+        "Its SHA-256": digest,
         "Trained on": f"{record.config['data']['path']}, {counted(record.rows, 'row')}",
         "Training data's SHA-256": record.data_sha256,
         "Trained with": ", ".join(f"{name} {version}" for name, version in record.versions.items()),
@@ -85,10 +86,10 @@ def _facts(model: Model, data: NewData, rows: int) -> dict[str, str]:
     }
 
 
-def _results(model: Model, data: NewData, scores: Mapping[str, Any]) -> Iterator[Block]:
-    if data.table.digest() == model.record.data_sha256:
+def _results(model: Model, data: NewData, scores: Mapping[str, Any], digest: str) -> Iterator[Block]:
+    if digest == model.record.data_sha256:
         yield "This is the training data, so expect worse on new rows."
-    yield metrics_sheet({"Model": scores}, "The baseline predicts one constant, learned in training.")
+    yield evaluation_sheet(scores)
     yield from (note.text for note in data.notes())
 
 

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import IO
 
 import numpy as np
@@ -51,7 +52,7 @@ class AreaUnderCurve:
         marks = np.sort(np.concatenate([marks for _, _, marks in self._runs]))
         edges = [-np.inf, *np.unique(marks[:: max(1, self._capacity // self._stride)]), np.inf]
         with self._file as file:
-            for low, high in zip(edges, edges[1:], strict=False):  # noqa: RUF007
+            for low, high in pairwise(edges):
                 yield _merged([self._read(file, *run, low, high) for run in self._runs])
 
     def _read(

@@ -9,14 +9,16 @@ import numpy as np
 from linfit.model.effects import Effect
 from linfit.models.frame import GAP, Column, Frame
 from linfit.models.lowess import smooth
-from linfit.models.terms import Fill
+from linfit.models.terms import Fill, Fit
 
 # Points × features to fit in one call.
 _MAX_CELLS = 2**22
 
 
-def curves(smoother: Mapping[str, Any], fill: Fill, points: int, names: Sequence[str]) -> list[Effect]:
+def curves(fit: Fit, fill: Fill, points: int, names: Sequence[str]) -> list[Effect]:
     """For each of `names`: the fit at its labels, or at evenly spaced `points` across its range."""
+    smoother = fit.smoother
+    assert smoother is not None
     paths, typical = {}, {}
     for name, path, middle in _paths(smoother, points):
         paths[name], typical[name] = path, middle

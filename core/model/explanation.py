@@ -96,8 +96,7 @@ def _smoother_parts(model: Model, points: int, top: int | None) -> dict[str, Any
 
     entries = []
     for key, fit in model.predictor.fits.items():
-        assert fit.smoother is not None
-        for curve in curves(fit.smoother, model.predictor.fill, points, list(model.roles.features)[:top]):
+        for curve in curves(fit, model.predictor.fill, points, list(model.roles.features)[:top]):
             x = curve.x if curve.kind == "label" else map(float, curve.x)
             shown = [_json_value(value, curve.column, model.roles) for value in x]
             entries.append(
@@ -148,11 +147,11 @@ def _link_note(model: Model) -> str:
 def _reference_labels(model: Model) -> str:
     """Only a linear model has one label in each column without a term."""
     outputs = model.predictor.pooled.outputs
+    if model.form == "rules" or model.roles.by or not any(term.is_intercept for term in outputs[0].terms):
+        return ""
     listed_labels = {(test.column, test.value) for out in outputs for term in out.terms for test in term.conditions}
     absent = {
         name: [label for label in labels if (name, label) not in listed_labels]
         for name, labels in model.seen_labels.items()
     }
-    if model.form == "rules" or model.roles.by or not any(term.is_intercept for term in outputs[0].terms):
-        return ""
     return "; ".join(f"{name} == {listed(labels, limit=3)}" for name, labels in absent.items() if labels)

@@ -24,7 +24,7 @@ def training_summary(model: Model, fit_seconds: float | None = None) -> list[She
         columns_sheet(model.formats, model.roles, model.seen_gaps),
         *([_tuning_sheet(record.tuning, record.config["require"])] if record.tuning else []),
         *([_path_sheet(model.predictor.pooled.path)] if model.predictor.pooled.path else []),
-        metrics_sheet(scored, _validation_caption(model)),
+        _metrics_sheet(scored, _validation_caption(model)),
         *rate_sheets(scored),
         _limits_text(model),
     ]
@@ -60,7 +60,7 @@ def columns_sheet(
     }
 
     def row(name: str, found: ColumnFormat) -> list[str]:
-        reading = found.kind if found.kind != "label" else f"{counted(len(found.labels), 'label')}"
+        reading = found.kind if found.kind != "label" else counted(len(found.labels), "label")
         reading += "".join(f", {detail}" for detail in found.details())
         reading += ", with gaps" * (name in with_gaps)
         parts = [part for column, part in roles.calendar.values() if column == name]
@@ -74,7 +74,11 @@ def columns_sheet(
     return Sheet("", ["Column", "Role", "Read as"], rows, text_columns=3, caption=caption)
 
 
-def metrics_sheet(scored: Mapping[str, Scores], caption: str = "") -> Sheet:
+def evaluation_sheet(scores: Scores) -> Sheet:
+    return _metrics_sheet({"Model": scores}, "The baseline predicts one constant, learned in training.")
+
+
+def _metrics_sheet(scored: Mapping[str, Scores], caption: str) -> Sheet:
     """Each set of rows' metrics, beside those of the best constant prediction."""
     first = next(iter(scored.values()))
     label = f" ({first['positive_label']})" if "positive_label" in first else ""
