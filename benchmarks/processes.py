@@ -1,13 +1,18 @@
-"""Timing whole processes, and measuring their memory."""
+"""Running other processes: commands with their time and memory, and R."""
 
 import json
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from linfit.models.solvers.arrays import FloatArray
+
+_R_PACKAGE_MISSING = 9
 LINFIT = [str(Path(sys.executable).with_name("linfit"))]
 
 # A child's peak memory starts from its parent's, so a small process of its own starts each command.
@@ -50,3 +55,18 @@ def train_command(folder: Path, name: str, path: str, estimator: str, **keys: An
     config = {"data": data, "estimator": estimator, "output": f"{name}.pkl", **keys}
     (folder / f"{name}.yaml").write_text(json.dumps(config), encoding="utf-8")
     return [*LINFIT, "train", f"{name}.yaml"]
+
+
+def run_r(script: str, columns: FloatArray, *arguments: object) -> str | None:
+    """What a script in this folder prints, given a file of doubles; None if R or its package is missing."""
+    if shutil.which("Rscript") is None:
+        return None
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "data"
+        columns.tofile(path)
+        command = ["Rscript", *map(str, (Path(__file__).with_name(script), path, *arguments))]
+        process = subprocess.run(command, capture_output=True, text=True)
+    if process.returncode == _R_PACKAGE_MISSING:
+        return None
+    process.check_returncode()
+    return process.stdout

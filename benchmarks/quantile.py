@@ -1,18 +1,15 @@
 """Quantile regression beside R's quantreg and conquer, and scikit-lego."""
 
-import shutil
-import subprocess
-import tempfile
 import tracemalloc
 import warnings
 from dataclasses import dataclass
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from benchmarks.harness import Table, ratio, seconds, timed
+from benchmarks.processes import run_r
 from benchmarks.synthetic import DATA
 from linfit import QuantileRegression
 from linfit.models.solvers.arrays import FloatArray
@@ -26,8 +23,6 @@ SIZES: dict[tuple[int, int], dict[str, float]] = {
     (100_000, 100): {"pfn": 5, "scikit-lego": 30},
 }
 PENALTIES = {"L1": {"alpha": 0.01, "l1_ratio": 1.0}, "Elastic net": {"alpha": 0.01, "l1_ratio": 0.5}}
-_R_SCRIPT = Path(__file__).with_suffix(".R")
-_R_PACKAGE_MISSING = 9
 # pfn starts again on a larger sample for as long as it is unsure, which can take minutes.
 _R_SECONDS = 8
 
@@ -57,17 +52,8 @@ def fit_with_scikit_lego(X: FloatArray, y: FloatArray) -> list[Result] | None:
 
 
 def fit_in_r(method: str, X: FloatArray, y: FloatArray) -> list[Result] | None:
-    if shutil.which("Rscript") is None:
-        return None
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "data"
-        np.vstack([X.T, y]).tofile(path)
-        command = ["Rscript", *map(str, (_R_SCRIPT, path, *X.shape, method, _R_SECONDS, *QUANTILES))]
-        process = subprocess.run(command, capture_output=True, text=True)
-    if process.returncode == _R_PACKAGE_MISSING:
-        return None
-    process.check_returncode()
-    return [Result(line[0], line[1:]) for line in np.loadtxt(process.stdout.splitlines())]
+    printed = run_r("quantile.R", np.vstack([X.T, y]), *X.shape, method, _R_SECONDS, *QUANTILES)
+    return None if printed is None else [Result(line[0], line[1:]) for line in np.loadtxt(printed.splitlines())]
 
 
 def compare(data: str, shape: tuple[int, int]) -> list[dict[str, str]]:

@@ -1,6 +1,6 @@
 """Tables in the shapes that users bring. Each has a number `y`, a class `won` and a sensitive 0/1 column `s`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -36,3 +36,11 @@ SHAPES: dict[str, Callable[[int], pd.DataFrame]] = {
     "sorted by target": lambda rows: _table(rows).sort_values("y", ignore_index=True),
     "500 groups": lambda rows: _table(max(rows, 25_000), 4).assign(g=lambda table: table.index % 500),
 }
+
+
+def tables(quick: bool) -> Iterator[tuple[dict[str, str], pd.DataFrame]]:
+    """Each shape, small and then large, with the cells that name it in a table of results."""
+    for rows in [3000] if quick else [3000, 100_000]:
+        for shape in ["ties"] if quick else SHAPES:
+            table = SHAPES[shape](rows)
+            yield {"Shape": shape, "Rows": f"{len(table):,}"}, table

@@ -49,10 +49,11 @@ def load_dataset(job: Job, table: Table) -> Dataset:
 
 def _clock_notes(dataset: Dataset) -> list[Note]:
     dates = dict.fromkeys(column for column, _ in dataset.roles.calendar.values())
+    advice = "For local weekdays and hours, export the times without one."
     return [
-        Note(f"Column {name!r} has times of day. If they carry a zone or offset, its calendar parts are those of UTC.")
+        Note(f"Column {name!r} has times with a zone or offset, so its calendar parts are those of UTC. {advice}")
         for name in dates
-        if any(dataset.source.map(lambda frame, name=name: bool((frame[name].values % 1 > 0).any())))  # type: ignore[misc]
+        if dataset.formats[name].shifted
     ]
 
 
