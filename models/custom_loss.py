@@ -13,7 +13,8 @@ from linfit.models.linear import POSITIONAL, LinearOptions, ScipyMethod, linear_
 from linfit.models.options import Option
 from linfit.models.problem import Problem
 from linfit.models.solvers.arrays import FloatArray, IntArray
-from linfit.models.solvers.black_box import BlackBox, minimize_black_box
+from linfit.models.solvers.black_box.search import BlackBox
+from linfit.models.solvers.black_box.solver import minimize_black_box
 from linfit.models.solvers.rows import weights_of
 from linfit.models.terms import Fit
 

@@ -13,8 +13,7 @@ LARGEST = 1e100
 
 def is_moderate(matrix: FloatArray) -> bool:
     """In one pass: whether all numbers are surely finite and within the limits. False calls for a closer look."""
-    with np.errstate(all="ignore"):
-        squares = np.einsum("ij,ij->j", matrix, matrix)
+    squares = np.einsum("ij,ij->j", matrix, matrix)
     doubtful = (squares < len(matrix) / LARGEST**2).nonzero()[0]
     return bool(squares.max(initial=0.0) <= LARGEST**2) and not any(matrix[:, j].any() for j in doubtful)
 

@@ -11,12 +11,15 @@ from linfit.models.solvers.threads import thread_map
 
 # Each frame is summarised by every _STRIDE-th of its sorted values.
 _STRIDE = 512
+# A shorter column takes less time than handing it to a thread.
+_THREADED_ROWS = 30_000
 
 
 def medians(source: Source, names: Sequence[str]) -> dict[str, float]:
     """Each column's median, gaps aside; 0 for a column of gaps alone."""
     if isinstance(source, Frame):
-        found = thread_map(lambda name: _median(source[name].values), names)
+        columns = [source[name].values for name in names]
+        found = thread_map(_median, columns) if source.rows >= _THREADED_ROWS else map(_median, columns)
         return dict(zip(names, found, strict=True))
     return _medians_in_passes(source, names) if names else {}
 

@@ -6,6 +6,7 @@ coefficients of unpenalised, unconstrained columns change, so a penalty means th
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,7 @@ class Conditioned:
     redundant: tuple[int, ...]  # constant, or a combination of earlier columns
     needed: BoolArray  # False for the redundant columns that can be held at zero whatever the penalty
 
-    @property
+    @cached_property
     def scale(self) -> FloatArray:
         """Each column's root mean square in the sample, or 1 for a column of zeros."""
         return _norms(self.gram) / np.sqrt(len(self.sample))

@@ -97,7 +97,7 @@ class Newton:
         """Iterate from `point`, which need not meet the constraints, until the gap is at `goal` or stops falling."""
         goal = goal or (_CHEAP_GOAL if self.is_cheap else _DEAR_GOAL)
         damping, previous_gap, iterations = 0.0, np.inf, 0
-        feasible = constraints.hold_at(point.coef)
+        feasible = not len(constraints.matrix) or constraints.hold_at(point.coef)
         while True:
             step = self._step(point, constraints)
             gap = self._gap(point, step) if feasible else np.inf

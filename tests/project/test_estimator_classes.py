@@ -65,3 +65,13 @@ def test_several_quantiles_can_be_scored():
 def test_a_grid_written_for_scikit_legos_wrapped_classifier():
     model = linfit.DemographicParityClassifier(0.5, [0]).set_params(estimator__covariance_threshold=0.1)
     assert model.covariance_threshold == 0.1
+
+
+def test_number_columns_that_skip_the_reader_fit_as_those_that_do_not():
+    table = shops().assign(count=np.arange(240) % 7)
+    X = table.drop(columns=["won", "y"]).mask(np.arange(240)[:, None] % 11 == [1, *[-1] * (table.shape[1] - 3)])
+    read = X.astype(dict.fromkeys(X.select_dtypes("number"), "Float64"))
+    plain, twin = (linfit.ImbalancedLinearRegression().fit(frame, table.y) for frame in (X, read))
+    assert any(term.endswith("is missing") for term in plain.terms_)
+    assert (plain.terms_, plain.coef_.tolist()) == (twin.terms_, twin.coef_.tolist())
+    assert plain.predict(X).tolist() == plain.predict(read).tolist()

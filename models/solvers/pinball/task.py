@@ -116,7 +116,7 @@ class Task:
 
     def rounding(self, coef: FloatArray) -> float:
         """A generous bound on the rounding error in a typical residual near zero."""
-        return 1e-14 * max(float(np.abs(coef) @ self._scale), self._typical_target)
+        return 1e-14 * max(float(np.abs(coef) @ self.data.scale), self._typical_target)
 
     @cached_property
     def _typical_target(self) -> float:
@@ -124,10 +124,6 @@ class Task:
         sizes = np.abs(self.data.sample.y)
         sizes = sizes[sizes > 0]
         return ranked(sizes, 0.5) if len(sizes) else 0.0
-
-    @cached_property
-    def _scale(self) -> FloatArray:
-        return self.data.scale
 
     def spread(self, coef: FloatArray, jitter: float = 0.0) -> float:
         """The sample's mean absolute residual, with outliers cut down. It is never zero."""

@@ -1,0 +1,1 @@
+"""Minimising a loss of which only values and gradients are known, with SciPy."""
