@@ -3,6 +3,7 @@
 import math
 import re
 import sqlite3
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -27,6 +28,8 @@ from linfit.tables.table import Batch
 
 TOLERANCE = 1e-9
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:\d\d)?)?", re.ASCII)
+# SQLite's connections share a lock on memory, and two at once take twice as long as one after the other.
+_one_at_a_time = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,9 @@ def _check(model: Model, sql: str, frame: Frame, batch: Batch, date_format_given
     with _database() as database:
         database.execute(line_breaks(f"CREATE TABLE data ({', '.join(map(identifier, names))})"))
         database.executemany(f"INSERT INTO data VALUES ({', '.join('?' * len(names))})", zip(*columns, strict=True))
-        found = np.array(database.execute(sql).fetchall(), dtype=object)
+        # In one step SQLite works without Python's lock, so that the next batch is read meanwhile.
+        database.execute(f"CREATE TABLE found AS\n{sql}")
+        found = np.array(database.execute("SELECT * FROM found").fetchall(), dtype=object)
     expected, differs = _compared(model, model.predictor.predict(frame), found)
     row, at = np.unravel_index(differs.argmax(), differs.shape)
     first = (
@@ -78,7 +83,7 @@ def _check(model: Model, sql: str, frame: Frame, batch: Batch, date_format_given
 
 @contextmanager
 def _database() -> Iterator[sqlite3.Connection]:
-    with closing(sqlite3.connect(":memory:")) as database:
+    with _one_at_a_time, closing(sqlite3.connect(":memory:")) as database:
         try:
             database.execute("SELECT exp(0)")
         except sqlite3.OperationalError:  # a build without the mathematical functions
