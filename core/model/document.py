@@ -1,7 +1,8 @@
 """A model as plain data: JSON text, and the bytes of the arrays that the text points into.
 
 This is format 1. It uses the field names of the dataclasses below as keys, so renaming or removing one of
-those needs a new format number and a migration here; a new field with a default does not.
+those needs a new format number and a migration here; a new field with a default does not, but
+earlier releases cannot open a file that has it.
 """
 
 import json
@@ -32,7 +33,8 @@ def to_document(model: Model) -> tuple[str, bytes]:
             return value.item()
         if isinstance(value, Mapping):
             return dict(value)
-        return {name: getattr(value, name) for name in value.__dataclass_fields__}
+        fields = value.__dataclass_fields__.items()
+        return {name: getattr(value, name) for name, field in fields if field.metadata.get("saved", True)}
 
     return json.dumps(model, default=plain, separators=(",", ":")), bytes(arrays)
 

@@ -3,7 +3,7 @@
 import dataclasses
 import unicodedata
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -125,7 +125,8 @@ class ColumnFormat:
     takes_booleans: bool = True  # true and false may stand for 1 and 0
     date_order: str = ""  # "day" or "month", whichever came first, if dates were written as 31/01/2024
     date_format: str = ""
-    shifted: bool = False  # times bore an offset or a zone, and so are not in UTC what they were as written
+    # Times bore an offset or a zone other than UTC. Reading does not depend on this, so the model file leaves it out.
+    shifted: bool = field(default=False, compare=False, metadata={"saved": False})
 
     def details(self) -> list[str]:
         """What was not plain about the column's spelling, in words."""
