@@ -13,7 +13,7 @@ from linfit.models.options import label_of
 from linfit.tables.arrow import text_array
 from linfit.tables.cells import Chunk, Request
 from linfit.tables.formats import Want
-from linfit.tables.header import Names
+from linfit.tables.names import Names
 
 
 class DataFrameFile:

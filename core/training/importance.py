@@ -24,19 +24,23 @@ def measure_terms(fit: Fit, problem: Problem) -> Fit:
         return list(thread_map(lambda chunk: _moments(terms, chunk, problem), list(chunks(frame))))
 
     parts = [part for parts in problem.source.map(over_chunks) for part in parts]
-    shares = np.array([weight for weight, _ in parts])
-    supports, means, variances = np.moveaxis(np.array([moments for _, moments in parts]), 2, 0)
-    mean = np.average(means, axis=0, weights=shares)
-    spread = np.sqrt(np.average(variances + (means - mean) ** 2, axis=0, weights=shares))
-    support = np.average(supports, axis=0, weights=shares)
-    measured = dict(zip(shapes, np.column_stack([support, mean, spread]).tolist(), strict=True))
+    measured = dict(zip(shapes, _pooled(parts).tolist(), strict=True))
 
     def described(term: Term) -> Term:
-        support, mean, spread = measured[term.conditions, term.column]
+        support, mean, variance = measured[term.conditions, term.column]
         size = term.coefficient
-        return Term(size, term.conditions, term.column, support, size * mean, abs(size) * spread)
+        return Term(size, term.conditions, term.column, support, size * mean, abs(size) * variance**0.5)
 
     return replace(fit, outputs=tuple(replace(out, terms=tuple(map(described, out.terms))) for out in fit.outputs))
+
+
+def _pooled(parts: Sequence[tuple[float, FloatArray]]) -> FloatArray:
+    """The moments of all rows, from the weight and moments of each part of them."""
+    if len(parts) == 1:
+        return parts[0][1]
+    weights, moments = (np.array(side) for side in zip(*parts, strict=True))
+    moments[:, :, 2] += (moments[:, :, 1] - np.average(moments[:, :, 1], axis=0, weights=weights)) ** 2
+    return np.average(moments, axis=0, weights=weights)
 
 
 def _moments(terms: Sequence[Term], frame: Frame, problem: Problem) -> tuple[float, FloatArray]:

@@ -23,7 +23,9 @@ class Levels:
         """Each level's sum of a vector, or of every column of a matrix. None stands for ones."""
         if values is None or values.ndim == 1:
             return np.bincount(self.codes, values, self.width + 1)[1:].astype(float, copy=False)
-        return np.array([self.sums(column) for column in values.T]).reshape(-1, self.width).T
+        count, bins = values.shape[1], self.width + 1
+        cells = self.codes + bins * np.arange(count)[:, None]
+        return np.bincount(cells.ravel(), values.T.ravel(), count * bins).reshape(count, bins).T[1:]
 
     def crossed(self, other: "Levels", weights: FloatArray | None) -> FloatArray:
         """The weight in each pair of levels."""
