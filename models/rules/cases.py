@@ -8,7 +8,7 @@ import numpy as np
 
 from linfit.models.rules.conditions import Conditions
 from linfit.models.rules.covers import Covers
-from linfit.models.solvers.arrays import FloatArray, IntArray
+from linfit.models.solvers.arrays import BoolArray, FloatArray, IntArray
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -63,13 +63,33 @@ class Cases:
 
     def merged(self, average_target: bool) -> "Cases":
         """Each run of equal cases as one. With `average_target`, their targets need not be equal."""
-        differs = (self.bins[:, 1:] != self.bins[:, :-1]).any(axis=0)
+        differs = self._bins_differ()
         for row in (*self.linear, *self.sensitive.view(np.int64), *([] if average_target else [self.y])):
             differs |= row[1:] != row[:-1]
         if differs.all():
             return self
-        starts = np.concatenate([[True], differs]).nonzero()[0]
+        starts = _run_starts(differs)
         merged = replace(self.take(starts), weights=np.add.reduceat(self.weights, starts))
         if average_target:
             return replace(merged, y=np.add.reduceat(self.weights * self.y, starts) / merged.weights)
         return merged
+
+    def netted(self, values: FloatArray) -> FloatArray:
+        """With each run of cases that no rule can part summed onto its first. Every rule's sum stays the same."""
+        starts = self._bin_runs
+        if len(starts) == len(self):
+            return values
+        netted = np.zeros(len(self))
+        netted[starts] = np.add.reduceat(values, starts)
+        return netted
+
+    @cached_property
+    def _bin_runs(self) -> IntArray:
+        return _run_starts(self._bins_differ())
+
+    def _bins_differ(self) -> BoolArray:
+        return (self.bins[:, 1:] != self.bins[:, :-1]).any(axis=0)
+
+
+def _run_starts(differs: BoolArray) -> IntArray:
+    return np.concatenate([[True], differs]).nonzero()[0]

@@ -26,11 +26,8 @@ class Columns:
     def __init__(self, cases: Cases, linear: Sequence[int], packed: IntArray) -> None:
         self._cases, self._linear, self._packed = cases, linear, packed
         self.count = len(linear) + len(packed)
-        self._whole = self._expand(0, len(cases)) if self.count * len(cases) <= _KEPT_CELLS else None
-
-    @property
-    def is_kept(self) -> bool:
-        return self._whole is not None
+        self.is_kept = self.count * len(cases) <= _KEPT_CELLS
+        self._whole = self._expand(0, len(cases)) if self.is_kept else None
 
     def _expand(self, start: int, stop: int, dtype: type = float) -> FloatArray:
         block: FloatArray = np.empty((self.count, stop - start), dtype)
@@ -64,7 +61,7 @@ class Columns:
     def scores(self, coef: FloatArray) -> FloatArray:
         """Each case's sum of terms, for a vector of coefficients or for each row of a matrix of them."""
         if self._whole is not None:
-            return coef @ self._whole
+            return coef.dot(self._whole)
         return np.concatenate(list(self.map(lambda block, _: coef @ block)), axis=-1)
 
     def sums(self, values: FloatArray) -> FloatArray:
@@ -85,7 +82,7 @@ class Columns:
                 return np.concatenate([block[first:] * weights[span], values[None, span]]) @ block.T
             # A matrix times its own transpose takes half the time.
             scaled = block * np.sqrt(weights[span])
-            return np.concatenate([scaled @ scaled.T, (block @ values[span])[None]])
+            return np.concatenate([scaled @ scaled.T, block.dot(values[span])[None]])
 
         products = self.total(both)
         return _bordered(known, products[:-1]), products[-1]

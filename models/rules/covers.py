@@ -21,7 +21,7 @@ class Covers(dict[int, int]):
         if test >= 0:
             cover = self[int(self.conditions.whole[test])] ^ self[test]
         else:
-            holds = self.conditions.indicators(self.bins, slice(condition, condition + 1))
+            holds = self.conditions.indicator(self.bins, condition)
             cover = int.from_bytes(np.packbits(holds, bitorder="little").tobytes(), "little")
         self[condition] = cover
         return cover

@@ -14,7 +14,12 @@ _DATE_STEPS = (_MICROSECONDS_PER_DAY, 3600 * 10**6, 60 * 10**6, 10**6, 1000, 1)
 
 
 def cut_points(values: FloatArray, count: int, weights: FloatArray | None = None, kind: Kind = "number") -> list[float]:
-    """Rising values t for the tests `<= t` and `> t`, at `count` evenly spaced quantiles. Gaps are ignored.
+    """Rising values t for the tests `<= t` and `> t`."""
+    return [cut_between(low, high, kind) for low, high in zip(*values_beside_cuts(values, count, weights), strict=True)]
+
+
+def values_beside_cuts(values: FloatArray, count: int, weights: FloatArray | None) -> tuple[list[float], list[float]]:
+    """The values just below and just above `count` evenly spaced quantiles. Gaps are ignored.
 
     A column with at most count + 1 distinct values is cut between every two.
     """
@@ -29,8 +34,11 @@ def cut_points(values: FloatArray, count: int, weights: FloatArray | None = None
     if len(ends) > count:
         runs = ends.searchsorted(_quantile_rows(len(ordered), count, weights))
         ends = ends[sorted(set(runs.tolist()) - {len(ends)})]
-    between = _roundest_date if kind == "date" else _shortest_decimal
-    return list(map(between, ordered[ends].tolist(), ordered[ends + 1].tolist()))
+    return ordered[ends].tolist(), ordered[ends + 1].tolist()
+
+
+def cut_between(low: float, high: float, kind: Kind) -> float:
+    return _roundest_date(low, high) if kind == "date" else _shortest_decimal(low, high)
 
 
 def _quantile_rows(rows: int, count: int, weights: FloatArray | None) -> np.ndarray:

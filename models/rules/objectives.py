@@ -19,6 +19,7 @@ from linfit.models.solvers.solution import Penalty
 
 ROUGH, EXACT = 1, 200  # Newton steps: one is enough to find more rules
 _ROUNDING = 1e-14
+_STATIONARY = 1e-12
 # A Hessian serves again for as long as its curvature along each step is within this factor of the true one.
 _MAX_MISFIT = 2.5
 # Unpenalised log-odds that have not settled after this many steps are on their way to infinity.
@@ -97,30 +98,31 @@ class Objective:
         coef, scores, products = pool.coef, pool.scores(), pool.products
         may_reuse = (steps == ROUGH or self.is_guide) and not columns.is_kept
         values, slopes, curvatures = self.loss.derivatives(y, scores)
-        objective = shares @ values + costs @ np.abs(coef)
+        objective = shares.dot(values) + costs.dot(np.abs(coef))
         for _ in range(steps):
             slopes *= shares
             weights, known = products[:2] if products and may_reuse else (curvatures * shares, None)
             hessian, coef_slopes = columns.gram(weights, slopes, known)
             aim, pull = minimize_model(hessian, coef_slopes, coef)
-            move = aim - coef
-            shift = columns.scores(move)
+            shift = columns.scores(move := aim - coef)
             # The model's own slopes at its minimum, by which no term of the pool seems to gain.
             gradient = slopes + weights * shift + pull
             settled = np.abs(shift).max() <= self.precision
             while True:
                 values, slopes, curvatures = self.loss.derivatives(y, moved := scores + shift)
-                reached = shares @ values + costs @ np.abs(coef + move)
+                reached = shares.dot(values) + costs.dot(np.abs(aim))
                 if settled or not reached > objective * (1 + _ROUNDING):
                     break
-                move, shift = move / 2, shift / 2
-            coef, scores, objective = coef + move, moved, reached
+                aim, shift = (aim + coef) / 2, shift / 2
+            coef, scores, objective = aim, moved, reached
             still_fits = not columns.is_kept and _bend_alike(weights, curvatures * shares, shift)
             products = Products(weights, hessian, coef_slopes) if still_fits else None
             if settled:
                 break
         pool = pool.with_coef(coef, products, scores)
-        return Restricted(pool, float(objective), gradient, hessian, settled and steps > ROUGH)
+        # A rough step is damped, which matters unless there was nowhere to go.
+        exact = settled and (steps > ROUGH or np.abs(move).max() <= _STATIONARY)
+        return Restricted(pool, float(objective), gradient, hessian, exact)
 
 
 def _bend_alike(assumed: FloatArray, actual: FloatArray, shift: FloatArray) -> bool:
@@ -156,7 +158,7 @@ class Squared(Objective):
         pool = pool.with_coef(coef, Products(pool.cases.shares, gram, moments))
         excess = pool.scores() - pool.cases.y
         weighted = pool.cases.shares * excess
-        objective = float(weighted @ excess + costs @ np.abs(coef))
+        objective = float(weighted.dot(excess) + costs.dot(np.abs(coef)))
         return Restricted(pool, objective, weighted / self.scale, hessian, steps > ROUGH)
 
     def refit(self, pool: Pool, costs: FloatArray) -> Restricted:

@@ -55,7 +55,8 @@ class Pricer:
         return self._admit(found + gains.near(pool.rules, least, self._promise), pool, gradient, prices, noise)
 
     def beam(self, pool: Pool, gradient: FloatArray, prices: Prices) -> Pool | None:
-        gains, noise = self._gains(gradient, prices, self._largest_sample)
+        # Slopes that cancel under every rule would only loosen the beam's bounds.
+        gains, noise = self._gains(self.cases.netted(gradient), prices, self._largest_sample)
         least = max(self.search.tolerance, self.search.relative_tolerance * prices.rule, noise)
         found = gains.narrow(self._scouts(pool), self.shortlist, least) if self.shortlist else []
         return self._admit(found + gains.beam(least), pool, gradient, prices, noise)

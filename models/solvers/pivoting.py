@@ -4,6 +4,7 @@ From a good guess it takes a solve or two, where the active-set walk takes dozen
 a singular system, and then it gives up. So its callers fall back on the walk, which always ends.
 """
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -45,14 +46,14 @@ def pivot(
     for solves in range(1, _MAX_PIVOTS + 1):
         face, idle = sides.nonzero()[0], sides == 0
         move = to_zero * idle
-        excess = at_origin - system @ move - np.where(sides > 0, high, low)
+        excess = at_origin - system.dot(move) - np.where(sides > 0, high, low)
         try:
             move[face] = np.linalg.solve(system.take(face, axis=0).take(face, axis=1), excess[face])
         except np.linalg.LinAlgError:
             return None
-        unknowns, values = origin + move, at_origin - system @ move
+        unknowns, values = origin + move, at_origin - system.dot(move)
         leaving = ((unknowns * sides < 0) & has_corner).nonzero()[0]
-        if len(leaving) > 1 and unknowns @ unknowns > _RUNAWAY * (1 + origin @ origin):
+        if len(leaving) > 1 and unknowns.dot(unknowns) > _RUNAWAY * (1 + origin.dot(origin)):
             # A newcomer that others add up to sends the solve far off, until the first of those reaches zero.
             shares = to_zero[leaving] / move[leaving]
             sides[leaving[shares == shares.min()]] = 0.0
@@ -61,8 +62,7 @@ def pivot(
         entering = (((values > ceiling) | (values < floor)) & idle).nonzero()[0] if may_enter else leaving[:0]
         if not len(entering) and not len(leaving):
             return unknowns, values
-        sides[entering] = np.sign(values - high)[entering]
-        sides[leaving] = 0.0
+        sides[entering], sides[leaving] = np.sign(values - high)[entering], 0.0
     return None
 
 
@@ -77,6 +77,9 @@ def pivoted_lasso(
     damped = hessian.copy()
     damped.ravel()[:: len(start) + 1] *= 1 + (_ROUGH_DAMPING if rough else _FINE_DAMPING)
     downhill = -gradient
+    if not np.count_nonzero(l1):
+        with suppress(np.linalg.LinAlgError):
+            return start + np.linalg.solve(damped, downhill)
     sides = np.sign(np.where(start, start, downhill * (np.abs(gradient) > l1 + _ROUNDING)))
     found = pivot(Complementarity(damped, downhill, start, -l1, l1), sides, _ROUNDING, rough)
     if found is None:
