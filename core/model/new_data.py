@@ -144,8 +144,9 @@ class NewData:
         else:
             width = len(self._formats) + len(self._keep) + len(self._model.columns) + adds
             rows = min(_ROWS_PER_GROUP * len(self._model.predictor.groups), _MAX_CELLS // width)
-            # With many groups the work is Python's own, so threads would add only to the memory.
-            mapping = map if rows > _ROWS_ON_THREADS and current_client() is None else map_in_order
+            # A smoother spreads each batch over the threads itself, and with many groups the work is Python's own.
+            in_turn = self._model.form == "smoother" or rows > _ROWS_ON_THREADS
+            mapping = map if in_turn and current_client() is None else map_in_order
             results = mapping(work, self.table.batches(self._formats, self._keep, rows))
         for result, found in results:
             self._found.merge(found)

@@ -1,10 +1,11 @@
 import json
+import os
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from command_line import coefficients, predict, run, train
+from command_line import coefficients, predict, run, run_process, train
 from numpy.testing import assert_allclose, assert_array_equal
 from pytest import approx
 from samples import add_up, line, shops
@@ -148,3 +149,13 @@ def test_calendar_parts_match_pandas():
         if part != "year":
             assert any(term.endswith(f"= {labels[part]}") for term in coefficients()), coefficients()
     assert "needs a date column" in train(line(), "LADRegression", data={"calendar": ["month"]}, code=2).err
+
+
+def test_a_smoother_finishes_a_file_of_several_batches_on_two_threads():
+    rng = np.random.default_rng(0)
+    train(dict(zip("abcy", rng.normal(size=(4, 200)), strict=True)), "LowessRegression")
+    Path("parts").mkdir()
+    for name in "123":
+        pd.DataFrame(rng.normal(size=(3000, 3)), columns=list("abc")).to_csv(f"parts/{name}.csv", index=False)
+    done = run_process("predict", "model.pkl", "parts", env=os.environ | {"OPENBLAS_NUM_THREADS": "2"})
+    assert len(done.frame) == 9000
