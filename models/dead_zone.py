@@ -22,7 +22,7 @@ _POWERS = {"constant": 0, "linear": 1, "quadratic": 2}
 @dataclass(frozen=True, kw_only=True)
 class DeadZoneOptions(Options):
     retired: ClassVar[dict[str, str]] = dict.fromkeys(
-        ("stepsize", "check_grad"), "There is no gradient descent to tune: the line searches are exact. Remove it."
+        ("stepsize", "check_grad"), "There is no gradient descent to tune: the search chooses its own steps. Remove it."
     )
 
     threshold: Annotated[float, Option("The largest error that costs nothing.", ge=0)] = 0.3
@@ -34,7 +34,7 @@ class DeadZoneOptions(Options):
     continuous: Annotated[
         bool, Option("Charge only for the part of an error above the threshold, which makes the fit certified.")
     ] = False
-    n_iter: Annotated[int, Option("Most line searches for the loss that is not continuous.", ge=1)] = 2000
+    n_iter: Annotated[int, Option("Most moves in the search for the loss that is not continuous.", ge=1)] = 2000
 
     def __post_init__(self) -> None:
         if self.continuous and self.effect == "constant":

@@ -6,6 +6,7 @@ from typing import ClassVar, Protocol
 import numpy as np
 
 from linfit.models.solvers.arrays import FloatArray
+from linfit.models.solvers.dead_zone.zone import Zone
 
 # Past these log-odds the logistic loss is a straight line to rounding, and the products of exp stay in range.
 _SURE = 100.0
@@ -76,3 +77,23 @@ class Logistic:
     def curvature_kept(self, shift: float) -> float:
         # The third derivative is never larger than the second.
         return float(np.exp(-shift))
+
+
+@dataclass(frozen=True)
+class SquaredExcess:
+    """max(e − threshold, 0)², for the error e of a dead zone."""
+
+    zone: Zone
+    nearly_perfect: ClassVar[float] = 1e-10
+
+    def derivatives(self, y: FloatArray, prediction: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        errors, half_widths, costs = prediction - y, self.zone.half_widths(y), self.zone.costs(y)
+        excess = errors - np.clip(errors, -half_widths, half_widths)
+        return costs * excess * excess, 2 * costs * excess, 2 * costs * (np.abs(errors) >= half_widths)
+
+    def constant(self, mean: float) -> float:
+        return mean
+
+    def curvature_kept(self, shift: float) -> float:
+        # The least move can take a row into the zone, where it has none.
+        return 0.0 if shift else 1.0

@@ -8,7 +8,7 @@ import numpy as np
 
 from linfit.models.solvers.arrays import FloatArray
 from linfit.models.solvers.constraints import Constraints
-from linfit.models.solvers.losses import Imbalanced, Logistic
+from linfit.models.solvers.losses import Imbalanced, Logistic, SquaredExcess
 from linfit.models.solvers.newton import Newton
 
 _MAX_CELLS = 300_000
@@ -17,7 +17,7 @@ _MAX_CELLS = 300_000
 def minimize_with_cvxpy(problem: Newton, constraints: Constraints) -> FloatArray | None:
     """None if the problem is too large, its loss is not written out here, or cvxpy finds nothing."""
     rows, loss, penalty = problem.rows, problem.loss, problem.penalty
-    if rows.count * rows.width > _MAX_CELLS or not isinstance(loss, Imbalanced | Logistic):
+    if rows.count * rows.width > _MAX_CELLS or not isinstance(loss, Imbalanced | Logistic | SquaredExcess):
         return None
     import cvxpy as cp
 
@@ -30,6 +30,10 @@ def minimize_with_cvxpy(problem: Newton, constraints: Constraints) -> FloatArray
     values: Any
     if isinstance(loss, Logistic):
         values = cp.logistic(cp.multiply(1 - 2 * block.y, prediction)) / size
+    elif isinstance(loss, SquaredExcess):
+        scales = np.sqrt(loss.zone.costs(block.y) / size)
+        errors = cp.abs(cp.multiply(scales, prediction - block.y))
+        values = cp.square(cp.pos(errors - scales * loss.zone.half_widths(block.y)))
     else:
         excess = (prediction - block.y) / np.sqrt(2 * size)
         values = loss.factor * cp.square(cp.pos(excess)) + cp.square(cp.neg(excess))

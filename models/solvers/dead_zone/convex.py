@@ -1,14 +1,14 @@
 """The continuous fit, which charges only for the excess over the threshold, and so is convex."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from linfit.models.solvers.arrays import FloatArray
 from linfit.models.solvers.dead_zone.zone import Zone
-from linfit.models.solvers.losses import Imbalanced
+from linfit.models.solvers.losses import Imbalanced, SquaredExcess
 from linfit.models.solvers.pinball.solver import solve_quantile
 from linfit.models.solvers.rows import Block, Rows, weights_of
 from linfit.models.solvers.smooth import SmoothProblem
@@ -16,26 +16,6 @@ from linfit.models.solvers.solution import Penalty, Solution
 
 # A linear excess below this share of the threshold is a nearly perfect fit, and its gap is relative to that share.
 _NEARLY_PERFECT = 1e-3
-
-
-@dataclass(frozen=True)
-class SquaredExcess:
-    """max(e − threshold, 0)², as a loss for Newton's method."""
-
-    zone: Zone
-    nearly_perfect: ClassVar[float] = 1e-10
-
-    def derivatives(self, y: FloatArray, prediction: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-        errors, half_widths, costs = prediction - y, self.zone.half_widths(y), self.zone.costs(y)
-        excess = errors - np.clip(errors, -half_widths, half_widths)
-        return costs * excess * excess, 2 * costs * excess, 2 * costs * (np.abs(errors) >= half_widths)
-
-    def constant(self, mean: float) -> float:
-        return mean
-
-    def curvature_kept(self, shift: float) -> float:
-        # The least move can take a row into the zone, where it has none.
-        return 0.0 if shift else 1.0
 
 
 def continuous_fit(rows: Rows, zone: Zone) -> Solution:

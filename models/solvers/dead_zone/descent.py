@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from linfit.models.solvers.arrays import FloatArray, IntArray
+from linfit.models.solvers.constraints import Constraints
 from linfit.models.solvers.dead_zone.lines import best_steps
 from linfit.models.solvers.dead_zone.zone import SLACK, Landscape
-from linfit.models.solvers.quadratic import Constraints, minimize_quadratic
+from linfit.models.solvers.quadratic import minimize_quadratic
 from linfit.models.solvers.rows import evenly
 from linfit.models.solvers.solution import Penalty
 
@@ -31,8 +32,7 @@ class Descent:
 
     def __init__(self, land: Landscape, basis: FloatArray, searches: int) -> None:
         self.land, self.searches = land, searches
-        # Columns × rank: directions whose effects on the predictions are uncorrelated and of one size.
-        self.basis = basis
+        self.basis = basis  # columns × rank
         self.rank = basis.shape[1]
 
     def point(self, coef: FloatArray) -> Point:

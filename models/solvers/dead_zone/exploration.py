@@ -5,7 +5,7 @@ from itertools import combinations, product
 
 import numpy as np
 
-from linfit.models.solvers.arrays import FloatArray
+from linfit.models.solvers.arrays import FloatArray, IntArray
 from linfit.models.solvers.dead_zone.annealing import anneal
 from linfit.models.solvers.dead_zone.descent import Descent, Point
 from linfit.models.solvers.dead_zone.effort import FULL_EFFORT_ROWS, Effort
@@ -85,6 +85,6 @@ def _swap_edges(descent: Descent, ends: FloatArray, effort: Effort, rng: np.rand
     return best
 
 
-def _by_edge_distance(land: Landscape, residuals: FloatArray) -> np.ndarray:
+def _by_edge_distance(land: Landscape, residuals: FloatArray) -> IntArray:
     """Rows that are on an edge keep their own order, and not that of their rounding errors."""
     return np.abs(np.abs(residuals) / land.half_widths - 1).round(7).argsort(kind="stable")
