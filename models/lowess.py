@@ -9,7 +9,7 @@ import numpy as np
 from linfit.models.errors import DataError, Note
 from linfit.models.estimator import Estimator, Options
 from linfit.models.evaluation import Evaluator
-from linfit.models.frame import GAP, Column, Frame
+from linfit.models.frame import Column, Frame
 from linfit.models.magnitudes import LARGEST, largest_size
 from linfit.models.options import Option
 from linfit.models.problem import Feature, Problem
@@ -20,8 +20,6 @@ from linfit.models.solvers.threads import own_threads
 from linfit.models.terms import Fill, Fit, Output
 
 Smoother = Mapping[str, Any]
-
-_CURVE_POINTS = 101
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,28 +73,6 @@ def smooth(smoother: Smoother, frame: Frame, fill: Fill) -> FloatArray:
     with own_threads():
         points = _encode(_features(smoother), frame, fill)
         return fitted_values(_sample(smoother), smoother["robustness"], points)
-
-
-def curve(smoother: Smoother, fill: Fill, name: str) -> tuple[FloatArray | list[str], FloatArray]:
-    """Values across one feature's range (or its labels), and the fit with the others at their median or mode."""
-    features = _features(smoother)
-    feature = next(feature for feature in features if feature.name == name)
-    numbers = dict(zip((other.name for other in features if other.kind != "label"), smoother["numbers"], strict=True))
-    along: FloatArray | list[str]
-    if name in numbers:
-        along = np.unique(np.linspace(numbers[name].min(), numbers[name].max(), _CURVE_POINTS))
-        column = Column(feature.kind, along)
-    else:
-        along = list(feature.labels)
-        column = Column("label", np.arange(len(along), dtype=np.int32), feature.labels)
-
-    def typical(other: Feature) -> Column:
-        if other.name in numbers:
-            return Column(other.kind, np.full(len(along), np.median(numbers[other.name])))
-        return Column("label", np.full(len(along), 0 if other.labels else GAP, dtype=np.int32), other.labels[:1])
-
-    columns = {other.name: typical(other) for other in features} | {name: column}
-    return along, smooth(smoother, Frame(columns, len(along)), fill)
 
 
 def _features(smoother: Smoother) -> list[Feature]:

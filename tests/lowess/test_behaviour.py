@@ -11,7 +11,7 @@ from linfit import LinfitWarning, LowessRegression
 from linfit.model.roles import Roles
 from linfit.models.errors import ConfigError, DataError
 from linfit.models.frame import GAP, Column, Frame
-from linfit.models.lowess import LOWESS, LowessOptions, curve, smooth
+from linfit.models.lowess import LOWESS, LowessOptions, smooth
 from linfit.training.problems import make_problem
 
 
@@ -113,16 +113,6 @@ def test_labels_alone():
     for sigma, expected in [(0, [2, 2, 8]), (1e15, [4, 4, 4])]:
         smoother, fill = fitted(features, [1, 3, 8], sigma=sigma, degree=1)
         assert_allclose(smooth(smoother, features, fill), expected)
-
-
-def test_curves_hold_the_other_features_at_typical_values():
-    smoother, fill = fitted(frame(x=numbers([1, 2, 9]), shop=labels(["a", "b", "b"])), [1, 5, 20], sigma=9)
-    along, values = curve(smoother, fill, "x")
-    assert (along[0], along[-1]) == (1, 9)
-    assert_allclose(values, smooth(smoother, frame(x=numbers(along), shop=labels(["b"] * len(along))), fill))
-    along, values = curve(smoother, fill, "shop")
-    assert along == ["b", "a"]
-    assert_allclose(values, smooth(smoother, frame(x=numbers([2, 2]), shop=labels(along)), fill))
 
 
 def test_the_smoother_is_plain_data():

@@ -73,7 +73,7 @@ class _Exponents:
 
     def of_points(self, at: FloatArray, codes: IntArray) -> FloatArray:
         own = -LEAST_EXPONENT - np.vecdot(at, at) - self._all_differ
-        matches = (codes[self._columns].T == self._levels) * self._costs[self._columns]
+        matches = (self._levels == codes[self._columns].T) * self._costs[self._columns]
         return STEPS * np.column_stack([2 * at, np.full(len(at), -1.0), own, matches])
 
     def of_rows(self, rows: slice) -> FloatArray:
