@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from linfit.tables.parquet import ParquetFile
 
 _MAX_BATCH_ROWS = 1 << 17
+_MAX_KEPT_BYTES = 16 << 20  # in batches that are joined, since kept text may be of any length
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ class Table:
             held: list[Batch] = []
             for batch in _batches(file.chunks(request), formats, keep, self._read):
                 held.append(batch)
-                if sum(each.frame.rows for each in held) >= rows:
+                if sum(b.frame.rows for b in held) >= rows or sum(b.kept.nbytes for b in held) >= _MAX_KEPT_BYTES:
                     batch, held = _as_one(held), []
                     yield batch
             if held:
