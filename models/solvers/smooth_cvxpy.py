@@ -10,6 +10,7 @@ from linfit.models.solvers.arrays import FloatArray
 from linfit.models.solvers.constraints import Constraints
 from linfit.models.solvers.losses import Imbalanced, Logistic, SquaredExcess
 from linfit.models.solvers.newton import Newton
+from linfit.models.solvers.rows import weights_of
 
 _MAX_CELLS = 300_000
 
@@ -21,8 +22,8 @@ def minimize_with_cvxpy(problem: Newton, constraints: Constraints) -> FloatArray
         return None
     import cvxpy as cp
 
-    block = rows.gather(lambda _: slice(None))
-    weights = np.ones(len(block)) if block.weights is None else block.weights
+    block = rows.sample(rows.count)
+    weights = weights_of(block)
     # In units that make the variables and the objective about 1.
     size = problem.baseline or 1.0
     unit, variables = problem.needed * np.sqrt(size / problem.metric), cp.Variable(rows.width)

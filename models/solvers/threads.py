@@ -19,7 +19,6 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
-# Pool threads start with an empty context, so work that they are given does not fan out again.
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
@@ -85,7 +84,8 @@ def thread_count() -> int:
 @functools.cache
 def _pool(count: int, process: int) -> ThreadPoolExecutor:
     """Keyed by process too, because a pool's threads do not survive a fork."""
-    return ThreadPoolExecutor(count, thread_name_prefix="linfit")
+    # Its threads must not hand work back to it: all of them could end up waiting for each other.
+    return ThreadPoolExecutor(count, thread_name_prefix="linfit", initializer=_threads.set, initargs=(1,))
 
 
 def thread_map(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
