@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from itertools import chain, starmap
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,18 @@ T = TypeVar("T")
 _KEPT_CELLS = 2**19
 _BLOCK_ROWS = 2048
 _TASK_ROWS = 8 * _BLOCK_ROWS
+
+
+class Products(NamedTuple):
+    """Of as many leading terms as `gram` has rows."""
+
+    weights: FloatArray  # of the cases
+    gram: FloatArray  # the terms' weighted products with each other
+    sums: FloatArray  # their products with one vector over the cases
+
+    def keeping(self, places: IntArray) -> "Products":
+        known = places[places < len(self.gram)]
+        return Products(self.weights, self.gram.take(known, axis=0).take(known, axis=1), self.sums[known])
 
 
 class Columns:
@@ -68,13 +80,8 @@ class Columns:
         """Each term's product with a vector over the cases, or with each row of a matrix."""
         return self.total(lambda block, span: values[..., span] @ block.T)
 
-    def gram(
-        self, weights: FloatArray, values: FloatArray, known: FloatArray | None = None
-    ) -> tuple[FloatArray, FloatArray]:
-        """The terms' weighted products with each other, and `sums(values)` from the same pass.
-
-        Those of the leading terms may be `known` already.
-        """
+    def gram(self, weights: FloatArray, values: FloatArray, known: FloatArray | None = None) -> Products:
+        """In one pass, with `sums(values)`. The leading terms' products may be `known` already."""
         first = 0 if known is None else len(known)
 
         def both(block: FloatArray, span: slice) -> FloatArray:
@@ -84,20 +91,23 @@ class Columns:
             scaled = block * np.sqrt(weights[span])
             return np.concatenate([scaled @ scaled.T, block.dot(values[span])[None]])
 
-        products = self.total(both)
-        return _bordered(known, products[:-1]), products[-1]
+        rows = self.total(both)
+        return Products(weights, _bordered(known, rows[:-1]), rows[-1])
 
-    def products(self, gram: FloatArray | None, moments: FloatArray | None) -> tuple[FloatArray, FloatArray]:
-        """The terms' weighted mean products with each other and with the target, given those of the leading terms."""
-        cases, first = self._cases, 0 if gram is None else len(gram)
+    def mean_products(self, known: Products | None) -> Products:
+        """With each other and with the target, weighted by the cases' shares."""
+        cases = self._cases
+        _, gram, moments = known or (None, None, np.empty(0))
+        if known and len(moments) == self.count:
+            return known
         if self.is_kept or self._linear or not cases.has_small_whole_weights:
             return self.gram(cases.shares, cases.shares * cases.y, gram)
-        later = Columns(cases, [], self._packed[first:]).sums(cases.shares * cases.y)
-        gram = _bordered(gram, self._counts(first) / cases.weights.sum())
-        return gram, later if moments is None else np.concatenate([moments, later])
+        later = Columns(cases, [], self._packed[len(moments) :]).sums(cases.shares * cases.y)
+        gram = _bordered(gram, self._counts(len(moments)) / cases.weights.sum())
+        return Products(cases.shares, gram, np.concatenate([moments, later]))
 
     def _counts(self, first: int) -> FloatArray:
-        """The weight that pairs of rules share. Single precision counts it exactly, in half the time."""
+        """The weight that each rule from `first` on shares with each rule. Single precision counts it exactly."""
         weights = self._cases.weights.astype(np.float32)
 
         def counts(block: FloatArray, span: slice) -> FloatArray:

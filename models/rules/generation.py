@@ -12,14 +12,14 @@ from linfit.models.rules.pricing import Pricer
 MAX_RULES = 1000
 _PROGRESS = 1e-6  # of the objective
 # Each round has a new shortlist, which nearly always holds some trifle. So two rounds that gain this share end it.
-_SLIGHT = 2e-4
+_SLIGHT = 3e-4
 
 
 @dataclass(frozen=True)
 class Growth:
     solution: Restricted  # exact for its own pool
     rounds: int
-    finished: bool  # the search found nothing more, as against running into a limit
+    finished: bool  # the search found nothing more of note, as against running into a limit
 
 
 def generate(pool: Pool, objective: Objective, prices: Prices, pricer: Pricer) -> Growth:
@@ -33,7 +33,8 @@ def generate(pool: Pool, objective: Objective, prices: Prices, pricer: Pricer) -
         pool, previous = solution.pool.without_unused_rules() if has_moved else solution.pool, solution.objective
         if len(pool.rules) > MAX_RULES:
             break
-        stalls = stalls + 1 if change < _SLIGHT * solution.objective else 0
+        # The loss is scaled to about 1, and anything more comes from outliers that no rule will fit.
+        stalls = stalls + 1 if change < _SLIGHT * min(solution.objective, 1.0) else 0
         if pricer.shortlist and stalls == 2:
             return Growth(objective.solve(pool, pool.costs(prices)), rounds, finished=True)
         larger = _quick_search(pool, solution, prices, pricer)

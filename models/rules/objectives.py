@@ -10,7 +10,7 @@ from typing import ClassVar, Protocol
 import numpy as np
 
 from linfit.models.rules.cases import Cases
-from linfit.models.rules.pool import Pool, Products
+from linfit.models.rules.pool import Pool
 from linfit.models.solvers.arrays import FloatArray
 from linfit.models.solvers.losses import Imbalanced, Logistic
 from linfit.models.solvers.pivoting import pivoted_lasso
@@ -95,15 +95,15 @@ class Objective:
         extends the last Hessian to new columns, and gives each case's slope to price rules by.
         """
         columns, y, shares = pool.columns, pool.cases.y, pool.cases.shares / self.scale
-        coef, scores, products = pool.coef, pool.scores(), pool.products
-        may_reuse = (steps == ROUGH or self.is_guide) and not columns.is_kept
+        coef, scores, earlier = pool.coef, pool.scores(), pool.products
+        may_reuse = steps == ROUGH or self.is_guide  # an earlier Hessian, with which a step gains fewer digits
         values, slopes, curvatures = self.loss.derivatives(y, scores)
         objective = shares.dot(values) + costs.dot(np.abs(coef))
         for _ in range(steps):
             slopes *= shares
-            weights, known = products[:2] if products and may_reuse else (curvatures * shares, None)
-            hessian, coef_slopes = columns.gram(weights, slopes, known)
-            aim, pull = minimize_model(hessian, coef_slopes, coef)
+            weights, known = (earlier.weights, earlier.gram) if earlier and may_reuse else (curvatures * shares, None)
+            products = columns.gram(weights, slopes, known)
+            aim, pull = minimize_model(products.gram, products.sums, coef)
             shift = columns.scores(move := aim - coef)
             # The model's own slopes at its minimum, by which no term of the pool seems to gain.
             gradient = slopes + weights * shift + pull
@@ -115,20 +115,18 @@ class Objective:
                     break
                 aim, shift = (aim + coef) / 2, shift / 2
             coef, scores, objective = aim, moved, reached
-            still_fits = not columns.is_kept and _bend_alike(weights, curvatures * shares, shift)
-            products = Products(weights, hessian, coef_slopes) if still_fits else None
+            earlier = products if not columns.is_kept and _bend_alike(weights, curvatures * shares, shift) else None
             if settled:
                 break
-        pool = pool.with_coef(coef, products, scores)
         # A rough step is damped, which matters unless there was nowhere to go.
         exact = settled and (steps > ROUGH or np.abs(move).max() <= _STATIONARY)
-        return Restricted(pool, float(objective), gradient, hessian, exact)
+        return Restricted(pool.with_coef(coef, earlier, scores), float(objective), gradient, products.gram, exact)
 
 
 def _bend_alike(assumed: FloatArray, actual: FloatArray, shift: FloatArray) -> bool:
     """Whether two sets of curvatures roughly agree along a step."""
     squares = shift * shift
-    low, high = sorted([assumed @ squares, actual @ squares])
+    low, high = sorted([float(assumed @ squares), float(actual @ squares)])
     return high <= _MAX_MISFIT * low
 
 
@@ -150,12 +148,10 @@ class Squared(Objective):
     averages_target: ClassVar[bool] = True
 
     def solve(self, pool: Pool, costs: FloatArray, steps: int = EXACT) -> Restricted:
-        gram, moments = pool.products[1:] if pool.products else (None, None)
-        if gram is None or moments is None or len(gram) < len(costs):
-            gram, moments = pool.columns.products(gram, moments)
-        hessian, linear = gram / self.scale, moments / self.scale
+        products = pool.columns.mean_products(pool.products)
+        hessian, linear = products.gram / self.scale, products.sums / self.scale
         coef = _lasso_step(hessian, hessian @ pool.coef - linear, costs, pool.coef, steps == ROUGH)
-        pool = pool.with_coef(coef, Products(pool.cases.shares, gram, moments))
+        pool = pool.with_coef(coef, products)
         excess = pool.scores() - pool.cases.y
         weighted = pool.cases.shares * excess
         objective = float(weighted.dot(excess) + costs.dot(np.abs(coef)))

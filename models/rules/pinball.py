@@ -88,7 +88,7 @@ class Pinball(Objective):
         objective = float(cases.shares @ self.losses(cases.y, scores) + costs @ np.abs(coef))
         # The exact loss has no curvature to judge terms by when a table is trimmed.
         curvatures = self._rounded(pool, scores).derivatives(cases.y, scores)[2]
-        hessian, _ = pool.columns.gram(curvatures * cases.shares / self.scale, gradient)
+        hessian = pool.columns.gram(curvatures * cases.shares / self.scale, gradient).gram
         return Restricted(pool.with_coef(coef), objective, gradient, hessian, exact=True)
 
     def _rounded(self, pool: Pool, scores: FloatArray) -> _Rounded:

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from linfit.models.rules.cases import Cases
-from linfit.models.rules.columns import Columns
+from linfit.models.rules.columns import Columns, Products
 from linfit.models.rules.conditions import Rule
 from linfit.models.solvers.arrays import BoolArray, FloatArray, IntArray
 
@@ -30,18 +29,6 @@ class Prices:
         return Prices(self.rule * factor, self.condition * factor)
 
 
-class Products(NamedTuple):
-    """What one solve hands on to the next, about as many leading terms as `gram` has rows."""
-
-    weights: FloatArray  # of the cases
-    gram: FloatArray  # the terms' weighted products with each other
-    sums: FloatArray  # and with the target, or with the loss's slopes
-
-    def keeping(self, places: IntArray) -> "Products":
-        known = places[places < len(self.gram)]
-        return Products(self.weights, self.gram.take(known, axis=0).take(known, axis=1), self.sums[known])
-
-
 @dataclass(frozen=True, eq=False)
 class Pool:
     """Linear terms first, then rules, of which the first is the intercept."""
@@ -52,6 +39,7 @@ class Pool:
     covers: list[int]
     packed: IntArray  # the covers again, as `Covers.packed` gives them
     coef: FloatArray
+    # What the last solve has worked out already.
     products: Products | None = None
     known_scores: FloatArray | None = None
 

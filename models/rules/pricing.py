@@ -24,7 +24,7 @@ _MAX_SAMPLE_CELLS = 2**25
 _NOISE = 0.3
 # Rules near those in the pool are legion, and most gain a trifle. They must gain this share of lambda0.
 _WORTHWHILE = 0.1
-# Where there are several times this many tests, a few rules try them all, and the others only those that did best.
+# Where there are several times this many tests, a few scouts try them all, and other rules only those that did best.
 _SHORTLIST_PER_BEAM_PLACE = 100
 _MIN_SHORTLISTS = 4
 _SCOUTS = 3
@@ -40,8 +40,10 @@ class Pricer:
         self._largest_sample = min(SAMPLE_SIZE, max(_MIN_SAMPLE_SIZE, _MAX_SAMPLE_CELLS // tests))
         # On a shortlist the beam finds less, and the neighbours make up for it.
         self.near_limit = search.near_limit(len(cases)) * (2 if self.shortlist else 1)
-        self._promise: dict[Rule, float] = {}
-        self._waiting: dict[Rule, float] = {}
+        # Trying every neighbour in every round finds slightly better rules, so it is done wherever it is cheap.
+        is_dear = self.shortlist or len(cases) > 2 * _MIN_SAMPLE_SIZE
+        self._promise: dict[Rule, float] | None = {} if is_dear else None
+        self._waiting: dict[Rule, float] = {}  # each rule's claim to be a scout
 
     def near(self, pool: Pool, gradient: FloatArray, prices: Prices) -> Pool | None:
         least, size = max(_WORTHWHILE * prices.rule, self.search.tolerance), self._largest_sample

@@ -71,25 +71,26 @@ class Gains:
         self._histograms = self._histograms.narrowed(merits, count)
         return found
 
-    def near(self, rules: Sequence[Rule], least: float, promise: dict[Rule, float]) -> list[Candidate]:
+    def near(self, rules: Sequence[Rule], least: float, promise: dict[Rule, float] | None = None) -> list[Candidate]:
         """The given rules, the empty one first, with a condition added, dropped or swapped: those that gain `least`.
 
-        `promise` records what each parent's best child gained when last tried. New parents go first, then the
-        most promising, and the rest are left out once there are plenty of candidates.
+        A `promise` records what each parent's best child gained when last tried. With one, new parents go first,
+        then the most promising, and the rest are left out once there are plenty of candidates.
         """
         search = self._search
         shorter = [rule[:place] + rule[place + 1 :] for rule in rules for place in range(len(rule))]
         parents = [rule for rule in dict.fromkeys([*rules, *shorter]) if len(rule) < search.max_conditions]
-        if len(parents) > _BATCH:
+        if promise:
             parents[1:] = sorted(parents[1:], key=lambda rule: -promise.get(rule, np.inf))
         found: list[Candidate] = []
         for start in range(0, len(parents), _BATCH):
             batch = parents[start : start + _BATCH]
             children, gains = self._best_children(batch, self._sizes(batch), least)
             found += children
-            promise.update(zip(batch, gains, strict=True))
-            if len(found) >= _PLENTY * search.rules_per_round:
-                break
+            if promise is not None:
+                promise.update(zip(batch, gains, strict=True))
+                if len(found) >= _PLENTY * search.rules_per_round:
+                    break
         return found
 
     def beam(self, least: float) -> list[Candidate]:
@@ -101,28 +102,33 @@ class Gains:
         found: list[Candidate] = []
         previous, setbacks = -np.inf, 0
         for degree in range(1, search.max_conditions + 1):
-            best = -np.inf
-            priced = []
-            for start in range(0, len(level), _BATCH):
-                parent_covers, parents = zip(*level[start : start + _BATCH], strict=True)
-                masses = self._sums(parent_covers, parts)
-                children, gains = self._best_children(parents, np.abs(masses[0] - masses[1]), least)
-                found, best = found + children, max(best, *gains)
-                priced.append((parents, masses))
+            children, best, hopes = self._deepen(level, parts, degree, least)
+            found += children
             # The bounds are loose, so a narrow beam would otherwise follow its rules long after they have peaked.
             previous, setbacks = best, setbacks + (best <= previous)
             if setbacks >= max(2, search.beam_width - 1) or (found and search.stop_early):
                 break
-            if degree == search.max_conditions:
-                break
-            hopes: tuple[list[Candidate], list[Candidate]] = [], []
-            for parents, masses in priced:
-                for side, rank, rule in self._promising(parents, masses, degree, least):
-                    hopes[side].append((rank, rule))
             chosen = (_unseen(sorted(hopes[side]), covers, seen[side], search.beam_width) for side in (0, 1))
             if not (level := list({cover: rule for of_side in chosen for cover, rule in of_side}.items())):
                 break
         return found
+
+    def _deepen(
+        self, level: Sequence[tuple[int, Rule]], parts: FloatArray, degree: int, least: float
+    ) -> tuple[list[Candidate], float, list[list[Candidate]]]:
+        """The level's children that gain `least`, the highest gain, and for each sign the ranked ones to follow."""
+        found: list[Candidate] = []
+        hopes: list[list[Candidate]] = [[], []]
+        best = -np.inf
+        for start in range(0, len(level), _BATCH):
+            covers, parents = zip(*level[start : start + _BATCH], strict=True)
+            masses = self._sums(covers, parts)
+            children, gains = self._best_children(parents, np.abs(masses[0] - masses[1]), least)
+            found, best = found + children, max(best, *gains)
+            if degree < self._search.max_conditions:
+                for side, rank, rule in self._promising(parents, masses, degree, least):
+                    hopes[side].append((rank, rule))
+        return found, best, hopes
 
     def _sizes(self, parents: Sequence[Rule]) -> FloatArray:
         """Parents × conditions: the size of the gradient's sum over each child."""

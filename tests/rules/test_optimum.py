@@ -99,6 +99,21 @@ def test_log_loss_under_a_fairness_bound(seed, threshold, fairness):
     assert abs(contrast @ model.decision_function(case.table)) <= threshold + 1e-10
 
 
+@pytest.mark.parametrize("loss", ["log", "imbalanced", "quantile"])
+def test_reusing_hessians_as_large_fits_do_reaches_the_same_optimum(loss, monkeypatch):
+    case = Listed(1)
+    options = {"imbalanced": {"overestimation_punishment_factor": 5}}.get(loss, {})
+
+    def objective():
+        if loss == "log":
+            return case.fit(LogisticRuleRegression, case.y > 0.3).objective_
+        return case.fit(LinearRuleRegression, case.y, loss=loss, **options).objective_
+
+    afresh = objective()
+    monkeypatch.setattr("linfit.models.rules.columns._KEPT_CELLS", 0)
+    assert objective() == pytest.approx(afresh, rel=1e-7)
+
+
 def test_the_objective_is_that_of_the_saved_table_before_debiasing():
     table, y = small_table(3, rows=300)
     model = LinearRuleRegression(0.02, 0.004, debias=False, max_rules=6).fit(table, y)

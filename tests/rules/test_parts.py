@@ -11,7 +11,7 @@ from rule_twin import cover, every_rule, small_table
 
 from linfit import LinearRuleRegression
 from linfit.models.frame import date_text
-from linfit.models.rules.columns import Columns
+from linfit.models.rules.columns import Columns, Products
 from linfit.models.rules.covers import Covers
 from linfit.models.rules.cuts import cut_points
 from linfit.models.rules.histograms import Histograms
@@ -120,9 +120,19 @@ def test_passes_over_blocks_equal_products_of_the_whole_matrix(linear, whole):
     matrix, coef = np.vstack([cases.linear[linear], masks]), rng.normal(size=40 + len(linear))
     np.testing.assert_allclose(columns.scores(coef), coef @ matrix, atol=1e-12)
     gram, moments = (matrix * cases.shares) @ matrix.T, matrix @ (cases.shares * cases.y)
-    for known in ((None, None), (gram[:25, :25], moments[:25])):
-        for found, expected in zip(columns.products(*known), (gram, moments), strict=True):
-            np.testing.assert_allclose(found, expected, atol=1e-13)
+    for known in (None, Products(cases.shares, gram[:25, :25], moments[:25])):
+        products = columns.mean_products(known)
+        np.testing.assert_allclose(products.gram, gram, atol=1e-13)
+        np.testing.assert_allclose(products.sums, moments, atol=1e-13)
+
+
+def test_netting_changes_no_rules_sum():
+    table, y = small_table(0, rows=500)
+    cases = encoded(table, y).cases(y)
+    indicators = cases.conditions.indicators(cases.bins, np.arange(cases.conditions.count))
+    netted = cases.netted(cases.y)
+    assert np.count_nonzero(netted) == len(table.drop_duplicates())
+    np.testing.assert_allclose((indicators * netted) @ indicators.T, (indicators * cases.y) @ indicators.T)
 
 
 def lasso_problem(seed, width=12):
@@ -136,8 +146,11 @@ def lasso_problem(seed, width=12):
 @given(seeds)
 def test_pivoting_agrees_with_the_active_set_solver(seed):
     hessian, linear, l1 = lasso_problem(seed)
+    l1 *= seed % 4 > 0
     coef = pivoted_lasso(hessian, -linear, l1, np.zeros(len(l1)), rough=False)
-    np.testing.assert_allclose(coef, minimize_quadratic(hessian, linear, l1_penalty(l1)).coef, atol=1e-8)
+    # Given a root, it takes the walk and not the pivots.
+    walked = minimize_quadratic(hessian, linear, l1_penalty(l1), root=np.linalg.cholesky(hessian).T)
+    np.testing.assert_allclose(coef, walked.coef, atol=1e-8)
 
 
 def test_trimming_comes_close_to_the_best_subset():
