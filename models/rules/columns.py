@@ -82,17 +82,12 @@ class Columns:
 
     def gram(self, weights: FloatArray, values: FloatArray, known: FloatArray | None = None) -> Products:
         """In one pass, with `sums(values)`. The leading terms' products may be `known` already."""
-        first = 0 if known is None else len(known)
-
-        def both(block: FloatArray, span: slice) -> FloatArray:
-            if first:
-                return np.concatenate([block[first:] * weights[span], values[None, span]]) @ block.T
-            # A matrix times its own transpose takes half the time.
-            scaled = block * np.sqrt(weights[span])
-            return np.concatenate([scaled @ scaled.T, block.dot(values[span])[None]])
-
-        rows = self.total(both)
-        return Products(weights, _bordered(known, rows[:-1]), rows[-1])
+        if self._whole is not None:
+            later, sums = _products(self._whole, weights, values, known)
+        else:
+            rows = self.total(lambda block, span: np.vstack(_products(block, weights[span], values[span], known)))
+            later, sums = rows[:-1], rows[-1]
+        return Products(weights, _bordered(known, later), sums)
 
     def mean_products(self, known: Products | None) -> Products:
         """With each other and with the target, weighted by the cases' shares."""
@@ -127,6 +122,17 @@ class Columns:
             )
 
         return Rows(len(y), self.count, False, over_blocks)
+
+
+def _products(
+    block: FloatArray, weights: FloatArray, values: FloatArray, known: FloatArray | None
+) -> tuple[FloatArray, FloatArray]:
+    """The rows of the weighted Gram matrix below those that are known, and the products with the values."""
+    if known is None:
+        # A matrix times its own transpose takes half the time.
+        scaled = block * np.sqrt(weights)
+        return scaled.dot(scaled.T), block.dot(values)
+    return (block[len(known) :] * weights).dot(block.T), block.dot(values)
 
 
 def _bordered(known: FloatArray | None, later: FloatArray) -> FloatArray:

@@ -16,7 +16,7 @@ from linfit.models.solvers.arrays import BoolArray, FloatArray, IntArray
 
 # With more cases than this, a stand-in hides too little to repay the exact objective's cost in every round.
 _MAX_CASES_PAST_STAND_IN = 2000
-# With a unit diagonal, a Cholesky pivot this small marks a column that earlier ones add up to.
+# A Cholesky pivot this small, relative to its column's length, marks a column that earlier ones add up to.
 _DEPENDENT_PIVOT = 1e-4
 
 
@@ -96,7 +96,7 @@ class Fitter:
 def _cut_down(solution: Restricted, objective: Objective, prices: Prices, limit: Limit) -> Restricted:
     """Drop the terms that are unused, redundant or over the limit, and solve again."""
     used = solution.pool.in_use()
-    pool, hessian = solution.pool.keeping(used), solution.hessian[used][:, used]
+    pool, hessian = solution.pool.keeping(used), solution.hessian.compress(used, axis=0).compress(used, axis=1)
     costs, sizes, keep = pool.costs(prices), limit.sizes(pool), _independent(hessian, pool.intercept)
     if limit.terms is not None and sizes @ keep > limit.terms:
         # The quadratic model of the loss alone.
@@ -109,9 +109,9 @@ def _cut_down(solution: Restricted, objective: Objective, prices: Prices, limit:
 
 def _independent(hessian: FloatArray, intercept: int) -> BoolArray:
     """Which columns add something to the intercept and those before. Terms that tie can share one coefficient."""
-    order = [intercept, *range(intercept), *range(intercept + 1, len(hessian))]
-    unit = 1 / np.sqrt(hessian.diagonal())
-    scaled = (hessian * unit * unit[:, None])[order][:, order]
+    order = np.array([intercept, *range(intercept), *range(intercept + 1, len(hessian))])
+    ordered = hessian.take(order, axis=0).take(order, axis=1)
+    ordered.flat[:: len(order) + 1] *= 1 + 1e-12
     keep = np.empty(len(order), dtype=bool)
-    keep[order] = np.linalg.cholesky(scaled + 1e-12 * np.eye(len(order))).diagonal() > _DEPENDENT_PIVOT
+    keep[order] = np.linalg.cholesky(ordered).diagonal() > _DEPENDENT_PIVOT * np.sqrt(ordered.diagonal())
     return keep

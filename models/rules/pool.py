@@ -91,9 +91,9 @@ class Pool:
         return Pool.of(cases, self.linear, self.rules, self.coef)
 
     def keeping(self, keep: BoolArray) -> "Pool":
-        if keep.all():
-            return self
         places = keep.nonzero()[0]
+        if len(places) == len(keep):
+            return self
         linear = [self.linear[place] for place in places.tolist() if place < self.intercept]
         kept = (places[len(linear) :] - self.intercept).tolist()
         rules, covers = [self.rules[k] for k in kept], [self.covers[k] for k in kept]

@@ -100,7 +100,7 @@ class Pricer:
             return None
         estimates, rules, covers = zip(*fresh, strict=True)
         packed = cases.covers.packed(covers)
-        rounding = len(cases) * np.abs(gradient).sum() / 2**24
+        rounding = len(cases) * float(np.abs(gradient).sum()) / 2**24
         if not noise and not search.min_support and min(estimates) > search.tolerance + rounding:
             return pool.adding(rules, covers, packed)
         columns = Columns(cases, [], packed)

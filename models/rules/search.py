@@ -180,6 +180,8 @@ class Gains:
         opposing, prices = masses[::-1], self._prices
         hopeful = masses > prices.of(degree + 1) + least / self._unit
         hopeful &= opposing < opposing[:, :, :1] - prices.condition
+        if not np.count_nonzero(hopeful):
+            return ()
         ranks = np.where(hopeful, (1 - self._search.bound_weight) * opposing - masses, np.inf).reshape(2, -1)
         # The same rule comes from several parents, so more than a beam's width are needed.
         last = min(self._search.beam_width * (degree + 2), ranks.shape[1] - 1)

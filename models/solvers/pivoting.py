@@ -76,10 +76,13 @@ def pivoted_lasso(
     """
     damped = hessian.copy()
     damped.ravel()[:: len(start) + 1] *= 1 + (_ROUGH_DAMPING if rough else _FINE_DAMPING)
-    downhill = -gradient
-    if not np.count_nonzero(l1):
+    downhill, pull = -gradient, l1 * np.sign(start)
+    if np.count_nonzero(pull) == np.count_nonzero(l1):
+        # Nothing sits at a corner, and as a rule no sign changes either.
         with suppress(np.linalg.LinAlgError):
-            return start + np.linalg.solve(damped, downhill)
+            coef = start + np.linalg.solve(damped, downhill - pull)
+            if not np.count_nonzero(coef * pull < 0):
+                return coef
     sides = np.sign(np.where(start, start, downhill * (np.abs(gradient) > l1 + _ROUNDING)))
     found = pivot(Complementarity(damped, downhill, start, -l1, l1), sides, _ROUNDING, rough)
     if found is None:
