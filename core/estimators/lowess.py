@@ -18,7 +18,7 @@ class LowessRegression(Regressor):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         super().fit(X, y, sample_weight)
-        vars(self).pop("X_", None)
+        self.__dict__.pop("X_", None)
         self._given_X, self.y_ = X, np.asarray(y, dtype=float).ravel()
         return self
 

@@ -11,6 +11,7 @@ from linfit import DeadZoneRegressor, ImbalancedLinearRegression, LADRegression
 from linfit.models.dead_zone import DeadZoneOptions
 from linfit.models.errors import ConfigError, DataError
 from linfit.models.options import build
+from linfit.models.solvers.dead_zone import annealing
 from linfit.models.solvers.dead_zone.lines import best_steps
 from linfit.models.solvers.dead_zone.zone import Landscape
 from linfit.models.solvers.matrix import Matrix
@@ -87,6 +88,32 @@ def test_the_loss_is_below_that_of_the_convex_fits(rows, width, relative, effect
     assert searched < min(others)
 
 
+@pytest.mark.parametrize("power", POWERS.values())
+def test_setting_far_rows_aside_leaves_the_annealed_loss_as_low(monkeypatch, power):
+    rng = np.random.default_rng(0)
+    X, y, ones = rng.normal(size=(20_000, 4)), rng.laplace(size=20_000), np.ones(20_000)
+    land = Landscape(Matrix(X), y, power, 0.3 * ones, 0.3 * ones, ones, 0 * ones)
+    start = np.full((1, 4), 0.05)
+
+    def gain():
+        end = annealing.anneal(land, 0.3 * np.eye(4), start, 26)
+        return (land.loss(land.residuals(start)) - land.loss(land.residuals(end)))[0]
+
+    pruned = gain()
+    monkeypatch.setattr(annealing, "_FEW_ROWS", len(y))
+    assert pruned > 0.9 * gain() > 0
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("effect", POWERS)
+def test_targets_that_are_half_zeros_do_no_worse_than_a_shrunken_plane(effect, seed):
+    rng = np.random.default_rng(seed)
+    X, coef = rng.normal(size=(1500, 8)), rng.normal(size=8)
+    y = (X @ coef + 0.3 * rng.standard_t(2, 1500)) * (rng.random(1500) < 0.5)
+    shrunken = dead_zone_loss(y, np.linspace(0, 1, 21)[:, None] * (X @ coef), effect=effect)
+    assert DeadZoneRegressor(effect=effect).fit(X, y).objective_ <= shrunken.min()
+
+
 def test_a_majority_is_found_behind_outliers_that_drag_the_convex_fits():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1000, 2))
@@ -125,7 +152,7 @@ def test_offsets_text_and_repeated_columns(effect):
     assert "copy" in model.notes_[0]
 
 
-def test_n_iter_bounds_the_line_searches_and_the_fit_repeats():
+def test_n_iter_bounds_the_moves_and_the_fit_repeats():
     X, y, _ = noisy(3, 90, 5)
     short, long, again = (DeadZoneRegressor(effect="constant", n_iter=n).fit(X, y - 10) for n in (2, 2000, 2000))
     assert short.n_iter_ <= 2 < long.n_iter_

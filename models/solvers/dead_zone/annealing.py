@@ -28,8 +28,8 @@ def anneal(land: Landscape, basis: FloatArray, coefs: FloatArray, steps: int) ->
     slope, moves = _Slope(land, basis), np.zeros((len(coefs), basis.shape[1]))
     for step, band in enumerate(first * (last / first) ** np.linspace(0, 1, steps)):
         urges = slope.at(coefs, moves, band, prune=step % _PRUNING_STEPS == _PRUNING_STEPS - 1)
-        lengths = np.sqrt(np.vecdot(urges, urges, keepdims=True))
-        moves = _MOMENTUM * moves + urges * np.fmin(gain, _LONGEST_MOVE * band / lengths)
+        overshoots = np.sqrt(np.vecdot(urges, urges)) * (gain / (_LONGEST_MOVE * band))
+        moves = _MOMENTUM * moves + urges * (gain / np.maximum(overshoots, 1.0))[:, None]
         coefs = coefs + moves @ basis.T
     return coefs
 

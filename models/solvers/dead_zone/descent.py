@@ -1,6 +1,7 @@
 """Moves that lower the score from where it is. Each chooses lines, and searches them exactly."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,11 +13,11 @@ from linfit.models.solvers.quadratic import minimize_quadratic
 from linfit.models.solvers.rows import evenly
 from linfit.models.solvers.solution import Penalty
 
-# Up to this many rows, a line is searched over its whole length. Beyond, as far as this many rows per column cross.
-_WHOLE_LINE_ROWS = 500
-_REACH = 8
+_WHOLE_LINE_ROWS = 4000
+_REACH = 8  # of a search near its start: about this many rows for each column cross an edge
 _BATCH_CELLS = 2**14
 _ON_EDGE = 1e-7
+_HOLDING_ROUNDS = 4
 _NOISE = 2e-15  # of a score, relative to it
 
 
@@ -44,10 +45,21 @@ class Descent:
         for _ in range(20 + 5 * self.rank):
             if self.searches <= 0:
                 break
-            before, point = point, self._search(point, self._feasible_direction(point))
+            before, point = point, self.search(point, self._feasible_direction(point))
             if point.score >= before.score * (1 - least_gain):
                 break
         return point
+
+    def search(self, point: Point, direction: FloatArray) -> Point:
+        """The best point along a line."""
+        land, best = self.land, point
+        self.searches -= 1
+        rates = land.X.times(direction)
+        for step in self._steps(point.residuals, rates):
+            residuals = point.residuals - step * rates
+            if (score := float(land.score(residuals))) < best.score * (1 - _NOISE):
+                best = Point(point.coef + step * direction, residuals, score)
+        return best
 
     def along_edges(self, point: Point, rows: IntArray, sides: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The best point and score of each line that holds rank − 1 `rows` on the edges `sides`, best first.
@@ -75,6 +87,26 @@ class Descent:
         order = np.argsort(scores)[: np.isfinite(scores).sum()]
         return starts[order], scores[order]
 
+    def _steps(self, residuals: FloatArray, rates: FloatArray) -> list[float]:
+        """The best step along the whole line; or on many rows, a sample's, and the best of those near the start."""
+        land = self.land
+        if len(land) <= _WHOLE_LINE_ROWS:
+            return [best_steps(land, residuals[None], rates[None])[0]]
+        some = self._sample_rows
+        limit = _REACH * self.rank / np.abs(rates / land.half_widths).sum()
+        return [
+            best_steps(self._sample, residuals[None, some], rates[None, some])[0],
+            best_steps(land, residuals[None], rates[None], limit)[0],
+        ]
+
+    @cached_property
+    def _sample_rows(self) -> IntArray:
+        return evenly(np.arange(len(self.land)), _WHOLE_LINE_ROWS)
+
+    @cached_property
+    def _sample(self) -> Landscape:
+        return self.land.take(self._sample_rows)
+
     def _urges(self, residuals: FloatArray) -> FloatArray:
         """The score's slope in each residual, between the jumps."""
         land = self.land
@@ -85,29 +117,27 @@ class Descent:
         return urges
 
     def _feasible_direction(self, point: Point) -> FloatArray:
+        """Downhill, without taking any row on an edge outside."""
         land, sizes = self.land, np.abs(point.residuals)
         outside = sizes > land.half_widths * SLACK
-        held = evenly(np.flatnonzero(~outside & (sizes >= land.edges * (1 - _ON_EDGE))), 50 + 4 * self.rank)
+        on_edge = np.flatnonzero(~outside & (sizes >= land.edges * (1 - _ON_EDGE)))
         urge = land.X.transposed_times(self._urges(point.residuals)) @ self.basis
-        if land.power < 2 and not len(held):
+        if land.power < 2 and not len(on_edge):
             return self.basis @ urge
         hessian = np.eye(self.rank)
         if land.power == 2:
             hessian = self.basis.T @ land.X.gram(land.costs * outside + land.pulls) @ self.basis
-        normals = land.X.take(held).times(self.basis) * np.sign(point.residuals[held])[:, None]
-        inwards = Constraints(normals, np.zeros(len(held)), np.full(len(held), np.inf))
-        return self.basis @ minimize_quadratic(hessian, urge, Penalty.none(self.rank), None, inwards).coef
-
-    def _search(self, point: Point, direction: FloatArray) -> Point:
-        """The best point along a line."""
-        land = self.land
-        self.searches -= 1
-        rates = land.X.times(direction)
-        speed = np.abs(rates / land.half_widths).mean()
-        if not 0 < speed < np.inf:
-            return point
-        limit = _REACH * self.rank / len(land) / speed if len(land) > _WHOLE_LINE_ROWS else np.inf
-        step = best_steps(land, point.residuals[None], rates[None], limit)[0]
-        residuals = point.residuals - step * rates
-        moved = Point(point.coef + step * direction, residuals, float(land.score(residuals)))
-        return moved if moved.score < point.score * (1 - _NOISE) else point
+        X, sides, most = land.X.take(on_edge), np.sign(point.residuals[on_edge]), 50 + 4 * self.rank
+        # Ties can put thousands of rows on an edge. A few are held, and then more of those that would leave.
+        held = evenly(np.arange(len(on_edge)), most)
+        for _ in range(_HOLDING_ROUNDS):
+            normals = X.take(held).times(self.basis) * sides[held, None]
+            inwards = Constraints(normals, np.zeros(len(held)), np.full(len(held), np.inf))
+            direction = self.basis @ minimize_quadratic(hessian, urge, Penalty.none(self.rank), None, inwards).coef
+            if len(held) == len(on_edge):
+                break
+            rates = X.times(direction) * sides
+            if not len(leaving := np.flatnonzero(rates < -1e-9 * np.abs(rates).max())):
+                break
+            held = np.union1d(held, evenly(leaving, most))
+        return direction

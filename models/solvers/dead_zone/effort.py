@@ -14,7 +14,7 @@ _FULL_EFFORT_WIDTH = 21
 _LEAST_SEARCHES = 9
 _MAX_SWAP_WIDTH = 50
 # The last moves on a linear loss are many, and each only takes one more row to its edge.
-_LEAST_LINEAR_GAIN = 5e-5
+_LEAST_LINEAR_GAIN = 2.5e-4  # of the jumps' part of the loss
 
 
 @dataclass(frozen=True)
@@ -39,5 +39,5 @@ class Effort:
             searches=min(most - steps, max(_LEAST_SEARCHES, int(most * share))),
             lines=lines if lines >= _MIN_LINES and width <= _MAX_SWAP_WIDTH else 0,
             patience=int(2 * factor),
-            least_gain=_LEAST_LINEAR_GAIN if power == 1 and factor < 1.5 else 0.0,
+            least_gain=_LEAST_LINEAR_GAIN * jump_share if power == 1 and factor < 1.5 else 0.0,
         )

@@ -9,7 +9,7 @@ from linfit.models.solvers.arrays import FloatArray, IntArray
 from linfit.models.solvers.dead_zone.annealing import anneal
 from linfit.models.solvers.dead_zone.descent import Descent, Point
 from linfit.models.solvers.dead_zone.effort import FULL_EFFORT_ROWS, Effort
-from linfit.models.solvers.dead_zone.zone import Landscape
+from linfit.models.solvers.dead_zone.zone import SLACK, Landscape
 
 SAME_SCORE = 1e-12
 # Planes through random rows are tried on a sample of this size, if the rank is low enough for some to miss outliers.
@@ -28,12 +28,12 @@ def explore(land: Landscape, basis: FloatArray, starts: FloatArray, most: int, s
     effort = Effort.of(most, len(land), basis.shape[1], land.power, land.jump_share(land.residuals(starts[0])))
     rng = np.random.default_rng(seed)
     descent, steps = Descent(land, basis, effort.searches), effort.steps if land.half_widths.all() else 0
-    starts = starts[: effort.starts]
-    if descent.rank <= _MAX_SCOUT_RANK and (len(starts) < effort.starts or not land.power):
-        starts = np.vstack([starts, _scout(land, basis, max(effort.starts - len(starts), 2), rng)])
-    ends = land.ranked(np.vstack([starts[:1], anneal(land, basis, starts, steps) if steps else starts[1:]]))
+    chosen = starts[: effort.starts]
+    if descent.rank <= _MAX_SCOUT_RANK and (len(chosen) < effort.starts or not land.power):
+        chosen = np.vstack([chosen, _scout(land, basis, max(effort.starts - len(chosen), 2), rng)])
+    ends = land.ranked(np.vstack([chosen[:1], anneal(land, basis, chosen, steps) if steps else chosen[1:]]))
     best = _swap_edges(descent, ends, effort, rng) if effort.lines else descent.point(ends[0])
-    best = descent.settle(best, effort.least_gain)
+    best = descent.settle(_towards_fullest(descent, best, starts), effort.least_gain)
     return best.coef, steps + effort.searches - descent.searches
 
 
@@ -83,6 +83,15 @@ def _swap_edges(descent: Descent, ends: FloatArray, effort: Effort, rng: np.rand
         rows = nearest[ranks.argsort(axis=1)[:, :held]]
         sides = np.sign(best.residuals[rows])
     return best
+
+
+def _towards_fullest(descent: Descent, best: Point, starts: FloatArray) -> Point:
+    """A start with more rows inside may have a mass of tied ones, and the optimum then lies on the way to it."""
+    land = descent.land
+    inside = (np.abs(land.residuals(np.vstack([best.coef, starts]))) <= land.half_widths * SLACK) @ land.pulls
+    if not inside.argmax() or descent.searches <= 0:
+        return best
+    return descent.search(best, starts[inside.argmax() - 1] - best.coef)
 
 
 def _by_edge_distance(land: Landscape, residuals: FloatArray) -> IntArray:

@@ -23,7 +23,11 @@ def best_steps(land: Landscape, residuals: FloatArray, rates: FloatArray, limit:
     sides = np.where(crosses, np.sign(rates), np.sign(residuals) * (beyond > 0))
     pieces = _row_polynomials(land, residuals, rates, sides)
     pulled = rates * land.pulls
-    polynomials = [0.0, -2 * np.vecdot(pulled, residuals, keepdims=True), np.vecdot(pulled, rates, keepdims=True)]
+    polynomials = [
+        np.zeros((len(rates), 1)),
+        -2 * np.vecdot(pulled, residuals)[:, None],
+        np.vecdot(pulled, rates)[:, None],
+    ]
     for degree, piece in enumerate(pieces):
         polynomials[degree] += piece.sum(axis=1, keepdims=True)
     if limit < np.inf:

@@ -32,7 +32,7 @@ def search_dead_zone(block: Block, zone: Zone, most: int, seed: int) -> Solution
     if not squares.objective or not conditioned.needed.any():
         return squares
     # Where many targets are zero, no convex fit comes near the plane that holds them all.
-    others = convex.others(zone) + ([] if zone.power else [np.zeros(width)])
+    others = [*convex.others(zone), np.zeros(width)]
     solutions = [squares, *map(judged, others)]
     losses = np.array([solution.objective for solution in solutions])
     starts = np.array([convex.least_squares, *others])[losses.argsort(kind="stable")]

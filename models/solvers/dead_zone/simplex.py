@@ -8,6 +8,7 @@ from contextlib import suppress
 import numpy as np
 
 from linfit.models.solvers.arrays import FloatArray, IntArray, ranked
+from linfit.models.solvers.pinball.survey import uniforms
 
 # Of a large residual. It parts tied rows, so that no pivot is idle.
 _JITTER = 1e-10
@@ -28,9 +29,10 @@ def least_deviations(X: FloatArray, targets: FloatArray, weights: FloatArray, st
     rows, width = X.shape
     size = 100 + int(0.7 * (rows * width) ** 0.5)
     size = size if 2 * size < rows else rows
-    jitter = np.random.default_rng(0).random(rows)
+    jitter = uniforms(rows)
     # The rows on the plane. At first there are none, and the columns themselves are the directions to move in.
-    held, directions = np.full(width, -1), np.eye(width)
+    held = np.full(width, -1)
+    directions: FloatArray = np.eye(width)
     with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
         coef, moved = start if size == rows else _approach(X, targets, weights, start, size), jitter
         for _ in range(_MAX_ROUNDS):

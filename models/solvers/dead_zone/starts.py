@@ -58,7 +58,7 @@ class ConvexStarts:
         self._rows = Rows.in_memory(block)
         coef = self._projected(block.y)
         # A second step wins back the digits that a Gram matrix loses.
-        self.least_squares = coef + self._projected(block.y - block.X.times(coef))
+        self.least_squares: FloatArray = coef + self._projected(block.y - block.X.times(coef))
 
     def others(self, zone: Zone) -> list[FloatArray]:
         """Least absolute deviations, and the continuous fit (the linear one, for a constant cost).

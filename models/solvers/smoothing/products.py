@@ -52,7 +52,7 @@ def _is_wide(probe: FloatArray, reach: float) -> bool:
     squares = products.diagonal() + products.diagonal()[:, None] - 2 * products
     squares.flat[:: len(squares) + 1] = np.inf
     limits = np.minimum(squares.min(axis=1, keepdims=True) + reach, -math.log(_LEAST_TOTAL))
-    return np.count_nonzero(squares <= limits) >= _MIN_SHARE * (squares.size - len(squares))
+    return int(np.count_nonzero(squares <= limits)) >= _MIN_SHARE * (squares.size - len(squares))
 
 
 class _Exponents:

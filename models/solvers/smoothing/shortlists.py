@@ -67,7 +67,7 @@ class _Products:
         """Points × `size`: the least bounds, with the largest of them last, and their rows."""
         pieces = np.array_split(at, min(1 + len(at) * len(self._rows) // _PRODUCT_PAIRS, len(at)))
         squares, rows = map(np.concatenate, zip(*(self._least(piece, size) for piece in pieces), strict=True))
-        return np.sqrt(np.maximum(squares + self._kept * np.vecdot(at, at, keepdims=True), 0.0)), rows
+        return np.sqrt(np.maximum(squares + self._kept * np.vecdot(at, at)[:, None], 0.0)), rows
 
     def _least(self, at: FloatArray, size: int) -> tuple[FloatArray, IntArray]:
         squares = (-2 * at) @ self._rows.T

@@ -1,0 +1,63 @@
+"""The search's quick ways to its convex starts, against the general solvers."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from linfit.models.solvers import smooth
+from linfit.models.solvers.conditioning import condition
+from linfit.models.solvers.dead_zone import starts
+from linfit.models.solvers.dead_zone.convex import continuous_fit, least_squared_excess
+from linfit.models.solvers.dead_zone.simplex import least_deviations
+from linfit.models.solvers.dead_zone.zone import Zone
+from linfit.models.solvers.matrix import Levels, Matrix
+from linfit.models.solvers.pinball.solver import solve_quantile
+from linfit.models.solvers.rows import Block, Rows
+from linfit.models.solvers.solution import Penalty
+
+
+def problem(seed, rows, width, whole=False):
+    rng = np.random.default_rng(seed)
+    X = rng.poisson(2.0, (rows, width)) * 1.0 if whole else rng.normal(size=(rows, width))
+    y = X @ rng.normal(size=width) + rng.standard_t(2, rows)
+    return Block(Matrix(X * np.geomspace(1, 1e4, width)), y.round() if whole else y, rng.uniform(0.5, 2, rows))
+
+
+@given(seed=st.integers(0, 999), rows=st.sampled_from([20, 150, 2000]), width=st.integers(1, 6), whole=st.booleans())
+def test_the_simplex_method_matches_the_quantile_solver(**shape):
+    block = problem(**shape)
+    X, y, weights = block.X.dense, block.y, block.weights
+    optimum = solve_quantile(Rows.in_memory(block), 0.5, Penalty.none(X.shape[1])).coef
+    found = least_deviations(X, y, weights, np.linalg.lstsq(X, y)[0])
+    assert weights @ np.abs(y - X @ found) == pytest.approx(weights @ np.abs(y - X @ optimum), rel=1e-9)
+
+
+def test_the_simplex_method_gives_up_on_dependent_columns():
+    assert least_deviations(np.ones((9, 2)), np.arange(9.0), np.ones(9), np.zeros(2)) is None
+
+
+@pytest.mark.parametrize(("rows", "width", "levels", "relative"), [(300, 4, 0, True), (900, 100, 30, False)])
+def test_small_and_wide_starts_are_optimal_without_the_general_solver(monkeypatch, rows, width, levels, relative):
+    block, zone = problem(0, rows, width), Zone(0.3, relative, 1)
+    if levels:
+        block = replace(block, X=replace(block.X, levels=(Levels(np.arange(rows) % (levels + 1), levels),)))
+    whole = Rows.in_memory(block)
+    monkeypatch.setattr(starts, "solve_quantile", lambda *_: pytest.fail("fell back on the general solver"))
+    median, *_, continuous = starts.ConvexStarts(block, condition(whole, Penalty.none(whole.width))).others(zone)
+    for coef, own in ((median, Zone(0.0, False, 1)), (continuous, zone)):
+        excess = np.maximum(np.abs(block.y - block.X.times(coef)) - own.half_widths(block.y), 0) * own.costs(block.y)
+        assert np.average(excess, weights=block.weights) == pytest.approx(continuous_fit(whole, own).objective, 1e-8)
+
+
+@pytest.mark.parametrize("relative", [False, True])
+def test_cvxpy_rescues_a_squared_excess_that_falls_short(monkeypatch, relative):
+    rows, zone = Rows.in_memory(problem(0, 100, 3)), Zone(0.3, relative, 2)
+    optimum = continuous_fit(rows, zone)
+    monkeypatch.setattr(smooth, "MAX_ITERATIONS", 0)
+    monkeypatch.setattr(smooth, "_FINISHING_ITERATIONS", 1)
+    rescued = least_squared_excess(rows, zone, np.zeros(3))
+    assert rescued.gap <= 1e-8
+    assert rescued.objective == pytest.approx(optimum.objective, rel=1e-8)
