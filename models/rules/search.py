@@ -20,6 +20,8 @@ _NEAR_RULES_PER_BEAM_PLACE = 30
 _CASES_PER_RULE = 30
 # Candidates enough to choose from, for each rule that a round may add.
 _PLENTY = 1.5
+# Rules in the pool all gain nothing, but for this much rounding, which must not look like progress to the beam.
+_TIE = 1e-5
 
 Candidate = tuple[float, Rule]  # with its gain
 
@@ -105,7 +107,7 @@ class Gains:
             children, best, hopes = self._deepen(level, parts, degree, least)
             found += children
             # The bounds are loose, so a narrow beam would otherwise follow its rules long after they have peaked.
-            previous, setbacks = best, setbacks + (best <= previous)
+            previous, setbacks = best, setbacks + (best <= previous + _TIE)
             if setbacks >= max(2, search.beam_width - 1) or (found and search.stop_early):
                 break
             chosen = (_unseen(sorted(hopes[side]), covers, seen[side], search.beam_width) for side in (0, 1))
