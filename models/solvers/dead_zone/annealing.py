@@ -12,9 +12,9 @@ from linfit.models.solvers.dead_zone.zone import Landscape
 _FIRST_BAND, _LAST_BAND = 1.3, 0.05
 _LONGEST_MOVE = 0.35  # as a share of the band
 _MOMENTUM = 0.5
-# The basis overstates the loss's curvature about this many times.
-_BOLDNESS = 2.0
-_REACH = 4.0  # in bands: the furthest that the remaining steps move a row
+# The basis overstates the curvature of the loss up to about this many times.
+_BOLDNESS = 4.0
+_REACH = 6.0  # in bands: the furthest that the remaining steps move a row
 _FEW_ROWS = 1000
 _PRUNING_STEPS = 3
 

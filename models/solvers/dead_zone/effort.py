@@ -13,8 +13,10 @@ FULL_EFFORT_ROWS = 100
 _FULL_EFFORT_WIDTH = 21
 _LEAST_SEARCHES = 9
 _MAX_SWAP_WIDTH = 50
-# The last moves on a linear loss are many, and each only takes one more row to its edge.
-_LEAST_LINEAR_GAIN = 2.5e-4  # of the jumps' part of the loss
+# A move that gains less than this share of the jumps' part of the loss is the last. A linear loss would need one more
+# for each row that it takes to an edge. A quadratic one needs few, so it is left early only when they are dear.
+_LEAST_GAIN = 2.5e-4
+_CHEAP_MOVE_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -39,5 +41,5 @@ class Effort:
             searches=min(most - steps, max(_LEAST_SEARCHES, int(most * share))),
             lines=lines if lines >= _MIN_LINES and width <= _MAX_SWAP_WIDTH else 0,
             patience=int(2 * factor),
-            least_gain=_LEAST_LINEAR_GAIN * jump_share if power == 1 and factor < 1.5 else 0.0,
+            least_gain=_LEAST_GAIN * jump_share if factor < 1.5 and (power == 1 or rows > _CHEAP_MOVE_ROWS) else 0.0,
         )

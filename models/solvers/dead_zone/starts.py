@@ -67,7 +67,8 @@ class ConvexStarts:
         """
         thresholds = [0.0, zone.threshold] if zone.relative else [zone.threshold]
         zones = [Zone(0.0, False, 1), *(Zone(threshold, zone.relative, zone.power or 1) for threshold in thresholds)]
-        if self._is_wide:
+        if self._block.X.head >= _MIN_WIDE_WIDTH:
+            # Each spends most of its time on one thread.
             return list(thread_map(lambda each: self._least_excess(each, self.least_squares), zones))
         starts = [self.least_squares]
         for each in zones:
