@@ -11,8 +11,6 @@ from linfit.models.rules.pricing import Pricer
 # Far beyond what anyone reads, and each round factors a matrix of this size.
 MAX_RULES = 1000
 _PROGRESS = 1e-6  # of the objective
-# Each round has a new shortlist, which nearly always holds some trifle. So two rounds that gain this share end it.
-_SLIGHT = 3e-4
 
 
 @dataclass(frozen=True)
@@ -34,8 +32,8 @@ def generate(pool: Pool, objective: Objective, prices: Prices, pricer: Pricer) -
         if len(pool.rules) > MAX_RULES:
             break
         # The loss is scaled to about 1, and anything more comes from outliers that no rule will fit.
-        stalls = stalls + 1 if change < _SLIGHT * min(solution.objective, 1.0) else 0
-        if pricer.shortlist and stalls == 2:
+        stalls = stalls + 1 if change < pricer.least_progress * min(solution.objective, 1.0) else 0
+        if stalls == 2:
             return Growth(objective.solve(pool, pool.costs(prices)), rounds, finished=True)
         larger = _quick_search(pool, solution, prices, pricer)
         if larger is None:

@@ -28,6 +28,9 @@ _WORTHWHILE = 0.1
 _SHORTLIST_PER_BEAM_PLACE = 100
 _MIN_SHORTLISTS = 4
 _SCOUTS = 3
+# Each round has a new shortlist or sample, which nearly always shows some trifle. So the search ends when two rounds
+# in a row lower the objective by less than this share.
+_SHORTLIST_PROGRESS, _SAMPLE_PROGRESS = 3e-4, 1e-4
 
 
 class Pricer:
@@ -36,12 +39,14 @@ class Pricer:
     def __init__(self, cases: Cases, search: Search) -> None:
         self.cases, self.search = cases, search
         tests, shortlist = cases.conditions.dense_count, _SHORTLIST_PER_BEAM_PLACE * search.beam_width
-        self.shortlist = shortlist if tests > _MIN_SHORTLISTS * shortlist else None
+        self._shortlist = shortlist if tests > _MIN_SHORTLISTS * shortlist else None
         self._largest_sample = min(SAMPLE_SIZE, max(_MIN_SAMPLE_SIZE, _MAX_SAMPLE_CELLS // tests))
         # On a shortlist the beam finds less, and the neighbours make up for it.
-        self.near_limit = search.near_limit(len(cases)) * (2 if self.shortlist else 1)
+        self.near_limit = search.near_limit(len(cases)) * (2 if self._shortlist else 1)
+        is_sampled = len(cases) > self._largest_sample
+        self.least_progress = _SHORTLIST_PROGRESS if self._shortlist else _SAMPLE_PROGRESS if is_sampled else 0.0
         # Trying every neighbour in every round finds slightly better rules, so it is done wherever it is cheap.
-        is_dear = self.shortlist or len(cases) > 2 * _MIN_SAMPLE_SIZE
+        is_dear = self._shortlist or len(cases) > 2 * _MIN_SAMPLE_SIZE
         self._promise: dict[Rule, float] | None = {} if is_dear else None
         self._waiting: dict[Rule, float] = {}  # each rule's claim to be a scout
 
@@ -53,14 +58,14 @@ class Pricer:
             size = min(size, needed) if 2 * needed < len(self.cases) else size
         gains, noise = self._gains(gradient, prices, size)
         least = max(least, noise)
-        found = gains.narrow(self._scouts(pool), self.shortlist, least) if self.shortlist else []
+        found = gains.narrow(self._scouts(pool), self._shortlist, least) if self._shortlist else []
         return self._admit(found + gains.near(pool.rules, least, self._promise), pool, gradient, prices, noise)
 
     def beam(self, pool: Pool, gradient: FloatArray, prices: Prices) -> Pool | None:
         # Slopes that cancel under every rule would only loosen the beam's bounds.
         gains, noise = self._gains(self.cases.netted(gradient), prices, self._largest_sample)
         least = max(self.search.tolerance, self.search.relative_tolerance * prices.rule, noise)
-        found = gains.narrow(self._scouts(pool), self.shortlist, least) if self.shortlist else []
+        found = gains.narrow(self._scouts(pool), self._shortlist, least) if self._shortlist else []
         return self._admit(found + gains.beam(least), pool, gradient, prices, noise)
 
     def _scouts(self, pool: Pool) -> list[Rule]:
@@ -86,7 +91,7 @@ class Pricer:
             return Gains(self.search, self._histograms, gradient, cases.shares, prices), 0.0
         rows, inflation = _importance_sample(gradient, cases.shares, size)
         covers = Covers(cases.conditions, cases.bins.take(rows, axis=1))
-        histograms = Histograms(covers, used_once=bool(self.shortlist))
+        histograms = Histograms(covers, used_once=bool(self._shortlist))
         gains = Gains(self.search, histograms, gradient[rows] * inflation, cases.shares[rows] * inflation, prices)
         return gains, _NOISE * float(np.abs(gradient).sum()) * (1 / size - 1 / len(cases)) ** 0.5
 
