@@ -74,6 +74,12 @@ class Layout:
             *(Term(0.0, column=feature.name) for feature in self._numeric),
             *(term for group in self._dense + self._wide for term in group.terms),
         )
+        self.constant = None  # the columns of the text feature that keeps all its levels
+        start = intercept + len(self._numeric)
+        for group in self._dense + self._wide:
+            if group.catch_all:
+                self.constant = slice(start, start + len(group.terms))
+            start += len(group.terms)
         if len(self.terms) > MAX_WIDTH:
             raise DataError(
                 f"The features become {len(self.terms):,} columns, and the limit is {MAX_WIDTH:,}. "
@@ -132,14 +138,14 @@ class Design:
             raise DataError("There is nothing to fit: no feature varies, and fit_intercept is false.")
         source = problem.source
         if isinstance(source, Frame):
-            self.rows = Rows.in_memory(layout.block(source))
+            self.rows = replace(Rows.in_memory(layout.block(source)), constant=layout.constant)
             return
 
         def over_blocks(function: Callable[[Block], Any]) -> Iterable[Any]:
             for results in source.map(lambda frame: [function(part) for part in layout.block(frame).split()]):
                 yield from results
 
-        self.rows = Rows(source.rows, len(self.terms), intercept, over_blocks)
+        self.rows = Rows(source.rows, len(self.terms), intercept, over_blocks, layout.constant)
 
     @property
     def numeric(self) -> BoolArray:

@@ -25,17 +25,26 @@ _ROUNDING = 1e-14
 
 
 @dataclass(frozen=True)
-class Change:
-    """New columns from old: subtract `origin`, then replace the columns `mixed` by the products with `mixes`."""
+class Shift:
+    """The dense columns measured from `origin`. The columns `constant`, which add up to 1, make up for it."""
 
-    origin: FloatArray | None  # one per dense column
+    origin: FloatArray
+    dense: slice
+    constant: slice
+
+
+@dataclass(frozen=True)
+class Change:
+    """New columns from old: `shift` them, then replace the columns `mixed` by the products with `mixes`."""
+
+    shift: Shift | None
     mixed: IntArray
     mixes: FloatArray  # width × len(mixed); its rows at `mixed` are unit triangular
 
     def matrix(self, X: Matrix) -> Matrix:
-        if self.origin is None and not len(self.mixed):
+        if self.shift is None and not len(self.mixed):
             return X
-        X = replace(X, dense=X.dense - (0.0 if self.origin is None else self.origin))
+        X = replace(X, dense=X.dense - (0.0 if self.shift is None else self.shift.origin))
         if len(self.mixed):
             X.dense[:, self.mixed - X.intercept] = X.times(self.mixes)
         return X
@@ -48,17 +57,17 @@ class Change:
         old = coef.copy()
         old[self.mixed] = 0.0
         old += self.mixes @ coef[self.mixed]
-        if self.origin is not None:
-            old[0] -= self.origin @ old[1 : 1 + len(self.origin)]
+        if shift := self.shift:
+            old[shift.constant] -= shift.origin @ old[shift.dense]
         return old
 
     def enter(self, coef: FloatArray) -> FloatArray:
         """Coefficients of the new columns, from those of the old."""
         new = coef.copy()
-        if self.origin is not None:
-            new[0] += self.origin @ coef[1 : 1 + len(self.origin)]
+        if shift := self.shift:
+            new[shift.constant] += shift.origin @ coef[shift.dense]
         if len(self.mixed):
-            own = np.linalg.solve(self.mixes[self.mixed], coef[self.mixed])
+            own = np.linalg.solve(self.mixes[self.mixed], new[self.mixed])
             new -= self.mixes @ own
             new[self.mixed] = own
         return new
@@ -71,7 +80,6 @@ class Conditioned:
     rows: Rows
     change: Change
     sample: Block  # an even sample of `rows`, followed by the rare rows that it needs to span them all
-    drawn: int  # how many rows of `sample` are the even sample
     gram: FloatArray  # of `sample`, unweighted
     redundant: tuple[int, ...]  # constant, or a combination of earlier columns
     needed: BoolArray  # False for the redundant columns that can be held at zero whatever the penalty
@@ -90,26 +98,31 @@ def condition(rows: Rows, penalty: Penalty, sample_size: int = 0) -> Conditioned
     """Costs one sample of `sample_size` rows, and a pass or two if that sample's columns are dependent."""
     size = sample_size or 500 + 4 * rows.width
     sample = rows.sample(size)
-    drawn = len(sample)
+    drawn, restricted = len(sample), (penalty.l1 > 0) | (penalty.l2 > 0) | penalty.nonnegative
+    constant = slice(0, 1) if rows.intercept else rows.constant
     while True:
-        shift = Change(_origin(sample.X), np.empty(0, np.intp), np.empty((rows.width, 0)))
-        X = shift.matrix(sample.X)
+        shift = None if constant is None or restricted[constant].any() else _shift(sample.X, constant)
+        shifting = Change(shift, np.empty(0, np.intp), np.empty((rows.width, 0)))
+        X = shifting.matrix(sample.X)
         gram = X.gram()
         noise = _NEGLIGIBLE * np.sqrt(gram.diagonal())
-        if shift.origin is not None:
-            noise[X.dense_columns] += _ROUNDING * np.abs(shift.origin) * np.sqrt(len(X))
+        if shift:
+            noise[shift.dense] += _ROUNDING * np.abs(shift.origin) * np.sqrt(len(X))
         suspects, remainders, vanishes = _dependences(X, gram, noise)
         if not len(suspects):
-            changed = rows if shift.origin is None else rows.transformed(shift.block)
-            return Conditioned(changed, shift, replace(sample, X=X), drawn, gram, (), np.ones(rows.width, dtype=bool))
+            changed, needed = rows.transformed(shifting.block) if shift else rows, np.ones(rows.width, dtype=bool)
+            return Conditioned(changed, shifting, replace(sample, X=X), gram, (), needed)
         if not vanishes.any() or drawn == rows.count:
             break
-        rare = _rows_outside_span(rows, shift, remainders[:, vanishes] / _norms(gram)[suspects[vanishes]], noise, size)
+        null = remainders[:, vanishes] / _norms(gram)[suspects[vanishes]]
+        rare = _rows_outside_span(rows, shifting, null, noise, size)
         if not len(rare) or len(sample) > drawn + 8 * size:
             break
         sample = stack_blocks([sample, rare])
 
-    restricted = (penalty.l1 > 0) | (penalty.l2 > 0) | penalty.nonnegative
+    if shift and np.isin(suspects[vanishes], np.arange(rows.width)[shift.constant]).any():
+        # A redundant column must stay at zero, and so cannot make up for the shift.
+        return condition(replace(rows, constant=None), penalty, sample_size)
     others = np.where(np.arange(rows.width)[:, None] == suspects, 0.0, remainders)
     is_term = np.abs(others) * _norms(gram)[:, None] > 1e-9 * _norms(gram)[suspects]
     is_free = ~is_term[restricted].any(axis=0)
@@ -117,11 +130,11 @@ def condition(rows: Rows, penalty: Penalty, sample_size: int = 0) -> Conditioned
     needed[suspects[vanishes & is_free]] = False
     mix = is_free & ~vanishes & (suspects < X.dense_columns.stop)
     mixes = np.where(restricted[:, None] & (others != 0), 0.0, remainders)[:, mix]
-    change = Change(shift.origin, suspects[mix], mixes)
+    change = Change(shift, suspects[mix], mixes)
     sample = change.block(sample)
     gram = sample.X.gram() if mix.any() else gram
-    changed = rows if change.origin is None and not mix.any() else rows.transformed(change.block)
-    return Conditioned(changed, change, sample, drawn, gram, tuple(suspects[vanishes].tolist()), needed)
+    changed = rows.transformed(change.block) if shift or mix.any() else rows
+    return Conditioned(changed, change, sample, gram, tuple(suspects[vanishes].tolist()), needed)
 
 
 def robust_least_squares(data: Conditioned, quantile: float) -> FloatArray:
@@ -141,15 +154,15 @@ def _norms(gram: FloatArray) -> FloatArray:
     return np.sqrt(np.where(squares > 0, squares, 1.0))
 
 
-def _origin(X: Matrix) -> FloatArray | None:
-    """A value of each column that lies far from zero, and 0 for the others. None if there is nothing to shift."""
-    if not X.intercept:
-        return None
+def _shift(X: Matrix, constant: slice) -> Shift | None:
+    """To a value of each column that lies far from zero. None if there is no such column."""
     origin = X.dense[len(X) // 2]
     offsets = X.dense - origin
     spread = np.sqrt(np.einsum("ij,ij->j", offsets, offsets) / len(X))
     is_far = (np.abs(origin) > _FAR * spread) & (spread > 0)
-    return np.where(is_far, origin, 0.0) if is_far.any() else None
+    if not X.intercept:
+        is_far[constant] = False
+    return Shift(np.where(is_far, origin, 0.0), X.dense_columns, constant) if is_far.any() else None
 
 
 def _dependences(X: Matrix, gram: FloatArray, noise: FloatArray) -> tuple[IntArray, FloatArray, BoolArray]:

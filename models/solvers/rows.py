@@ -6,7 +6,7 @@ and a solver keeps nothing per row between passes.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -74,6 +74,7 @@ class Rows:
     intercept: bool
     # One pass: the function's result for each block, in row order. The blocks are the same on every pass.
     map: Callable[[Callable[[Block], Any]], Iterable[Any]]
+    constant: slice | None = None  # with no intercept: columns that add up to 1 in every row, if any are known to
 
     @classmethod
     def in_memory(cls, block: Block) -> "Rows":
@@ -108,9 +109,8 @@ class Rows:
 
     def transformed(self, change: Callable[[Block], Block], count: int | None = None) -> "Rows":
         """These rows with `change` applied to each block as it is read. Give `count` if it drops rows."""
-        return Rows(
-            self.count if count is None else count,
-            self.width,
-            self.intercept,
-            lambda function: self.map(lambda block: function(change(block))),
+        return replace(
+            self,
+            count=self.count if count is None else count,
+            map=lambda function: self.map(lambda block: function(change(block))),
         )

@@ -13,7 +13,7 @@ from linfit.models.solvers.rows import Rows, weights_of
 from linfit.models.solvers.smooth_cvxpy import minimize_with_cvxpy
 from linfit.models.solvers.solution import TOLERANCE, Penalty, Solution
 from linfit.models.solvers.system import System
-from linfit.models.solvers.triangular import REGULAR_PIVOT
+from linfit.models.solvers.triangular import REGULAR_PIVOT, is_regular
 
 _MIN_SAMPLE, _MAX_SAMPLE = 1000, 100_000
 _SAMPLE_ROWS_PER_COLUMN = 30
@@ -27,7 +27,9 @@ def _nearly_repeat(conditioned: Conditioned) -> bool:
     """Whether columns are too alike for a Gram matrix. Conditioning has to leave penalised columns as they are."""
     gram, kept = conditioned.gram, np.ones(len(conditioned.gram), dtype=bool)
     kept[list(conditioned.redundant)] = False
-    return not System(gram[:, : conditioned.sample.X.head], gram.diagonal(), kept).has_pivots_above(REGULAR_PIVOT)
+    # With the levels first the test is far quicker, but stricter.
+    quick = System(gram[:, : conditioned.sample.X.head], gram.diagonal(), kept)
+    return not (quick.has_pivots_above(REGULAR_PIVOT) or is_regular(gram[kept][:, kept]))
 
 
 class SmoothProblem:

@@ -33,7 +33,7 @@ def test_a_difference_in_one_row_that_the_sample_missed_counts():
     almost_b[4321] += 1
     _, found = conditioned([a, dummy, b, almost_b, a])
     assert found.redundant == (5,)
-    assert len(found.sample) == found.drawn + 2
+    assert len(found.sample) == len(conditioned([a, b, a * b, a * a, b * b])[1].sample) + 2
 
 
 def test_under_a_penalty_only_constants_can_be_dropped():

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -7,6 +8,7 @@ from quantile_twin import objective, optimum
 
 from linfit import LADRegression, QuantileRegression
 from linfit.models.errors import ConfigError, DataError
+from linfit.models.solvers.pinball import last_resort
 
 
 def noisy(rows, columns, seed=0):
@@ -177,3 +179,25 @@ def test_l1_chooses_between_nearly_equal_large_columns():
     model = QuantileRegression(alpha=1, l1_ratio=1, fit_intercept=False, quantile=0.1)
     model.fit([[1e4, 999_999.1, 1_000_000.2, 1e5]], [12.0])
     assert model.objective_ == pytest.approx(12 / 1_000_000.2, rel=1e-5)
+
+
+@pytest.mark.parametrize("labels", [5, 60])
+@pytest.mark.parametrize("rows", [1500, 9000])
+def test_labels_that_stand_in_for_the_intercept_take_up_far_columns_offsets(monkeypatch, rows, labels):
+    X, y = noisy(rows, 2)
+    table = pd.DataFrame(X / 100 + 1e4).assign(shop=[f"s{row % labels}" for row in range(rows)])
+    monkeypatch.setattr(last_resort, "_MAX_QR_CELLS", 0)
+    monkeypatch.setattr(last_resort, "_MAX_CVXPY_CELLS", 0)
+    found = QuantileRegression(quantile=0.7, fit_intercept=False).fit(table, y)
+    residuals = y - found.predict(table)
+    assert found.objective_ == pytest.approx(QuantileRegression(quantile=0.7).fit(table, y).objective_, rel=1e-10)
+    assert np.maximum(0.7 * residuals, -0.3 * residuals).mean() == pytest.approx(found.objective_, rel=1e-8)
+
+
+def test_a_redundant_label_stays_at_zero_beside_a_far_column():
+    X, y = noisy(600, 1)
+    shops = np.arange(600) % 5
+    table = pd.DataFrame({"x": X[:, 0] + 1e4, "area": shops**2, "shop": [f"s{shop}" for shop in shops]})
+    found = QuantileRegression(fit_intercept=False).fit(table, y)
+    assert found.coef_[found.terms_.index("shop == s4")] == 0
+    assert "adding nothing: shop == s4" in found.notes_[0]
