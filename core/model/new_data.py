@@ -6,13 +6,15 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
+
 from linfit.cluster import current_client, map_in_order
 from linfit.model.calendar import with_calendar
 from linfit.model.groups import group_text, split_rows
 from linfit.model.model import Model
 from linfit.model.usable import dropped_notes, usable_rows
 from linfit.models.errors import DataError, Note, counted, listed
-from linfit.models.frame import Frame
+from linfit.models.frame import Column, Frame
 from linfit.models.options import build
 from linfit.models.wording import value_text
 from linfit.tables.batch_work import map_batches
@@ -22,6 +24,7 @@ from linfit.tables.table import Batch, open_table
 T = TypeVar("T")
 
 _EXAMPLES = 4
+_ROW = " row"
 # Each group costs the same in a batch however few of its rows are there, so many groups get larger batches.
 _ROWS_PER_GROUP = 500
 _ROWS_ON_THREADS = 50_000
@@ -59,13 +62,16 @@ class _Preparer:
     def __call__(self, batch: Batch) -> tuple[Frame, Surprises]:
         roles = self.model.roles
         found = Surprises(notes=dict.fromkeys(batch.notes))
-        frame = with_calendar(batch.frame, roles.calendar)
-        for name in roles.features:
-            self._check_feature(frame, name, found, batch.where)
-        if roles.by:
-            self._check_groups(frame, found, batch.where)
+        frame, where = with_calendar(batch.frame, roles.calendar), batch.where
         if self.scored:
-            frame, found.dropped = usable_rows(batch.frame, roles, batch.where)
+            # A row that is dropped is not predicted, so its features hold no surprises.
+            numbered = batch.frame.adding({_ROW: Column("number", np.arange(frame.rows))})
+            frame, found.dropped = usable_rows(numbered, roles, batch.where)
+            where = partial(_place_before_dropping, frame, batch)
+        for name in roles.features:
+            self._check_feature(frame, name, found, where)
+        if roles.by:
+            self._check_groups(frame, found, where)
         return frame, found
 
     def _check_feature(self, frame: Frame, name: str, found: Surprises, where: Callable[[int], str]) -> None:
@@ -96,6 +102,10 @@ class _Preparer:
             if self.strict:
                 raise DataError(f"{where(int(rows[0]))}: the group {group_text(key)} is new; --strict refuses that.")
             found.count((listed(model.roles.by), "group"), len(rows), [repr(group_text(key))])
+
+
+def _place_before_dropping(frame: Frame, batch: Batch, row: int) -> str:
+    return batch.where(int(frame[_ROW].values[row]))
 
 
 class NewData:

@@ -105,3 +105,13 @@ def test_the_area_is_the_same_when_it_spills_to_disk(seed, distinct, capacity):
     for part in np.array_split(np.arange(rows), 11):
         curve.add(scores[part], positive[part], weights[part])
     assert curve.value() == approx(metrics.roc_auc_score(positive, scores, sample_weight=weights), abs=1e-12)
+
+
+def test_a_row_that_is_dropped_raises_no_complaint_about_its_gaps():
+    table = line().assign(z=lambda rows: rows.y + rows.index % 3)
+    train(table, "ProbWeightRegression")
+    table.loc[3, ["x", "y"]] = np.nan
+    done = evaluate(table)
+    assert (done.json["rows"], "gap" in done.err) == (len(table) - 1, False)
+    table.loc[7, "x"] = np.nan
+    assert "test.csv:9: 'x' has a gap" in evaluate(table, code=3).err
