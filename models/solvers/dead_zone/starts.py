@@ -87,7 +87,7 @@ class ConvexStarts:
             found = self._by_near_rows(rows, self._rough(zone.threshold))
         elif rows.width <= _MAX_SMALL_WIDTH and self._rows.count <= _MAX_SMALL_ROWS:
             found = self._by_simplex(rows, start)
-        return solve_quantile(rows, 0.5, Penalty.none(rows.width), start).coef if found is None else found
+        return solve_quantile(rows, 0.5, Penalty.none(rows.width)).coef if found is None else found
 
     def _by_simplex(self, rows: Rows, start: FloatArray) -> FloatArray | None:
         block, needed, coef = rows.gather(lambda _: slice(None)), self._conditioned.needed, np.zeros(rows.width)
