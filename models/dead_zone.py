@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 
-from linfit.models.design import Design, Layout
+from linfit.models.design import Design
 from linfit.models.errors import DataError, counted
 from linfit.models.estimator import Estimator, Options
 from linfit.models.linear import linear_fit
@@ -55,8 +55,8 @@ def fit_dead_zone(problem: Problem, options: DeadZoneOptions) -> Fit:
     if options.continuous or (zone.power and not zone.threshold):
         solution = continuous_fit(design.rows, zone)
     else:
-        block = Layout(problem, options.fit_intercept).block(problem.frame)
-        solution = search_dead_zone(block, zone, options.n_iter, problem.seed)
+        assert design.block is not None
+        solution = search_dead_zone(design.block, zone, options.n_iter, problem.seed)
     return linear_fit(design, {"prediction": solution})
 
 

@@ -137,8 +137,10 @@ class Design:
         if not self.terms:
             raise DataError("There is nothing to fit: no feature varies, and fit_intercept is false.")
         source = problem.source
-        if isinstance(source, Frame):
-            self.rows = replace(Rows.in_memory(layout.block(source)), constant=layout.constant)
+        # All the rows at once, if they are in memory.
+        self.block = layout.block(source) if isinstance(source, Frame) else None
+        if self.block is not None:
+            self.rows = replace(Rows.in_memory(self.block), constant=layout.constant)
             return
 
         def over_blocks(function: Callable[[Block], Any]) -> Iterable[Any]:

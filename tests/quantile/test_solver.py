@@ -139,3 +139,12 @@ def test_rows_gathered_on_a_mass_of_ties_do_not_send_for_slower_methods(monkeypa
         x = 1.0 * (rng.random((8000, 1)) < 0.3)
         y, weights = 2 * x[:, 0] + rng.standard_t(3, 8000) * (rng.random(8000) < 0.2), np.exp(2 * rng.normal(size=8000))
         assert solve_quantile(Rows.in_memory(Block(Matrix(x, True), y, weights)), 0.9, Penalty.none(2)).gap <= 1e-8
+
+
+@pytest.mark.filterwarnings("error")
+def test_rows_that_every_plane_passes_through_leave_no_band():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((3000, 2)) * (np.arange(3000) % 30 > 0)[:, None]
+    rows = Rows.in_memory(Block(Matrix(X), X.sum(axis=1) * (1 + rng.standard_normal(3000))))
+    with_start = solve_quantile(rows, 0.5, Penalty.none(2), start=np.array([1.1, 0.9]))
+    assert with_start.objective == pytest.approx(solve_quantile(rows, 0.5, Penalty.none(2)).objective, rel=1e-10)

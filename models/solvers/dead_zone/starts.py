@@ -90,7 +90,7 @@ class ConvexStarts:
         return solve_quantile(rows, 0.5, Penalty.none(rows.width)).coef if found is None else found
 
     def _by_simplex(self, rows: Rows, start: FloatArray) -> FloatArray | None:
-        block, needed, coef = rows.gather(lambda _: slice(None)), self._conditioned.needed, np.zeros(rows.width)
+        block, needed, coef = rows.sample(rows.count), self._conditioned.needed, np.zeros(rows.width)
         found = least_deviations(block.X.to_array().T[needed].T, block.y, weights_of(block), start[needed])
         if found is None:
             return None

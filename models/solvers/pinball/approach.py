@@ -14,6 +14,7 @@ from linfit.models.solvers.system import System
 
 # Close enough: the next Newton step would move the gathered rows by this share of their band, on average.
 _SETTLED = 0.16
+_NO_WIDTH = 1e-200
 _JITTER = 1e-9  # of a typical loss, so that it cannot hide a gap above the tolerance
 
 
@@ -63,7 +64,8 @@ def newton(task: Task, plane: Plane, leverage: Leverage, size: int) -> tuple[Sur
     """Newton steps on the loss, rounded off within the band. Returns the best survey, and the settled one if any."""
     best = found = first_survey(task, plane, leverage, 2 * size)
     hessian, fewest, stalls = None, np.inf, 0
-    while len(near := found.near.block) >= size // 4:
+    # A plane that lands on a mass of ties has a band of no width, and so no curvature to step by.
+    while len(near := found.near.block) >= size // 4 and found.band > _NO_WIDTH:
         bands = found.band * leverage.reach(near.X) * np.ones(len(near))
         gradient, latest = _rounded_derivatives(task, found, bands)
         # Few near rows bear on a rare column, so its curvature is noisy, and steps would swing without a memory.

@@ -13,6 +13,7 @@ from linfit.models.solvers.pinball.hinges import Hinges
 from linfit.models.solvers.pinball.normal_equations import Factoring, by_gram
 
 _MAX_ITERATIONS = 300
+_WIDE = 100
 _TO_BOUNDARY = 0.995
 _FAR_SLACK = 1e30  # stands for an infinite slack, in units of the row's finite one
 _SIGNS = np.array([[1.0], [-1.0]])  # how the two slacks move with the dual value
@@ -183,7 +184,8 @@ def _solve_face(path: _Path) -> tuple[FloatArray, FloatArray, FloatArray]:
     face = problem.keeping(on_plane, duals)
     weights, step, residuals, free = path.weights[on_plane], path.step.copy(), path.residuals[on_plane], duals[on_plane]
     solve = path.factor(face, weights)
-    for _ in range(3):
+    # A wide face is often ill-conditioned, and a solve costs little beside factoring it.
+    for _ in range(3 if len(step) < _WIDE else 10):
         change = solve(face.imbalance(step, free + weights * residuals))
         step += change
         residuals -= face.times(change)
