@@ -9,6 +9,10 @@ import numpy as np
 from linfit.models.solvers.arrays import FloatArray, IntArray
 
 
+def _totals(codes: IntArray, values: FloatArray | None, count: int) -> FloatArray:
+    return np.bincount(codes, values, count).astype(float, copy=False)
+
+
 @dataclass(frozen=True)
 class Levels:
     """`width` columns of 0 and 1, with at most one 1 in a row."""
@@ -22,15 +26,15 @@ class Levels:
     def sums(self, values: FloatArray | None) -> FloatArray:
         """Each level's sum of a vector, or of every column of a matrix. None stands for ones."""
         if values is None or values.ndim == 1:
-            return np.bincount(self.codes, values, self.width + 1)[1:].astype(float, copy=False)
+            return _totals(self.codes, values, self.width + 1)[1:]
         count, bins = values.shape[1], self.width + 1
         cells = self.codes + bins * np.arange(count)[:, None]
-        return np.bincount(cells.ravel(), values.T.ravel(), count * bins).reshape(count, bins).T[1:]
+        return _totals(cells.ravel(), values.T.ravel(), count * bins).reshape(count, bins).T[1:]
 
     def crossed(self, other: "Levels", weights: FloatArray | None) -> FloatArray:
         """The weight in each pair of levels."""
         rows, columns = self.width + 1, other.width + 1
-        return np.bincount(self.codes * columns + other.codes, weights, rows * columns).reshape(rows, columns)[1:, 1:]
+        return _totals(self.codes * columns + other.codes, weights, rows * columns).reshape(rows, columns)[1:, 1:]
 
 
 @dataclass(frozen=True)

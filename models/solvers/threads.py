@@ -57,7 +57,9 @@ def _blas_libraries(scipy_is_loaded: bool) -> list[Any]:
     """The scan takes milliseconds, so it is repeated only once SciPy has brought its own BLAS."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    found = ThreadpoolController().select(user_api="blas").lib_controllers
+    # One of cvxpy's solvers brings a BLAS built without threads, which says nothing of how many are allowed.
+    return [blas for blas in found if getattr(blas, "threading_layer", None) != "disabled"]
 
 
 @contextmanager

@@ -1,10 +1,12 @@
+import scs  # noqa: F401  (it loads a BLAS that has no threads)
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from linfit.models.solvers.threads import own_threads, thread_count, thread_map
 
 
 def blas_threads():
-    return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+    libraries = [library for library in threadpool_info() if library["user_api"] == "blas"]
+    return {library["num_threads"] for library in libraries if library.get("threading_layer") != "disabled"}
 
 
 def test_work_on_a_pool_thread_does_not_fan_out_again():

@@ -143,8 +143,7 @@ def test_rows_gathered_on_a_mass_of_ties_do_not_send_for_slower_methods(monkeypa
 
 @pytest.mark.filterwarnings("error")
 def test_rows_that_every_plane_passes_through_leave_no_band():
-    rng = np.random.default_rng(0)
-    X = rng.standard_normal((3000, 2)) * (np.arange(3000) % 30 > 0)[:, None]
-    rows = Rows.in_memory(Block(Matrix(X), X.sum(axis=1) * (1 + rng.standard_normal(3000))))
-    with_start = solve_quantile(rows, 0.5, Penalty.none(2), start=np.array([1.1, 0.9]))
-    assert with_start.objective == pytest.approx(solve_quantile(rows, 0.5, Penalty.none(2)).objective, rel=1e-10)
+    rng = np.random.default_rng(11)
+    X = 1.0 * rng.integers(0, 5, (3000, 2))
+    rows = Rows.in_memory(Block(Matrix(X), X.sum(axis=1)))
+    assert solve_quantile(rows, 0.5, Penalty.none(2), start=np.array([1.012, 0.987])).coef.tolist() == [1, 1]
