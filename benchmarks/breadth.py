@@ -37,7 +37,7 @@ def run(quick: bool) -> list[Table]:
 
 
 def _work(kind: type, X: pd.DataFrame, table: pd.DataFrame, contender: Contender) -> Callable[[], None]:
-    takes_weights = "w" in table and "sample_weight" in kind.fit.__code__.co_varnames  # type: ignore[attr-defined]
+    takes_weights = "w" in table and "sample_weight" in kind(**contender.params).fit.__code__.co_varnames
     weights = table.w.to_numpy() if takes_weights else None
     groups = list(table.groupby("g").indices.values()) if "g" in table else [slice(None)]
     parts = [(X.iloc[rows], table[contender.target].to_numpy()[rows], rows) for rows in groups]
