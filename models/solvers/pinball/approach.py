@@ -64,15 +64,19 @@ def newton(task: Task, plane: Plane, leverage: Leverage, size: int) -> tuple[Sur
     """Newton steps on the loss, rounded off within the band. Returns the best survey, and the settled one if any."""
     best = found = first_survey(task, plane, leverage, 2 * size)
     hessian, fewest, stalls = None, np.inf, 0
+    step = before = np.zeros(task.data.rows.width)
     # A plane that lands on a mass of ties has a band of no width, and so no curvature to step by.
     while len(near := found.near.block) >= size // 4 and found.band > _NO_WIDTH:
         bands = found.band * leverage.reach(near.X) * np.ones(len(near))
         gradient, latest = _rounded_derivatives(task, found, bands)
         # Few near rows bear on a rare column, so its curvature is noisy, and steps would swing without a memory.
         hessian = latest if hessian is None else 0.7 * latest + 0.3 * hessian
-        step = _newton_step(task, found, gradient, hessian)
-        shift = float(np.mean(np.abs(near.X.times(step)) / bands))
-        if shift < _SETTLED:
+        step = _newton_step(task, found, gradient, _steadied(hessian, step, before, gradient))
+        before = gradient
+        shifts = np.abs(near.X.times(step)) / bands
+        shift = float(shifts.mean())
+        # The mean hides a rare column that is still far off. One more step costs less than finishing from there.
+        if shift < _SETTLED and (shifts.max() < 1 or stalls):
             return best, found
         # The number of rows that the step takes across the plane measures the error.
         crossing = shift * len(near) / 2
@@ -100,6 +104,19 @@ def _rounded_derivatives(task: Task, found: Survey, bands: FloatArray) -> tuple[
     gradient = found.gradient + near.X.transposed_times(rounded - task.loss.gradients(residuals, near.weights))
     # Some of the sample's curvature covers the directions in which no row is near.
     return gradient, 0.75 * near.X.gram(curvatures) + data.gram * (0.25 * curvatures.sum() / len(data.sample))
+
+
+def _steadied(hessian: FloatArray, step: FloatArray, before: FloatArray, after: FloatArray) -> FloatArray:
+    """With the curvature that the last step met, for the columns whose gradient it turned round.
+
+    A rare column that leaps over its rows finds none near, and so would leap back further still.
+    """
+    own = hessian.diagonal()
+    has_leapt = (before * after < 0) & (before * step > 0) & (own * np.abs(step) > 0.5 * np.abs(before))
+    if not has_leapt.any():
+        return hessian
+    met = np.divide(before - after, step, out=np.zeros(len(step)), where=has_leapt)
+    return hessian + np.diag(np.maximum(met - own, 0.0))
 
 
 def _newton_step(task: Task, found: Survey, gradient: FloatArray, hessian: FloatArray) -> FloatArray:
