@@ -48,7 +48,7 @@ def fit_custom_loss(problem: Problem, options: CustomLossOptions, make_loss: Mak
     rows, penalty = design.rows, options.penalty(design)
     block = rows.sample(rows.count)
     # The user's functions have the intercept last, and the design has it first.
-    order = np.roll(np.arange(rows.width), -options.fit_intercept)
+    order = (np.arange(rows.width) + options.fit_intercept) % rows.width
     X, y, weights = block.X.to_array(intercept_last=True), block.y.copy(), weights_of(block).copy()
 
     def loss_with(stand_in: float, alpha: float = options.alpha) -> BlackBox:

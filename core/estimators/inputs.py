@@ -33,7 +33,7 @@ class Inputs:
     def learn(cls, estimator: Any, X: Any, allow_nan: bool) -> tuple["Inputs", Frame]:
         """Also sets the estimator's `n_features_in_` and `feature_names_in_`."""
         vars(estimator).pop("feature_names_in_", None)
-        if isinstance(X, pd.DataFrame) and X.size:
+        if isinstance(X, pd.DataFrame) and all(X.shape):
             table = open_table(X, ReadOptions(), wanted=())
             frame = _plain_frame(X, table.names, allow_nan)
             formats = {name: ColumnFormat(name, "number") for name in table.names}
@@ -43,8 +43,9 @@ class Inputs:
                 formats, columns = formats | loaded.formats, {**frame.columns, **loaded.frame.columns}
                 frame = Frame({name: columns[name] for name in table.names}, len(X))
             inputs = cls(table.names, formats, allow_nan)
-            if all(isinstance(name, str) for name in X.columns):
-                estimator.feature_names_in_ = np.asarray(X.columns, dtype=object)
+            given = np.asarray(X.columns, dtype=object)
+            if all(isinstance(name, str) for name in given):
+                estimator.feature_names_in_ = given
         else:
             matrix = _matrix(estimator, X, allow_nan, fitting=True)
             inputs = cls(tuple(f"x{j}" for j in range(matrix.shape[1])), None, allow_nan)

@@ -26,7 +26,7 @@ class DataFrameFile:
             )
         self._frame = frame
         self._as_numbers: set[str] = set()
-        self.names = Names(self.name, list(map(str, frame.columns.tolist())), exact_first=True)
+        self.names = Names(self.name, list(map(str, np.asarray(frame.columns, dtype=object))), exact_first=True)
         self.rows_hint = len(frame)
 
     def chunks(self, request: Request) -> Iterator[Chunk]:

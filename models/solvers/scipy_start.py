@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -38,9 +39,11 @@ def run_scipy(
     lowest = np.where(nonnegative, 0.0, -np.inf)
     best_value, best_point = np.inf, start
 
-    def watched(point: FloatArray) -> tuple[float, FloatArray]:
+    # SciPy's own sharing of one call between value and gradient (jac=True) costs as much as a small loss does.
+    @lru_cache(maxsize=1)
+    def watched(packed: bytes) -> tuple[float, FloatArray]:
         nonlocal best_value, best_point
-        point = np.maximum(point, lowest)
+        point = np.maximum(np.frombuffer(packed), lowest)
         value, gradient = objective(point)
         if value < best_value:
             best_value, best_point = value, point
@@ -50,7 +53,14 @@ def run_scipy(
     # A line search may try points where the loss overflows, or step a rounding error past a bound.
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         options = None if precision is None else _settings(method, precision)
-        result = minimize(watched, start, jac=True, method=method, bounds=bounds, options=options)
+        result = minimize(
+            lambda point: watched(point.tobytes())[0],
+            start,
+            jac=lambda point: watched(point.tobytes())[1],
+            method=method,
+            bounds=bounds,
+            options=options,
+        )
     return ScipyResult(best_point, int(result.get("nit", 0)))
 
 

@@ -4,17 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from linfit.models.solvers import smooth
 from linfit.models.solvers.conditioning import condition
 from linfit.models.solvers.dead_zone import starts
 from linfit.models.solvers.dead_zone.convex import continuous_fit, least_squared_excess
-from linfit.models.solvers.dead_zone.simplex import least_deviations
 from linfit.models.solvers.dead_zone.zone import Zone
 from linfit.models.solvers.matrix import Levels, Matrix
-from linfit.models.solvers.pinball.solver import solve_quantile
 from linfit.models.solvers.rows import Block, Rows
 from linfit.models.solvers.solution import Penalty
 
@@ -24,19 +20,6 @@ def problem(seed, rows, width, whole=False):
     X = rng.poisson(2.0, (rows, width)) * 1.0 if whole else rng.normal(size=(rows, width))
     y = X @ rng.normal(size=width) + rng.standard_t(2, rows)
     return Block(Matrix(X * np.geomspace(1, 1e4, width)), y.round() if whole else y, rng.uniform(0.5, 2, rows))
-
-
-@given(seed=st.integers(0, 999), rows=st.sampled_from([20, 150, 2000]), width=st.integers(1, 6), whole=st.booleans())
-def test_the_simplex_method_matches_the_quantile_solver(**shape):
-    block = problem(**shape)
-    X, y, weights = block.X.dense, block.y, block.weights
-    optimum = solve_quantile(Rows.in_memory(block), 0.5, Penalty.none(X.shape[1])).coef
-    found = least_deviations(X, y, weights, np.linalg.lstsq(X, y)[0])
-    assert weights @ np.abs(y - X @ found) == pytest.approx(weights @ np.abs(y - X @ optimum), rel=1e-9)
-
-
-def test_the_simplex_method_gives_up_on_dependent_columns():
-    assert least_deviations(np.ones((9, 2)), np.arange(9.0), np.ones(9), np.zeros(2)) is None
 
 
 @pytest.mark.parametrize(("rows", "width", "levels", "relative"), [(300, 4, 0, True), (900, 100, 30, False)])

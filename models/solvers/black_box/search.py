@@ -1,7 +1,9 @@
 """Single runs of SciPy in well-scaled variables, and the probes of the loss that choose those."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -79,22 +81,29 @@ class Search:
         penalty = self._penalty
         if precision:
             self._reach = (size / self._curvature) ** 0.5
+            basis, columns, signs = self._trusted_variables
         else:
             self._measure_reach(start.coef, self._direction(used), size)
-        basis, columns, signs = self._variables(used, size / self._reach**2)
+            basis, columns, signs = self._variables(used, size / self._reach**2)
+        basis = basis * size**0.5
         # An L1 term is smooth in a coefficient's positive and negative parts, and a bound gives the exact zero.
         bounded = np.arange(basis.shape[1]) >= basis.shape[1] - len(columns)
         units, first = np.abs(basis[columns, bounded]), np.zeros(len(bounded))
         first[bounded] = np.maximum(signs * start.coef[columns], 0.0) / units
         origin, costs = start.coef - basis @ first, penalty.l1[columns] * units
         origin[columns] = 0.0
+        has_l2 = penalty.l2.any()
 
         def objective(point: FloatArray) -> tuple[float, FloatArray]:
             coef = origin + basis @ point
-            value = self._loss.value(coef) + 0.5 * penalty.l2 @ coef**2 + costs @ point[bounded]
-            slopes = (self._loss.gradient(coef) + penalty.l2 * coef) @ basis
-            slopes[bounded] += costs
-            if not (np.isfinite(value) and np.isfinite(slopes).all()):
+            value, slopes = self._loss.value(coef), self._loss.gradient(coef)
+            if has_l2:
+                value, slopes = value + 0.5 * float(penalty.l2 @ coef**2), slopes + penalty.l2 * coef
+            slopes = slopes @ basis
+            if len(costs):
+                value += costs @ point[bounded]
+                slopes[bounded] += costs
+            if not math.isfinite(value + slopes.sum() + coef @ coef):
                 # A wall that the line search can back away from.
                 return 1e6, point - first
             return (value - start.value) / size, slopes / size
@@ -141,6 +150,10 @@ class Search:
                 return
         self._reach = before
 
+    @cached_property
+    def _trusted_variables(self) -> tuple[FloatArray, np.ndarray, FloatArray]:
+        return self._variables(self.conditioned.needed, self._curvature)
+
     def _variables(self, used: BoolArray, curvature: float) -> tuple[FloatArray, np.ndarray, FloatArray]:
         """A basis in which the Hessian is near the identity, if the loss has this `curvature` in each prediction.
 
@@ -160,4 +173,4 @@ class Search:
         basis = np.zeros((len(used), len(free) + len(columns)))
         basis[free] = np.hstack([whitener.T, -(whitener.T @ shared) * lengths])
         basis[columns, len(free) + np.arange(len(columns))] = lengths
-        return self._restore @ (basis * unit[:, None]) * self._reach * np.sqrt(curvature), columns, signs
+        return self._restore @ (basis * unit[:, None]), columns, signs

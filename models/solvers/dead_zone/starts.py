@@ -7,10 +7,10 @@ import numpy as np
 from linfit.models.solvers.arrays import BoolArray, FloatArray, ranked
 from linfit.models.solvers.conditioning import Conditioned
 from linfit.models.solvers.dead_zone.convex import edge_rows, least_squared_excess
-from linfit.models.solvers.dead_zone.simplex import least_deviations
 from linfit.models.solvers.dead_zone.zone import Zone
 from linfit.models.solvers.matrix import Matrix
 from linfit.models.solvers.pinball.finish import finish
+from linfit.models.solvers.pinball.simplex import least_deviations
 from linfit.models.solvers.pinball.solver import solve_quantile
 from linfit.models.solvers.pinball.survey import Plane, survey
 from linfit.models.solvers.pinball.task import Pinball, Task
@@ -94,7 +94,7 @@ class ConvexStarts:
         found = least_deviations(block.X.to_array().T[needed].T, block.y, weights_of(block), start[needed])
         if found is None:
             return None
-        coef[needed] = found
+        coef[needed] = found.coef
         return coef
 
     def _rough(self, threshold: float) -> FloatArray:

@@ -14,6 +14,7 @@ from linfit.models.solvers.pinball import approach
 from linfit.models.solvers.pinball.finish import Candidate, finish, rounded, solve_whole
 from linfit.models.solvers.pinball.survey import Leverage, Plane, survey_past_ties
 from linfit.models.solvers.pinball.task import Pinball, Task
+from linfit.models.solvers.pinball.vertex import only_optimum
 from linfit.models.solvers.rows import Block, Rows, weights_of
 from linfit.models.solvers.solution import TOLERANCE, Penalty, Solution
 
@@ -69,7 +70,7 @@ class QuantileSolver:
             return perfect
         origin = task.first_guess() if start is None else self._entered(start)
         if self._is_small:
-            return solve_whole(task, task.data.sample, origin)
+            return only_optimum(task, task.data.sample, origin) or solve_whole(task, task.data.sample, origin)
         if start is None or task.loss.is_one_sided:
             plane = approach.sample_plane(task, origin)
         else:

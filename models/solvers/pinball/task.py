@@ -92,11 +92,14 @@ class Task:
             coef[0] = ranked(targets, self.loss.quantile)
         return coef
 
-    def first_guess(self) -> FloatArray:
+    @cached_property
+    def is_plain(self) -> bool:
+        """With no penalty, bound or forbidden side."""
         penalty = self.penalty
-        if self.loss.is_one_sided or penalty.l1.any() or penalty.l2.any() or penalty.nonnegative.any():
-            return self.constant_model
-        return robust_least_squares(self.data, self.loss.quantile)
+        return not (self.loss.is_one_sided or penalty.l1.any() or penalty.l2.any() or penalty.nonnegative.any())
+
+    def first_guess(self) -> FloatArray:
+        return robust_least_squares(self.data, self.loss.quantile) if self.is_plain else self.constant_model
 
     @cached_property
     def _constant_objective(self) -> float:
