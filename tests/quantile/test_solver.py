@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from quantile_twin import optimum
 
 from linfit.models.solvers.matrix import Levels, Matrix
-from linfit.models.solvers.pinball import last_resort
+from linfit.models.solvers.pinball import approach, last_resort
 from linfit.models.solvers.pinball.hinges import Hinges
 from linfit.models.solvers.pinball.interior import Answer, minimize_hinges
 from linfit.models.solvers.pinball.solver import QuantileSolver, solve_quantile
@@ -112,6 +112,15 @@ def test_levels_on_and_off_a_mass_of_zeros_are_solved_from_a_few_rows(monkeypatc
     assert found.objective == pytest.approx(pinball(y - best[levels], quantile).mean(), rel=1e-10)
     assert found.gap <= 1e-8
     assert max(solved) < 12_000
+
+
+@pytest.mark.parametrize("seed", [0, 2])
+def test_newton_steps_settle_on_rare_columns_under_skewed_noise(monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    X = np.hstack([rng.lognormal(size=(100_000, 10)), rng.random((100_000, 10)) < np.geomspace(0.5, 0.002, 10)])
+    y = X @ rng.standard_normal(20) + (1 + 0.5 * X[:, 0]) * rng.lognormal(size=100_000)
+    monkeypatch.setattr(approach, "sampled_step", None)
+    assert solve_quantile(Rows.in_memory(Block(Matrix(X, True), y)), 0.5, Penalty.none(21)).gap <= 1e-8
 
 
 def test_sparse_levels_each_get_their_own_quantile():

@@ -48,7 +48,9 @@ class ConvexStarts:
     """`block` holds all the rows of `conditioned`, in its columns."""
 
     def __init__(self, block: Block, conditioned: Conditioned) -> None:
-        (gram,) = Rows.in_memory(block).sum(lambda part: (part.X.gram(part.weights),))
+        gram = conditioned.gram
+        if block.weights is not None or len(conditioned.sample) != len(block):
+            (gram,) = Rows.in_memory(block).sum(lambda part: (part.X.gram(part.weights),))
         self._basis = orthonormal_basis(gram, conditioned.needed)
         self._is_wide = _is_wide(block.X)
         if self._is_wide and block.X.levels:
