@@ -64,7 +64,8 @@ def newton(task: Task, plane: Plane, leverage: Leverage, size: int) -> tuple[Sur
     """Newton steps on the loss, rounded off within the band. Returns the best survey, and the settled one if any."""
     best = found = first_survey(task, plane, leverage, 2 * size)
     hessian, fewest, stalls = None, np.inf, 0
-    step = before = np.zeros(task.data.rows.width)
+    step: FloatArray = np.zeros(task.data.rows.width)
+    before = step
     # A plane that lands on a mass of ties has a band of no width, and so no curvature to step by.
     while len(near := found.near.block) >= size // 4 and found.band > _NO_WIDTH:
         bands = found.band * leverage.reach(near.X) * np.ones(len(near))

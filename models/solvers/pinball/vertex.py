@@ -26,7 +26,8 @@ def only_optimum(task: Task, block: Block, origin: FloatArray) -> Candidate | No
     found = least_deviations(X, block.y, halves, origin[needed], tilts @ X)
     if found is None or not (np.abs(found.duals[found.held]) < _CLEAR_OF_SLOPES * halves[found.held]).all():
         return None
-    coef, duals = np.zeros(len(needed)), tilts + found.duals
+    duals = tilts + found.duals
+    coef: FloatArray = np.zeros(len(needed))
     coef[needed] = found.coef
     rounding = task.rounding(coef)
     coef = rounded(coef, 0.2 * rounding / task.data.scale)
