@@ -154,8 +154,10 @@ def test_the_folder_locale_and_environment_do_not_matter(folder):
     table = shops().drop(columns="won").replace("York", "Zürich")
     train(table, "LinearRuleRegression", data={"calendar": ["weekday"]})
     expected = predict(table, "--keep", "town").out
-    hostile = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0", "TZ": "Pacific/Kiritimati"}
-    run_process("train", folder / "config.yaml", "-o", folder / "again.pkl", "--jobs", 3, cwd="/", env={})
+    # These stand for the processor: they choose BLAS's kernels, each of which rounds in its own way.
+    bare = {name: value for name, value in os.environ.items() if name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
+    hostile = bare | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0", "TZ": "Pacific/Kiritimati"}
+    run_process("train", folder / "config.yaml", "-o", folder / "again.pkl", "--jobs", 3, cwd="/", env=bare)
     assert run_process("predict", "again.pkl", "data.csv", "--keep", "town", env=hostile).out == expected
     assert "Zürich" in run_process("explain", "again.pkl", env=hostile).out
 
