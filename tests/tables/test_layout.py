@@ -79,7 +79,7 @@ def test_one_table_saved_in_many_ways(content):
         ("x,y\n1,2\n".encode("utf-16"), "data.read.encoding"),
         (b"\x28\xb5\x2f\xfd\0", "compressed, but not with gzip"),
         (b"PK\x03\x04rest", "spreadsheet"),
-        (gzip.compress(b"x,y\n1,2\n")[:-6], "truncated gzip"),
+        (gzip.compress(b"x,y\n1,2\n", mtime=0)[:-6], "truncated gzip"),
         pytest.param("y" + ",c" * MAX_COLUMNS, "the limit is 20,000", id="too wide"),
     ],
 )

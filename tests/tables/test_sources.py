@@ -147,7 +147,7 @@ def test_paths_that_lead_to_no_data(path, message):
     assert message in refusal(learn, Path(path))
 
 
-@pytest.mark.parametrize("content", [b"y\n1\n2\n", gzip.compress(b"y\n1\n2\n"), as_parquet({"y": [1, 2]})])
+@pytest.mark.parametrize("content", [b"y\n1\n2\n", gzip.compress(b"y\n1\n2\n", mtime=0), as_parquet({"y": [1, 2]})])
 def test_standard_input(content, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
     table = open_table("-", ReadOptions(), ["y"])
