@@ -4,6 +4,9 @@ import numpy as np
 import pandas as pd
 from command_line import ROOT
 
+from linfit.models.solvers.matrix import Matrix
+from linfit.models.solvers.rows import Block
+
 EXAMPLES = sorted((ROOT / "configs").glob("*.yaml"))
 
 
@@ -23,6 +26,13 @@ def shops(rows=240, seed=0):
     table["y"] = signal + 5 * table.garage.isna() + 4 * (table.day > "2024-02-15") + rng.normal(0, 1, rows)
     table["won"] = np.where(table.y + rng.normal(0, 3, rows) > table.y.median(), "yes", "no")
     return table
+
+
+def weighted_block(seed, rows, width, whole=False):
+    rng = np.random.default_rng(seed)
+    X = rng.poisson(2.0, (rows, width)) * 1.0 if whole else rng.normal(size=(rows, width))
+    y = X @ rng.normal(size=width) + rng.standard_t(2, rows)
+    return Block(Matrix(X * np.geomspace(1, 1e4, width)), y.round() if whole else y, rng.uniform(0.5, 2, rows))
 
 
 def line(rows=200, seed=0):

@@ -4,27 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from samples import weighted_block
 
 from linfit.models.solvers import smooth
 from linfit.models.solvers.conditioning import condition
 from linfit.models.solvers.dead_zone import starts
 from linfit.models.solvers.dead_zone.convex import continuous_fit, least_squared_excess
 from linfit.models.solvers.dead_zone.zone import Zone
-from linfit.models.solvers.matrix import Levels, Matrix
-from linfit.models.solvers.rows import Block, Rows
+from linfit.models.solvers.matrix import Levels
+from linfit.models.solvers.rows import Rows
 from linfit.models.solvers.solution import Penalty
-
-
-def problem(seed, rows, width, whole=False):
-    rng = np.random.default_rng(seed)
-    X = rng.poisson(2.0, (rows, width)) * 1.0 if whole else rng.normal(size=(rows, width))
-    y = X @ rng.normal(size=width) + rng.standard_t(2, rows)
-    return Block(Matrix(X * np.geomspace(1, 1e4, width)), y.round() if whole else y, rng.uniform(0.5, 2, rows))
 
 
 @pytest.mark.parametrize(("rows", "width", "levels", "relative"), [(300, 4, 0, True), (900, 100, 30, False)])
 def test_small_and_wide_starts_are_optimal_without_the_general_solver(monkeypatch, rows, width, levels, relative):
-    block, zone = problem(0, rows, width), Zone(0.3, relative, 1)
+    block, zone = weighted_block(0, rows, width), Zone(0.3, relative, 1)
     if levels:
         block = replace(block, X=replace(block.X, levels=(Levels(np.arange(rows) % (levels + 1), levels),)))
     whole = Rows.in_memory(block)
@@ -37,7 +31,7 @@ def test_small_and_wide_starts_are_optimal_without_the_general_solver(monkeypatc
 
 @pytest.mark.parametrize("relative", [False, True])
 def test_cvxpy_rescues_a_squared_excess_that_falls_short(monkeypatch, relative):
-    rows, zone = Rows.in_memory(problem(0, 100, 3)), Zone(0.3, relative, 2)
+    rows, zone = Rows.in_memory(weighted_block(0, 100, 3)), Zone(0.3, relative, 2)
     optimum = continuous_fit(rows, zone)
     monkeypatch.setattr(smooth, "MAX_ITERATIONS", 0)
     monkeypatch.setattr(smooth, "_FINISHING_ITERATIONS", 1)

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from quantile_twin import optimum
 
 from linfit.models.solvers.matrix import Levels, Matrix
-from linfit.models.solvers.pinball import approach, last_resort
+from linfit.models.solvers.pinball import approach, last_resort, solver
 from linfit.models.solvers.pinball.hinges import Hinges
 from linfit.models.solvers.pinball.interior import Answer, minimize_hinges
 from linfit.models.solvers.pinball.solver import QuantileSolver, solve_quantile
@@ -68,7 +68,8 @@ def test_cvxpy_takes_over_when_the_interior_point_fails(monkeypatch, l2):
 def test_a_failure_too_large_for_cvxpy_keeps_its_gap(monkeypatch):
     monkeypatch.setattr(last_resort, "minimize_hinges", giving_up)
     monkeypatch.setattr(last_resort, "_MAX_CVXPY_CELLS", 0)
-    assert solve_quantile(Rows.in_memory(block_of(150)), 0.5, elastic_net(1e-6)).gap > 0.1
+    monkeypatch.setattr(solver, "only_optimum", lambda *_: None)
+    assert solve_quantile(Rows.in_memory(block_of(150)), 0.5, elastic_net(0)).gap > 0.1
 
 
 @pytest.mark.parametrize("tied", [False, True])

@@ -6,11 +6,14 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from quantile_twin import optimum
+from samples import weighted_block
 
 from linfit import QuantileRegression
+from linfit.models.solvers.matrix import Matrix
 from linfit.models.solvers.pinball import solver
-from linfit.models.solvers.pinball.simplex import least_deviations
+from linfit.models.solvers.pinball.simplex import best_vertex
 from linfit.models.solvers.pinball.task import pinball
+from linfit.models.solvers.rows import Block
 
 SHAPES = {
     "seed": st.integers(0, 999),
@@ -21,30 +24,24 @@ SHAPES = {
 QUANTILES = st.sampled_from([0.02, 0.25, 0.5, 0.9])
 
 
-def problem(seed, rows, width, whole):
-    rng = np.random.default_rng(seed)
-    X = rng.poisson(2.0, (rows, width)) * 1.0 if whole else rng.normal(size=(rows, width))
-    y = X @ rng.normal(size=width) + rng.standard_t(2, rows)
-    return X * np.geomspace(1, 1e4, width), y.round() if whole else y, rng.uniform(0.5, 2, rows)
-
-
 @given(quantile=QUANTILES, **SHAPES)
 @example(quantile=0.5, seed=368, rows=2000, width=1, whole=True)  # the nearest rows are all zeros
 def test_the_simplex_method_matches_highs(quantile, **shape):
-    X, y, weights = problem(**shape)
-    found = least_deviations(X, y, weights / 2, np.linalg.lstsq(X, y)[0], (quantile - 0.5) * weights @ X)
+    block = weighted_block(**shape)
+    X, y, weights = block.X.dense, block.y, block.weights
+    found = best_vertex(block, np.ones(X.shape[1], bool), np.linalg.lstsq(X, y)[0], quantile)
     reached = np.average(pinball(y - X @ found.coef, quantile), weights=weights)
     assert reached == pytest.approx(optimum(X, y, weights, quantile, fit_intercept=False), rel=1e-9)
 
 
 def test_the_simplex_method_gives_up_on_dependent_columns():
-    assert least_deviations(np.ones((9, 2)), np.arange(9.0), np.ones(9), np.zeros(2)) is None
+    assert best_vertex(Block(Matrix(np.ones((9, 2))), np.arange(9.0)), np.ones(2, bool), np.zeros(2), 0.5) is None
 
 
 @given(quantile=QUANTILES, weighted=st.booleans(), **SHAPES)
 def test_the_short_cut_leaves_the_coefficients_as_the_interior_point_finds_them(quantile, weighted, **shape):
-    X, y, weights = problem(**shape)
-    weights = weights if weighted else None
+    block = weighted_block(**shape)
+    X, y, weights = block.X.dense, block.y, block.weights if weighted else None
     quick = QuantileRegression(quantile=quantile).fit(X, y, weights)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(solver, "only_optimum", lambda *_: None)
@@ -54,7 +51,8 @@ def test_the_short_cut_leaves_the_coefficients_as_the_interior_point_finds_them(
 
 def test_a_single_optimum_needs_no_interior_point(monkeypatch):
     monkeypatch.setattr(solver, "solve_whole", None)
-    assert QuantileRegression(quantile=0.8).fit(*problem(0, 300, 5, whole=False)).gap_ <= 1e-12
+    block = weighted_block(0, 300, 5)
+    assert QuantileRegression(quantile=0.8).fit(block.X.dense, block.y, block.weights).gap_ <= 1e-12
 
 
 def test_a_range_of_optima_is_not_answered_with_its_edge():

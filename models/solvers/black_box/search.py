@@ -76,7 +76,7 @@ class Search:
     ) -> Run:
         """One run of SciPy over the `used` columns, from `jump` away. `size` is a large change in the loss.
 
-        With a `precision`, it trusts the curvature that was measured at least squares.
+        With a `precision`, it trusts the curvature that was measured at least squares, over all the needed columns.
         """
         penalty = self._penalty
         if precision:
@@ -103,6 +103,7 @@ class Search:
             if len(costs):
                 value += costs @ point[bounded]
                 slopes[bounded] += costs
+            # The coefficients' squares count too, since `at` takes them even where there is no penalty.
             if not math.isfinite(value + slopes.sum() + coef @ coef):
                 # A wall that the line search can back away from.
                 return 1e6, point - first

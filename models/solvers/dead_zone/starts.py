@@ -10,7 +10,7 @@ from linfit.models.solvers.dead_zone.convex import edge_rows, least_squared_exce
 from linfit.models.solvers.dead_zone.zone import Zone
 from linfit.models.solvers.matrix import Matrix
 from linfit.models.solvers.pinball.finish import finish
-from linfit.models.solvers.pinball.simplex import least_deviations
+from linfit.models.solvers.pinball.simplex import best_vertex
 from linfit.models.solvers.pinball.solver import solve_quantile
 from linfit.models.solvers.pinball.survey import Plane, survey
 from linfit.models.solvers.pinball.task import Pinball, Task
@@ -88,16 +88,9 @@ class ConvexStarts:
         if self._is_wide and not zone.relative:
             found = self._by_near_rows(rows, self._rough(zone.threshold))
         elif rows.width <= _MAX_SMALL_WIDTH and self._rows.count <= _MAX_SMALL_ROWS:
-            found = self._by_simplex(rows, start)
+            vertex = best_vertex(rows.sample(rows.count), self._conditioned.needed, start, 0.5)
+            found = vertex.coef if vertex else None
         return solve_quantile(rows, 0.5, Penalty.none(rows.width)).coef if found is None else found
-
-    def _by_simplex(self, rows: Rows, start: FloatArray) -> FloatArray | None:
-        block, needed, coef = rows.sample(rows.count), self._conditioned.needed, np.zeros(rows.width)
-        found = least_deviations(block.X.to_array().T[needed].T, block.y, weights_of(block), start[needed])
-        if found is None:
-            return None
-        coef[needed] = found.coef
-        return coef
 
     def _rough(self, threshold: float) -> FloatArray:
         """Near the least linear excess, by ADMM, whose every step is a least-squares fit with the same matrix."""

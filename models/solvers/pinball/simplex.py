@@ -1,4 +1,4 @@
-"""The least Σ weight·|target − X·coef| − linear·coef by the simplex method.
+"""Quantile regression with no penalty, by the simplex method.
 
 With few rows and columns, time goes by the number of NumPy calls, and this makes far fewer than an interior point.
 """
@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linfit.models.solvers.arrays import FloatArray, IntArray, ranked
+from linfit.models.solvers.arrays import BoolArray, FloatArray, IntArray, ranked
 from linfit.models.solvers.pinball.survey import uniforms
+from linfit.models.solvers.rows import Block, weights_of
 
 # Of a large residual. It parts tied rows, so that no pivot is idle.
 _JITTER = 1e-10
@@ -19,24 +20,28 @@ _SETTLED = 0.15
 _MAX_ROUNDS = 6
 _MAX_PIVOTS_PER_COLUMN = 8
 _SLACK = 1 + 1e-10  # of a dual value's bound, for rounding
+# A held row whose dual value is this near a slope could leave the plane at no cost.
+_CLEAR_OF_SLOPES = 1 - 1e-7
 
 
 @dataclass(frozen=True)
 class Vertex:
     coef: FloatArray
-    held: IntArray  # the rows on the plane, one for each column
-    duals: FloatArray  # between −weight and weight
+    duals: FloatArray  # of every row
+    is_only_optimum: bool
     pivots: int
 
 
-def least_deviations(
-    X: FloatArray, targets: FloatArray, weights: FloatArray, start: FloatArray, linear: FloatArray | float = 0.0
-) -> Vertex | None:
-    """For independent columns. None if the optimum was not reached.
+def best_vertex(block: Block, needed: BoolArray, start: FloatArray, quantile: float) -> Vertex | None:
+    """The `needed` columns must be independent, and the others get 0. None if the optimum was not reached.
 
     Each round pivots among the rows nearest to the plane, with the others kept on their sides. The optimum is proved
     once every row has a dual value within its bounds.
     """
+    X, targets, start = block.X.to_array().T[needed].T, block.y, start[needed]
+    # max(q·r, (q − 1)·r) = ½|r| + (q − ½)·r, and the second part adds up to a term that is linear in the coefficients.
+    weights, tilts = 0.5 * weights_of(block), (quantile - 0.5) * weights_of(block)
+    linear = tilts @ X
     rows, width = X.shape
     size = 100 + int(0.7 * (rows * width) ** 0.5)
     size = size if 2 * size < rows else rows
@@ -63,10 +68,11 @@ def least_deviations(
             residuals += jitter - X @ moved
             duals = np.copysign(weights, residuals)
             duals[held] = 0.0
-            needed = np.linalg.solve(face.T, -(duals @ X + linear))
-            if (np.abs(needed) <= weights[held] * _SLACK).all():
-                duals[held] = needed
-                return Vertex(coef, held, duals, pivots)
+            duals[held] = np.linalg.solve(face.T, -(duals @ X + linear))
+            if (strain := (np.abs(duals[held]) / weights[held]).max()) <= _SLACK:
+                whole = np.zeros(len(needed))
+                whole[needed] = coef
+                return Vertex(whole, tilts + duals, bool(strain < _CLEAR_OF_SLOPES), pivots)
             directions = np.linalg.inv(face)
     return None
 
@@ -77,7 +83,7 @@ def _nearest(residuals: FloatArray, size: int) -> IntArray:
 
 
 def _approach(
-    X: FloatArray, targets: FloatArray, weights: FloatArray, linear: FloatArray | float, coef: FloatArray, size: int
+    X: FloatArray, targets: FloatArray, weights: FloatArray, linear: FloatArray, coef: FloatArray, size: int
 ) -> FloatArray:
     """Newton steps, with the corner of each near row rounded off."""
     for step in range(_MAX_NEWTON_STEPS):
