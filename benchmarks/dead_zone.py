@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.harness import Table, ratio, seconds, timed
 from benchmarks.synthetic import DATA
 from linfit import DeadZoneRegressor
-from linfit.models.solvers.arrays import FloatArray
+from linfit.models.base.arrays import FloatArray
 
 _THRESHOLD = 0.3
 _POWERS = {"linear": 1, "quadratic": 2, "constant": 0}

@@ -14,8 +14,8 @@ from benchmarks.harness import Table, ratio, seconds, timed
 from benchmarks.smooth import extra_memory
 from benchmarks.synthetic import DATA
 from linfit import DemographicParityClassifier
+from linfit.models.base.arrays import FloatArray, IntArray
 from linfit.models.group_rates import group_rates
-from linfit.models.solvers.arrays import FloatArray, IntArray
 from linfit.models.solvers.solution import TOLERANCE
 
 _THRESHOLD = 0.05

@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.harness import Table, ratio, seconds, timed
 from linfit import LowessRegression
-from linfit.models.solvers.arrays import FloatArray
+from linfit.models.base.arrays import FloatArray
 
 _PEER_POINTS = 100
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from linfit.models.solvers.arrays import FloatArray
+from linfit.models.base.arrays import FloatArray
 
 _R_PACKAGE_MISSING = 9
 LINFIT = [str(Path(sys.executable).with_name("linfit"))]

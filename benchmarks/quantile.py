@@ -12,7 +12,7 @@ from benchmarks.harness import Table, ratio, seconds, timed
 from benchmarks.processes import run_r
 from benchmarks.synthetic import DATA
 from linfit import QuantileRegression
-from linfit.models.solvers.arrays import FloatArray
+from linfit.models.base.arrays import FloatArray
 
 QUANTILES = (0.5, 0.9)
 # Rows and columns, with the speed-up wanted over each peer.

@@ -16,7 +16,7 @@ from benchmarks.rule_peers import boosting, rulefit
 from benchmarks.rule_sets import FOR_QUANTILES, TUNED, UNTUNED, RealSet
 from linfit import DemographicParityClassifier, LogisticRuleRegression, QuantileRegression
 from linfit.models.group_rates import group_rates
-from linfit.models.rule_models import RECOMMENDED
+from linfit.models.rules.estimators import RECOMMENDED
 
 _QUANTILES = (0.1, 0.5, 0.9)
 _RULEFIT_PATIENCE = 30.0

@@ -17,8 +17,8 @@ from benchmarks.rule_sets import TUNED, RealSet
 from benchmarks.smooth import extra_memory
 from benchmarks.synthetic import DATA
 from linfit import LinearRuleRegression
-from linfit.models.errors import LinfitWarning
-from linfit.models.rule_models import RECOMMENDED
+from linfit.models.base.errors import LinfitWarning
+from linfit.models.rules.estimators import RECOMMENDED
 
 _LARGE = {"lambda0": 0.05, "lambda1": 0.01, "useOrd": False}
 _SMALL = {"lambda0": 0.005, "lambda1": 0.001, "useOrd": False}

@@ -12,7 +12,7 @@ import numpy as np
 import linfit
 from benchmarks.harness import Table, ratio, seconds, timed
 from benchmarks.synthetic import DATA
-from linfit.models.solvers.arrays import FloatArray
+from linfit.models.base.arrays import FloatArray
 
 _FACTOR = 5
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from linfit.models.solvers.arrays import FloatArray
+from linfit.models.base.arrays import FloatArray
 
 
 def heavy_tailed(rows: int, columns: int, seed: int = 0) -> tuple[FloatArray, FloatArray]:

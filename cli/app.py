@@ -13,10 +13,10 @@ from linfit.cli.evaluate import evaluate
 from linfit.cli.explain import explain
 from linfit.cli.export import export
 from linfit.cli.init import init
-from linfit.cli.main import fail
 from linfit.cli.models import models
 from linfit.cli.predict import predict
 from linfit.cli.report import report
+from linfit.cli.terminal import fail
 from linfit.cli.train import train
 
 app = typer.Typer(

@@ -23,11 +23,10 @@ def audit(
     settings: ReadSettings = None,
 ) -> None:
     """Print each group's rates and ratios, with 95% intervals, for decisions made by any system."""
-    from linfit.audit.decisions import Question, read_decisions
-    from linfit.audit.rates import audit_decisions
-    from linfit.audit.summary import audit_summary
     from linfit.cli.terminal import progress, say_notes, show, write_json
-    from linfit.config.document import read_settings
+    from linfit.config.loading import read_settings
+    from linfit.evaluation.audit import Question, audit_decisions, read_decisions
+    from linfit.reporting.audit import audit_summary
 
     question = Question(decision, positive, names_in(sensitive), outcome, outcome_positive)
     with progress():

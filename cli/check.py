@@ -7,10 +7,11 @@ def check(config: ConfigArgument, settings: ConfigSettings = None) -> None:
     """Check a config and its data without fitting, and show how each column was read."""
     from linfit.cli.terminal import progress, say_notes, show
     from linfit.config.job import load_job
-    from linfit.models.errors import counted
-    from linfit.training.checking import check_job, reading_sheet
+    from linfit.models.base.errors import counted
+    from linfit.reporting.summary import reading_sheet
     from linfit.training.dataset import load_dataset, open_training_table
     from linfit.training.destination import check_destination, model_path
+    from linfit.training.run import check_job
 
     job = load_job(config, settings or ())
     path = model_path(job, None)

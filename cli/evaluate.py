@@ -8,13 +8,13 @@ def evaluate(
 ) -> None:
     """Print a model's metrics on data that has the target, beside a constant baseline."""
     from linfit.cli.terminal import progress, say_notes, show, write_json
-    from linfit.config.document import read_settings
-    from linfit.metrics.scoring import score_data
+    from linfit.config.loading import read_settings
+    from linfit.evaluation.metrics import score_data
     from linfit.model.new_data import NewData
     from linfit.model.storage import load
-    from linfit.model.summary import evaluation_sheet, rate_sheets
-    from linfit.models.errors import counted
-    from linfit.models.solvers.threads import own_threads
+    from linfit.models.base.errors import counted
+    from linfit.models.base.threads import own_threads
+    from linfit.reporting.summary import evaluation_sheet, rate_sheets
 
     read = read_settings(settings or ())
     trained = load(model)

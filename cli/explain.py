@@ -49,8 +49,8 @@ def explain(
     from linfit.model.effects import CURVE_POINTS, OUTLINE_POINTS
     from linfit.model.explanation import explanation
     from linfit.model.storage import load
-    from linfit.model.term_sheets import footnotes, left_out_note, term_sheets
-    from linfit.models.errors import ConfigError, Note
+    from linfit.models.base.errors import ConfigError, Note
+    from linfit.reporting.explain import footnotes, left_out_note, term_sheets
     from linfit.text import markdown_safe
 
     trained = load(model)
@@ -59,8 +59,8 @@ def explain(
     for_people = layout in (Format.table, Format.markdown)
     explained = explanation(trained, top, interactions, OUTLINE_POINTS if for_people else CURVE_POINTS)
     if plot is not None:
-        from linfit.export.plots import save_effect_plot
-        from linfit.files import check_output
+        from linfit.io.files import check_output
+        from linfit.reporting.plots import save_effect_plot
 
         check_output(Path(plot), [model])
         say_notes(save_effect_plot(trained, Path(plot)))
@@ -95,7 +95,7 @@ def _write_csv(model: "Model", explained: dict[str, Any], verbatim: bool) -> lis
     import io
 
     from linfit.cli.terminal import write
-    from linfit.model.term_sheets import place_text
+    from linfit.reporting.explain import place_text
     from linfit.text import guard_note, printable, spreadsheet_safe
 
     if "curves" in explained:

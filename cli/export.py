@@ -29,13 +29,13 @@ def export(
 ) -> None:
     """Print the model as one SQL SELECT that gives the columns of predict."""
     from linfit.cli.terminal import progress, say_notes, write
-    from linfit.config.document import read_settings
-    from linfit.export.sql.dialects import DIALECTS
-    from linfit.export.sql.select import model_sql
+    from linfit.config.loading import read_settings
+    from linfit.io.formats import ReadOptions
     from linfit.model.storage import load
-    from linfit.models.errors import ConfigError
-    from linfit.models.options import build
-    from linfit.tables.formats import ReadOptions
+    from linfit.models.base.errors import ConfigError
+    from linfit.models.base.options import build
+    from linfit.reporting.sql.dialects import DIALECTS
+    from linfit.reporting.sql.select import model_sql
 
     read = read_settings(settings or ())
     given = build(ReadOptions, read, ("data", "read"))
@@ -44,8 +44,8 @@ def export(
     trained, missing = load(model), given.missing if "missing" in read else None
     sql = model_sql(trained, DIALECTS[dialect], table, names_in(keep), missing)
     if data is not None:
-        from linfit.export.sql.verify import verify
-        from linfit.models.solvers.threads import own_threads
+        from linfit.models.base.threads import own_threads
+        from linfit.reporting.sql.verify import verify
 
         with progress(), own_threads():
             notes = verify(trained, model_sql(trained, DIALECTS["sqlite"], missing=missing), data, read)

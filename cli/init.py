@@ -31,10 +31,10 @@ def init(
 ) -> None:
     """Write a commented config that trains as it stands."""
     from linfit.cli.terminal import progress, say_notes, show
-    from linfit.files import check_output, is_stream, replacing
-    from linfit.models.errors import ConfigError
-    from linfit.starter.config_text import config_text
-    from linfit.starter.draft import draft_config
+    from linfit.init.config_text import config_text
+    from linfit.init.draft import draft_config
+    from linfit.io.files import check_output, is_stream, replacing
+    from linfit.models.base.errors import ConfigError
 
     path = Path(output)
     if os.path.lexists(path) and not is_stream(path):

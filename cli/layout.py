@@ -11,8 +11,7 @@ from operator import le
 
 from rich.cells import cell_len, chop_cells
 
-from linfit.sheets import Sheet
-from linfit.text import printable
+from linfit.text import Sheet, printable
 
 _GAP = "  "
 _HANGING = "    "

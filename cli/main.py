@@ -1,14 +1,47 @@
-"""The entry point, and the one place where errors become messages and exit codes."""
+"""The entry point: streams, signals, and then the command."""
 
 import atexit
 import gc
 import os
+import signal
 import sys
-from typing import Any, NoReturn
+import threading
+import time
+from typing import Any
 
-from linfit.cli.signals import stop_on_signals
+from linfit.cli.terminal import INTERRUPTED, fail
 
-_INTERRUPTED = 130
+_GRACE_SECONDS = 1.0
+_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if os.name == "posix" else ()
+
+
+def stop_on_signals() -> None:
+    """Unwind, which removes a half-written draft. If that takes long, remove it from another thread and leave.
+
+    Python acts on a signal only between steps of its main thread, which may be waiting for input or deep in
+    one long calculation.
+    """
+    if not _STOPS:
+        return
+    for number in _STOPS:
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda caught, _: sys.exit(128 + caught))
+    received, announced = os.pipe()
+    os.set_blocking(announced, False)
+    signal.set_wakeup_fd(announced)
+    threading.Thread(target=_leave_after_a_signal, args=(received,), daemon=True).start()
+
+
+def _leave_after_a_signal(received: int) -> None:
+    while (number := os.read(received, 1)[0]) not in _STOPS:
+        pass
+    time.sleep(_GRACE_SECONDS)
+    from linfit.io.files import remove_drafts
+
+    remove_drafts()
+    if os.isatty(2):
+        os.write(2, b"\x1b[?25h\n")  # A progress bar hides the cursor.
+    os._exit(128 + number)
 
 
 def main() -> None:
@@ -27,34 +60,6 @@ def main() -> None:
 
         app(prog_name="linfit")
     except KeyboardInterrupt:
-        sys.exit(_INTERRUPTED)
+        sys.exit(INTERRUPTED)
     except OSError as error:
         fail(error)
-
-
-def fail(error: BaseException) -> NoReturn:
-    """Say what went wrong, without a traceback unless LINFIT_TRACEBACK is set, and exit."""
-    from linfit.cli.terminal import drop_stdout, say
-    from linfit.files import STDOUT
-    from linfit.models.errors import LinfitError
-
-    if isinstance(error, BrokenPipeError):
-        drop_stdout()
-        sys.exit(0)
-    if os.environ.get("LINFIT_TRACEBACK"):
-        raise error
-    if isinstance(error, KeyboardInterrupt):
-        say("Interrupted.")
-        sys.exit(_INTERRUPTED)
-    if isinstance(error, LinfitError):
-        message = str(error)
-    elif isinstance(error, OSError):
-        if error.filename in (None, STDOUT):
-            drop_stdout()
-        message = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
-    elif isinstance(error, MemoryError):
-        message = "Out of memory. Use fewer rows or columns, or train a linear model from Parquet."
-    else:
-        message = f"A fault in linfit ({type(error).__name__}: {error}). Set LINFIT_TRACEBACK=1 to see where."
-    say(f"Error: {message}")
-    sys.exit(error.exit_code if isinstance(error, LinfitError) else 1)

@@ -30,13 +30,13 @@ def predict(
     """Predict one row out for each row in, in order."""
     from linfit.cli.terminal import progress, say_notes
     from linfit.cluster import connected
-    from linfit.config.document import read_settings
-    from linfit.files import check_not_among, check_output, is_stream
+    from linfit.config.loading import read_settings
+    from linfit.io.files import check_not_among, check_output, is_stream
+    from linfit.io.writing import writer_for
     from linfit.model.new_data import NewData
-    from linfit.model.predictions import write_predictions
     from linfit.model.storage import load
-    from linfit.models.solvers.threads import own_threads
-    from linfit.tables.writing import writer_for
+    from linfit.models.base.threads import own_threads
+    from linfit.reporting.predictions import write_predictions
 
     path, read = Path(output), read_settings(settings or ())
     writer = writer_for(path, verbatim)

@@ -16,13 +16,13 @@ def report(
 ) -> None:
     """Write one self-contained page on a model and how it does on data that has the target."""
     from linfit.cli.terminal import progress, say_notes
-    from linfit.config.document import read_settings
-    from linfit.export.report import report_page
-    from linfit.files import check_output, is_stream, replacing
+    from linfit.config.loading import read_settings
+    from linfit.io.files import check_output, is_stream, replacing
     from linfit.model.new_data import NewData
     from linfit.model.storage import load
-    from linfit.models.errors import ConfigError
-    from linfit.models.solvers.threads import own_threads
+    from linfit.models.base.errors import ConfigError
+    from linfit.models.base.threads import own_threads
+    from linfit.reporting.html import report_page
 
     path, read = Path(output), read_settings(settings or ())
     if not is_stream(path) and path.suffix.lower() not in (".html", ".htm"):

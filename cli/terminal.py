@@ -6,13 +6,12 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn
 
-from linfit.files import STDOUT, naming
-from linfit.models.errors import Note
+from linfit.io.files import STDOUT, naming
+from linfit.models.base.errors import Note
 from linfit.progress import listening
-from linfit.sheets import Sheet
-from linfit.text import printable
+from linfit.text import Sheet, printable
 
 _WIDTH_IN_PIPES = 120
 
@@ -71,3 +70,34 @@ def progress(quiet: bool = False) -> Iterator[None]:
 
         with listening(update):
             yield
+
+
+INTERRUPTED = 130
+
+
+def fail(error: BaseException) -> NoReturn:
+    """Say what went wrong, without a traceback unless LINFIT_TRACEBACK is set, and exit."""
+    from linfit.cli.terminal import drop_stdout, say
+    from linfit.io.files import STDOUT
+    from linfit.models.base.errors import LinfitError
+
+    if isinstance(error, BrokenPipeError):
+        drop_stdout()
+        sys.exit(0)
+    if os.environ.get("LINFIT_TRACEBACK"):
+        raise error
+    if isinstance(error, KeyboardInterrupt):
+        say("Interrupted.")
+        sys.exit(INTERRUPTED)
+    if isinstance(error, LinfitError):
+        message = str(error)
+    elif isinstance(error, OSError):
+        if error.filename in (None, STDOUT):
+            drop_stdout()
+        message = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
+    elif isinstance(error, MemoryError):
+        message = "Out of memory. Use fewer rows or columns, or train a linear model from Parquet."
+    else:
+        message = f"A fault in linfit ({type(error).__name__}: {error}). Set LINFIT_TRACEBACK=1 to see where."
+    say(f"Error: {message}")
+    sys.exit(error.exit_code if isinstance(error, LinfitError) else 1)

@@ -30,10 +30,10 @@ def train(
     from linfit.cli.terminal import progress, say_notes
     from linfit.cluster import connected
     from linfit.config.job import load_job
-    from linfit.files import is_stream
+    from linfit.io.files import is_stream
     from linfit.model.storage import saving
-    from linfit.models.errors import RequirementError
-    from linfit.models.solvers.threads import own_threads
+    from linfit.models.base.errors import RequirementError
+    from linfit.models.base.threads import own_threads
     from linfit.training.dataset import load_dataset, open_training_table
     from linfit.training.destination import check_destination, model_path
     from linfit.training.run import enforce_requirements, run_job
@@ -59,7 +59,7 @@ def train(
 
 def _summarise(run: "Run", path: Path | None, as_json: bool, quiet: bool) -> None:
     from linfit.cli.terminal import drop_stdout, show, write_json
-    from linfit.model.summary import training_summary
+    from linfit.reporting.summary import training_summary
 
     try:
         if as_json:

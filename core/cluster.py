@@ -7,8 +7,8 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from linfit import __version__
-from linfit.models.errors import ConfigError, LinfitError
-from linfit.models.solvers.threads import ahead, in_order, on_one_thread
+from linfit.models.base.errors import ConfigError, LinfitError
+from linfit.models.base.threads import ahead, in_order, on_one_thread
 
 T = TypeVar("T")
 R = TypeVar("R")

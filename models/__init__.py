@@ -1,1 +1,1 @@
-"""One file per estimator: its options, objective and fit."""
+"""The estimators: each one's options, objective and fit."""

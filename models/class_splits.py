@@ -7,9 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from linfit.models.errors import Note, listed
+from linfit.models.base.errors import Note, listed
+from linfit.models.base.terms import Link
 from linfit.models.solvers.rows import Block
-from linfit.models.terms import Link
 
 
 @dataclass(frozen=True)

@@ -6,17 +6,15 @@ from typing import Annotated, NoReturn
 
 import numpy as np
 
+from linfit.models.base.arrays import FloatArray, IntArray
+from linfit.models.base.errors import ConfigError, Note
+from linfit.models.base.estimator import Estimator, Problem
+from linfit.models.base.options import Option
+from linfit.models.base.terms import Fit
 from linfit.models.design import Design
-from linfit.models.errors import ConfigError, Note
-from linfit.models.estimator import Estimator
 from linfit.models.linear import POSITIONAL, LinearOptions, ScipyMethod, linear_fit
-from linfit.models.options import Option
-from linfit.models.problem import Problem
-from linfit.models.solvers.arrays import FloatArray, IntArray
-from linfit.models.solvers.black_box.search import BlackBox
-from linfit.models.solvers.black_box.solver import minimize_black_box
+from linfit.models.solvers.black_box import BlackBox, minimize_black_box
 from linfit.models.solvers.rows import weights_of
-from linfit.models.terms import Fit
 
 # The loss and its gradient, as functions of the parameters. The intercept is the last of them.
 LossFunctions = tuple[Callable[[FloatArray], float], Callable[[FloatArray], FloatArray]]

@@ -5,16 +5,14 @@ from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 
+from linfit.models.base.errors import DataError, counted
+from linfit.models.base.estimator import Estimator, Options, Problem
+from linfit.models.base.options import Option, OptionError
+from linfit.models.base.terms import Fit
 from linfit.models.design import Design
-from linfit.models.errors import DataError, counted
-from linfit.models.estimator import Estimator, Options
 from linfit.models.linear import linear_fit
-from linfit.models.options import Option, OptionError
-from linfit.models.problem import Problem
-from linfit.models.solvers.dead_zone.convex import continuous_fit
 from linfit.models.solvers.dead_zone.search import search_dead_zone
-from linfit.models.solvers.dead_zone.zone import Zone
-from linfit.models.terms import Fit
+from linfit.models.solvers.dead_zone.zone import Zone, continuous_fit
 
 _POWERS = {"constant": 0, "linear": 1, "quadratic": 2}
 

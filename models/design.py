@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from linfit.models.errors import DataError, Note, listed
-from linfit.models.frame import Frame
-from linfit.models.problem import Feature, Problem
-from linfit.models.solvers.arrays import BoolArray, FloatArray, IntArray
+from linfit.models.base.arrays import BoolArray, FloatArray, IntArray
+from linfit.models.base.encoder import Feature
+from linfit.models.base.errors import DataError, Note, listed
+from linfit.models.base.estimator import Problem
+from linfit.models.base.frame import Frame
+from linfit.models.base.terms import Condition, Output, Term, term_text
 from linfit.models.solvers.matrix import Levels, Matrix
 from linfit.models.solvers.rows import Block, Rows, weights_of
 from linfit.models.solvers.solution import Penalty
-from linfit.models.terms import Condition, Output, Term
-from linfit.models.wording import term_text
 
 # Solvers factor a width × width matrix at every step.
 MAX_WIDTH = 10_000

@@ -8,24 +8,22 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
 
+from linfit.models.base.arrays import FloatArray
+from linfit.models.base.errors import DataError, SolverError, counted
+from linfit.models.base.estimator import Estimator, Problem
+from linfit.models.base.families import Logistic
+from linfit.models.base.options import Option, OptionError
+from linfit.models.base.terms import Fit
+from linfit.models.base.threads import own_threads, thread_map
 from linfit.models.class_splits import Split, separation_notes, split_classes
-from linfit.models.covariance import Contrasts, counted_classes
 from linfit.models.design import Design
-from linfit.models.errors import DataError, SolverError, counted
-from linfit.models.estimator import Estimator
-from linfit.models.fairness import Criterion, FairnessOptions
+from linfit.models.fairness import Contrasts, Criterion, FairnessOptions, counted_classes
+from linfit.models.group_rates import Selection
 from linfit.models.linear import linear_fit
-from linfit.models.options import Option, OptionError
-from linfit.models.problem import Problem
 from linfit.models.ratio_search import fit_within_bound
-from linfit.models.selection import Selection
-from linfit.models.solvers.arrays import FloatArray
-from linfit.models.solvers.losses import Logistic
 from linfit.models.solvers.rows import Block, Rows
 from linfit.models.solvers.smooth import SmoothProblem
 from linfit.models.solvers.solution import TOLERANCE, Solution
-from linfit.models.solvers.threads import own_threads, thread_map
-from linfit.models.terms import Fit
 
 T = TypeVar("T")
 R = TypeVar("R")

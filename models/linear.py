@@ -1,15 +1,24 @@
-"""What the linear regressors share: their options, and the way from solutions to a fit."""
+"""The linear regressors. Each minimises the mean of its loss plus P, an elastic-net penalty."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
+import numpy as np
+
+from linfit.models.base.arrays import FloatArray
+from linfit.models.base.errors import DataError, Note
+from linfit.models.base.estimator import Estimator, Options, Problem
+from linfit.models.base.families import Imbalanced
+from linfit.models.base.options import Option, OptionError
+from linfit.models.base.terms import Fit, Link, quantile_name
 from linfit.models.design import Design
-from linfit.models.errors import Note, SolverError
-from linfit.models.estimator import Options
-from linfit.models.options import Option
-from linfit.models.solvers.solution import TOLERANCE, Penalty, Solution
-from linfit.models.terms import Fit, Link
+from linfit.models.solvers.quantile.solver import QuantileSolver
+from linfit.models.solvers.quantile.task import pinball
+from linfit.models.solvers.scipy_start import scipy_start
+from linfit.models.solvers.simplex_least_squares import solve_blend
+from linfit.models.solvers.smooth import SmoothProblem
+from linfit.models.solvers.solution import Penalty, Solution, require_optimum
 
 ScipyMethod = Literal["SLSQP", "TNC", "L-BFGS-B"]
 POSITIONAL = ("alpha", "l1_ratio", "fit_intercept", "copy_X", "positive", "method")
@@ -48,9 +57,125 @@ def linear_fit(
     )
 
 
-def require_optimum(gap: float | None) -> None:
-    if gap is not None and not gap <= TOLERANCE:
-        raise SolverError(
-            f"The solver stopped at a relative gap of {gap:.1e}, above its tolerance of {TOLERANCE:.0e}. "
-            "Look for nearly identical columns or extreme values, or add a small penalty."
-        )
+QUANTILE_OPTION = Option(
+    "The level to fit, or a list of levels. 0 and 1 give the tightest plane below or above all rows.",
+    ge=0,
+    le=1,
+    hint="For the 90th percentile, write 0.9.",
+)
+
+
+def checked_levels(quantile: float | tuple[float, ...]) -> tuple[float, ...]:
+    """The option `quantile` as rising levels."""
+    levels = tuple(sorted(quantile)) if isinstance(quantile, tuple) else (quantile,)
+    if not levels:
+        raise OptionError("quantile", "is an empty list. Give at least one level.")
+    if len(set(map(quantile_name, levels))) < len(levels):
+        raise OptionError("quantile", "lists a level twice. Give each once.")
+    return levels
+
+
+@dataclass(frozen=True, kw_only=True)
+class LadOptions(LinearOptions):
+    def quantiles(self) -> tuple[float, ...]:
+        return (0.5,)
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuantileOptions(LinearOptions):
+    quantile: Annotated[float | tuple[float, ...], QUANTILE_OPTION] = 0.5
+
+    def __post_init__(self) -> None:
+        checked_levels(self.quantile)
+
+    def quantiles(self) -> tuple[float, ...]:
+        return checked_levels(self.quantile)
+
+
+def fit_quantiles(problem: Problem, options: LinearOptions) -> Fit:
+    design = Design(problem, options.fit_intercept)
+    rows, penalty, levels = design.rows, options.penalty(design), options.quantiles()
+    shared = QuantileSolver(rows, penalty)
+
+    def solve(level: float) -> Solution:
+        def loss(y: FloatArray, fitted: FloatArray) -> tuple[FloatArray, FloatArray]:
+            return pinball(y - fitted, level), np.where(y > fitted, -level, 1 - level)
+
+        start = None if options.method is None else scipy_start(rows, loss, penalty, options.method)
+        solution = shared.solve(level, start)
+        # With an intercept there is always a plane on one side of every row. Without one there may be none.
+        if level in (0, 1) and not rows.intercept and solution.gap == np.inf:
+            raise DataError(
+                f"Quantile {level:g} needs a plane {'above' if level else 'below'} every row, and none was found "
+                "through the origin. Set fit_intercept to true, or choose a quantile between 0 and 1."
+            )
+        return solution
+
+    if not isinstance(getattr(options, "quantile", None), tuple):
+        return linear_fit(design, {"prediction": solve(levels[0])})
+    return linear_fit(design, {quantile_name(level): solve(level) for level in levels}, "sorted")
+
+
+QUANTILE = Estimator(
+    name="QuantileRegression",
+    summary="The plane below which a given share of the rows lies, for one share or several.",
+    options=QuantileOptions,
+    fit=fit_quantiles,
+    positional=(*POSITIONAL, "quantile"),
+    in_passes=True,
+)
+LAD = Estimator(
+    name="LADRegression",
+    summary="Least absolute deviations: the median plane, which outliers cannot pull.",
+    options=LadOptions,
+    fit=fit_quantiles,
+    positional=POSITIONAL,
+    in_passes=True,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImbalancedOptions(LinearOptions):
+    overestimation_punishment_factor: Annotated[
+        float, Option("How many times as much an overestimate costs as an underestimate of the same size.", gt=0)
+    ] = 1.0
+
+
+def fit_imbalanced(problem: Problem, options: ImbalancedOptions) -> Fit:
+    design = Design(problem, options.fit_intercept)
+    loss, penalty = Imbalanced(options.overestimation_punishment_factor), options.penalty(design)
+    start = None
+    if options.method is not None:
+        start = scipy_start(design.rows, lambda y, fitted: loss.derivatives(y, fitted)[:2], penalty, options.method)
+    return linear_fit(design, {"prediction": SmoothProblem(design.rows, loss, penalty).solve(start=start)})
+
+
+IMBALANCED = Estimator(
+    name="ImbalancedLinearRegression",
+    summary="Least squares in which overestimates and underestimates have different costs.",
+    options=ImbalancedOptions,
+    fit=fit_imbalanced,
+    positional=(*POSITIONAL, "overestimation_punishment_factor"),
+    in_passes=True,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SimplexOptions(Options):
+    non_negative: Annotated[bool, Option("Keep every weight at or above zero.")] = True
+
+
+def fit_simplex(problem: Problem, options: SimplexOptions) -> Fit:
+    design = Design(problem, intercept=False)
+    return linear_fit(design, {"prediction": solve_blend(design.rows, options.non_negative)})
+
+
+SIMPLEX = Estimator(
+    name="ProbWeightRegression",
+    summary="Blends other models' predictions, with weights that add up to 1.",
+    options=SimplexOptions,
+    fit=fit_simplex,
+    positional=("non_negative",),
+    numeric_only=True,
+    in_passes=True,
+)

@@ -6,18 +6,17 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from linfit.models.errors import DataError, Note
-from linfit.models.estimator import Estimator, Options
-from linfit.models.evaluation import Evaluator
-from linfit.models.frame import Column, Frame
-from linfit.models.magnitudes import LARGEST, largest_size
-from linfit.models.options import Option
-from linfit.models.problem import Feature, Problem
-from linfit.models.solvers.arrays import FloatArray, IntArray
-from linfit.models.solvers.smoothing.sample import Kernel, Points, Sample
-from linfit.models.solvers.smoothing.smoother import fitted_values, robustness_weights
-from linfit.models.solvers.threads import own_threads
-from linfit.models.terms import Fill, Fit, Output
+from linfit.models.base.arrays import FloatArray, IntArray
+from linfit.models.base.encoder import Feature
+from linfit.models.base.errors import DataError, Note
+from linfit.models.base.estimator import Estimator, Options, Problem
+from linfit.models.base.frame import LARGEST, Column, Frame, largest_size
+from linfit.models.base.options import Option
+from linfit.models.base.scores import Evaluator
+from linfit.models.base.terms import Fill, Fit, Output
+from linfit.models.base.threads import own_threads
+from linfit.models.solvers.lowess.direct import Kernel, Points, Sample
+from linfit.models.solvers.lowess.smoother import fitted_values, robustness_weights
 
 Smoother = Mapping[str, Any]
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from linfit.models.errors import DataError, Note, RequirementError
+from linfit.models.base.arrays import FloatArray
+from linfit.models.base.errors import DataError, Note, RequirementError
+from linfit.models.base.estimator import Problem
+from linfit.models.base.terms import Fit
 from linfit.models.fairness import FairnessOptions
-from linfit.models.problem import Problem
-from linfit.models.selection import Selection, measure_selection, no_groups_text, selection_notes, ungrouped
-from linfit.models.solvers.arrays import FloatArray
-from linfit.models.terms import Fit
+from linfit.models.group_rates import Selection, measure_selection, no_groups_text, selection_notes, ungrouped
 
 _STEPS = 16
 _MAX_TAIL = 32

@@ -2,22 +2,22 @@
 
 from importlib import import_module
 
-from linfit.models.errors import suggest
-from linfit.models.estimator import Estimator
-from linfit.models.options import OptionError
+from linfit.models.base.errors import suggest
+from linfit.models.base.estimator import Estimator
+from linfit.models.base.options import OptionError
 
 # The module below linfit.models, and the name of the Estimator in it.
 _DECLARATIONS = {
-    "QuantileRegression": "quantile:QUANTILE",
-    "LADRegression": "quantile:LAD",
-    "ImbalancedLinearRegression": "imbalanced:IMBALANCED",
-    "ProbWeightRegression": "simplex:SIMPLEX",
+    "QuantileRegression": "linear:QUANTILE",
+    "LADRegression": "linear:LAD",
+    "ImbalancedLinearRegression": "linear:IMBALANCED",
+    "ProbWeightRegression": "linear:SIMPLEX",
     "DeadZoneRegressor": "dead_zone:DEAD_ZONE",
     "LowessRegression": "lowess:LOWESS",
     "DemographicParityClassifier": "fair:DEMOGRAPHIC_PARITY",
     "EqualOpportunityClassifier": "fair:EQUAL_OPPORTUNITY",
-    "LinearRuleRegression": "rule_models:LINEAR_RULES",
-    "LogisticRuleRegression": "rule_models:LOGISTIC_RULES",
+    "LinearRuleRegression": "rules.estimators:LINEAR_RULES",
+    "LogisticRuleRegression": "rules.estimators:LOGISTIC_RULES",
     "BaseScipyMinimizeRegressor": "custom_loss:CUSTOM_LOSS",
 }
 NAMES = tuple(_DECLARATIONS)

@@ -1,10 +1,10 @@
 """Models with chosen terms, for shapes that training would take long to reach."""
 
+from linfit.io.formats import ColumnFormat
 from linfit.model.model import Model, Record
 from linfit.model.predictor import Predictor
 from linfit.model.roles import Roles
-from linfit.models.terms import Condition, Fit, Output, Term
-from linfit.tables.formats import ColumnFormat
+from linfit.models.base.terms import Condition, Fit, Output, Term
 
 
 def rule(coefficient, *conditions, importance=0.0):

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from linfit.models.errors import DataError
-from linfit.models.frame import date_text
-from linfit.tables.formats import ReadOptions, carried_over
-from linfit.tables.table import open_table
+from linfit.io.formats import ReadOptions, carried_over
+from linfit.io.table import open_table
+from linfit.models.base.errors import DataError
+from linfit.models.base.frame import date_text
 
 
 def saved(content, name="data.csv"):

@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from linfit.config.document import Document, read_document
 from linfit.config.keys import Config, Validation
-from linfit.metrics.names import metric_names
-from linfit.models.errors import ConfigError, suggest
-from linfit.models.estimator import Estimator, Options
-from linfit.models.options import KeyPath, OptionError, build
+from linfit.config.loading import Document, read_document
+from linfit.evaluation.names import metric_names
+from linfit.models.base.errors import ConfigError, suggest
+from linfit.models.base.estimator import Estimator, Options
+from linfit.models.base.options import KeyPath, OptionError, build
 from linfit.models.registry import find_estimator
 
 MAX_GRID = 1000
@@ -86,7 +86,7 @@ def _placing_errors(document: Document) -> Iterator[None]:
 def _estimator(name: str, config_file: Path | None) -> Estimator:
     if ":" not in name:
         return find_estimator(name)
-    from linfit.estimators.custom_loss import declaration_of
+    from linfit.sklearn.custom_loss import declaration_of
 
     return declaration_of(name, config_file.parent if config_file else None)
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-from linfit.models.options import Option, OptionError
-from linfit.tables.formats import ReadOptions
+from linfit.io.formats import ReadOptions
+from linfit.models.base.options import Option, OptionError
 
 CalendarPart = Literal["year", "quarter", "month", "day", "weekday", "hour"]
 DEFAULT_OUTPUT = "model.pkl"

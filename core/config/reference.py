@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, get_args
 
 from linfit.config.keys import Config
-from linfit.models.estimator import Estimator
-from linfit.models.options import Field, alternatives, describe, fields_of
+from linfit.models.base.estimator import Estimator
+from linfit.models.base.options import Field, alternatives, describe, fields_of
 from linfit.models.registry import NAMES, find_estimator
-from linfit.sheets import Sheet
+from linfit.text import Sheet
 
 
 def estimators_sheet(estimators: Sequence[Estimator]) -> Sheet:

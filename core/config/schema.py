@@ -6,8 +6,8 @@ from types import NoneType
 from typing import Any, Literal, get_args, get_origin
 
 from linfit.config.keys import Config
-from linfit.models.estimator import Estimator
-from linfit.models.options import Field, Option, alternatives, fields_of
+from linfit.models.base.estimator import Estimator
+from linfit.models.base.options import Field, Option, alternatives, fields_of
 
 Schema = dict[str, Any]
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import yaml
 
-from linfit.models.errors import ConfigError
-from linfit.models.options import KeyPath, Untyped
+from linfit.models.base.errors import ConfigError
+from linfit.models.base.options import KeyPath, Untyped
 
 MAX_VALUES = 100_000  # with aliases expanded
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)

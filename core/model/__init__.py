@@ -1,1 +1,1 @@
-"""A trained model: predicting with it, explaining it and saving it."""
+"""A trained model: predicting with it, and its file."""

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from linfit.models.frame import GAP, SECONDS_PER_DAY, Column, Frame
-from linfit.models.solvers.arrays import FloatArray, IntArray
+from linfit.models.base.arrays import FloatArray, IntArray
+from linfit.models.base.frame import GAP, SECONDS_PER_DAY, Column, Frame
 
 # Written out, because the names from Python's calendar module follow the locale.
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")

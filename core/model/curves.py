@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from linfit.model.effects import Effect
-from linfit.models.frame import GAP, Column, Frame
+from linfit.models.base.frame import GAP, Column, Frame
+from linfit.models.base.terms import Fill, Fit
 from linfit.models.lowess import smooth
-from linfit.models.terms import Fill, Fit
 
 # Points × features to fit in one call.
 _MAX_CELLS = 2**22

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from linfit.io.formats import ColumnFormat
 from linfit.model.model import Model, Record
 from linfit.model.predictor import Predictor
 from linfit.model.roles import Roles
-from linfit.models.errors import Note
-from linfit.models.terms import Condition, Fit, Output, Term
-from linfit.tables.formats import ColumnFormat
+from linfit.models.base.errors import Note
+from linfit.models.base.terms import Condition, Fit, Output, Term
 
 
 def to_document(model: Model) -> tuple[str, bytes]:

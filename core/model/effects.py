@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from linfit.model.calendar import MONTHS, WEEKDAYS
-from linfit.models.evaluation import Evaluator
-from linfit.models.frame import GAP, Column, Frame, Kind
-from linfit.models.problem import Feature
-from linfit.models.solvers.arrays import FloatArray
-from linfit.models.terms import Fill, Output, Term
+from linfit.models.base.arrays import FloatArray
+from linfit.models.base.encoder import Feature
+from linfit.models.base.frame import GAP, Column, Frame, Kind
+from linfit.models.base.scores import Evaluator
+from linfit.models.base.terms import Fill, Output, Term
 
 # The lowest and highest training value of each number or date column.
 Ranges = Mapping[str, Sequence[float]]

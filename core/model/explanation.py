@@ -3,13 +3,11 @@
 from typing import Any
 
 from linfit.model.effects import CURVE_POINTS
-from linfit.model.groups import GroupKey
 from linfit.model.model import Model
-from linfit.model.roles import Roles
-from linfit.models.errors import counted, listed
-from linfit.models.frame import date_text
-from linfit.models.terms import Output, Term
-from linfit.models.wording import term_text
+from linfit.model.roles import GroupKey, Roles
+from linfit.models.base.errors import counted, listed
+from linfit.models.base.frame import date_text
+from linfit.models.base.terms import Output, Term, term_text
 
 
 def explanation(

@@ -8,14 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from linfit.io.formats import ColumnFormat
 from linfit.model.effects import Ranges
-from linfit.model.groups import GroupKey
 from linfit.model.predictor import Predictor
-from linfit.model.roles import Roles
-from linfit.models.errors import ConfigError, Note
-from linfit.models.solvers.arrays import FloatArray
-from linfit.notes import issue_warnings
-from linfit.tables.formats import ColumnFormat
+from linfit.model.roles import GroupKey, Roles
+from linfit.models.base.arrays import FloatArray
+from linfit.models.base.errors import ConfigError, Note, issue_warnings
 
 
 @dataclass(frozen=True)
@@ -111,7 +109,7 @@ class Model:
 
     def _values(self, data: Any) -> FloatArray:
         from linfit.model.new_data import NewData
-        from linfit.models.solvers.threads import own_threads
+        from linfit.models.base.threads import own_threads
 
         new_data = NewData(self, data)
         with own_threads():

@@ -9,17 +9,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from linfit.cluster import current_client, map_in_order
+from linfit.io.formats import ReadOptions, carried_over, match_name
+from linfit.io.table import Batch, map_batches, open_table
 from linfit.model.calendar import with_calendar
-from linfit.model.groups import group_text, split_rows
 from linfit.model.model import Model
-from linfit.model.usable import dropped_notes, usable_rows
-from linfit.models.errors import DataError, Note, counted, listed
-from linfit.models.frame import Column, Frame
-from linfit.models.options import build
-from linfit.models.wording import value_text
-from linfit.tables.batch_work import map_batches
-from linfit.tables.formats import ReadOptions, carried_over, match_name
-from linfit.tables.table import Batch, open_table
+from linfit.model.roles import dropped_notes, group_text, split_rows, usable_rows
+from linfit.models.base.errors import DataError, Note, counted, listed
+from linfit.models.base.frame import Column, Frame
+from linfit.models.base.options import build
+from linfit.models.base.terms import value_text
 
 T = TypeVar("T")
 

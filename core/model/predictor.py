@@ -6,12 +6,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from linfit.model.groups import GroupKey, split_rows
-from linfit.model.roles import Roles
-from linfit.models.evaluation import apply_link, scores
-from linfit.models.frame import Frame
-from linfit.models.solvers.arrays import FloatArray, IntArray
-from linfit.models.terms import Fill, Fit
+from linfit.model.roles import GroupKey, Roles, split_rows
+from linfit.models.base.arrays import FloatArray, IntArray
+from linfit.models.base.frame import Frame
+from linfit.models.base.scores import apply_link, scores
+from linfit.models.base.terms import Fill, Fit
 
 A = TypeVar("A", bound=np.ndarray)
 

@@ -1,13 +1,19 @@
-"""What each column is for."""
+"""What each column is for: roles, calendar parts, groups, and the rows that can be fitted or scored."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
-from linfit.models.errors import ConfigError, suggest
-from linfit.models.estimator import Options
+import numpy as np
+
+from linfit.io.formats import match_name
+from linfit.model.calendar import with_calendar
+from linfit.models.base.arrays import BoolArray, IntArray
+from linfit.models.base.errors import ConfigError, DataError, Note, counted, listed, suggest
+from linfit.models.base.estimator import Options
+from linfit.models.base.frame import GAP, Frame, Kind
 from linfit.models.fairness import FairnessOptions
-from linfit.models.frame import Kind
-from linfit.tables.formats import match_name
 
 
 @dataclass(frozen=True)
@@ -47,3 +53,66 @@ def sensitive_names(options: Options, features: Sequence[str], available: Sequen
 
 def trains_on_sensitive(options: Options) -> bool:
     return isinstance(options, FairnessOptions) and options.train_sensitive_cols
+
+
+# One label for each `by` column; None for an empty cell.
+GroupKey = tuple[str | None, ...]
+
+# A smaller group gets no model of its own.
+MIN_GROUP_ROWS = 30
+
+
+def split_rows(frame: Frame, names: Sequence[str]) -> dict[GroupKey, IntArray]:
+    """The rows of each combination of labels that occurs, in row order."""
+    if not frame.rows:
+        return {}
+    columns = [frame[name] for name in names]
+    # Narrow codes take NumPy's radix sort.
+    order = np.lexsort([(c.values + 1).astype(np.min_scalar_type(len(c.labels))) for c in columns])
+    changes = np.any([np.diff(column.values[order]) for column in columns], axis=0)
+    bounds = [0, *(np.flatnonzero(changes) + 1).tolist(), frame.rows]
+    firsts = order[bounds[:-1]]
+    labels = ([None if code == GAP else c.labels[code] for code in c.values[firsts].tolist()] for c in columns)
+    return {
+        key: order[start:stop] for key, (start, stop) in zip(zip(*labels, strict=True), pairwise(bounds), strict=True)
+    }
+
+
+def group_text(key: Sequence[str | None]) -> str:
+    return ", ".join("(missing)" if label is None else label for label in key)
+
+
+def usable_rows(frame: Frame, roles: Roles, where: Callable[[int], str]) -> tuple[Frame, Counter[str]]:
+    """The rows, with their calendar parts, and how many were dropped for each reason."""
+
+    def refuse(faulty: BoolArray, problem: str) -> None:
+        if faulty.any():
+            raise DataError(f"{where(int(faulty.argmax()))}: {problem}")
+
+    target = frame[roles.target]
+    keep = ~target.gaps()
+    dropped = Counter({f"no {roles.target}": int(frame.rows - keep.sum())})
+    if roles.weight and roles.weight in frame.columns:
+        weights = frame[roles.weight].values
+        refuse(keep & ~(weights >= 0), f"the weight {roles.weight!r} is empty or negative. Write 0 to leave a row out.")
+        dropped["a weight of 0"] = int((keep & (weights == 0)).sum())
+        keep &= weights > 0
+    for name in (roles.time, roles.cluster):
+        if name and name in frame.columns:
+            refuse(
+                keep & frame[name].gaps(), f"{name!r} is empty, but splitting or resampling by it needs every row's."
+            )
+    if roles.classes:
+        unknown = keep & (target.positions_in(roles.classes) < 0)
+        label = target.labels[target.values[unknown.argmax()]] if unknown.any() else None
+        refuse(
+            unknown,
+            f"{roles.target!r} is {label!r}, which training never saw. Its labels were {listed(roles.classes)}. "
+            "Correct the label, or train again.",
+        )
+    kept = frame if keep.all() else frame.take(np.flatnonzero(keep))
+    return with_calendar(kept, roles.calendar), +dropped
+
+
+def dropped_notes(dropped: Counter[str]) -> list[Note]:
+    return [Note(f"Dropped {counted(rows, 'row')} with {reason}.", warning=True) for reason, rows in dropped.items()]

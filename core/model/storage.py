@@ -14,10 +14,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from linfit.files import is_stream, replacing
+from linfit.io.files import is_stream, replacing
 from linfit.model.document import from_document, to_document
 from linfit.model.model import Model
-from linfit.models.errors import ConfigError, DataError
+from linfit.models.base.errors import ConfigError, DataError
 
 FORMAT = 1
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from linfit.model.predictor import Predictor
-from linfit.models.errors import DataError, counted
-from linfit.models.evaluation import scores
-from linfit.models.frame import Frame
-from linfit.models.solvers.arrays import FloatArray
-from linfit.models.terms import Fit, Output, Term
+from linfit.models.base.arrays import FloatArray
+from linfit.models.base.errors import DataError, counted
+from linfit.models.base.frame import Frame
+from linfit.models.base.scores import scores
+from linfit.models.base.terms import Fit, Output, Term
 
 CALIBRATION_SHARE = 0.2
 # An interval from n rows covers up to 2 / (n + 1) too much, so a group with fewer borrows all groups' rows.

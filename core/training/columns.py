@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from linfit.config.job import Job
+from linfit.io.formats import ColumnFormat, Want, match_label, match_name
 from linfit.model.calendar import part_name
 from linfit.model.roles import Roles, sensitive_names, trains_on_sensitive
-from linfit.models.errors import DataError, listed, suggest
+from linfit.models.base.errors import DataError, listed, suggest
 from linfit.models.fairness import FairnessOptions
-from linfit.tables.formats import ColumnFormat, Want, match_label, match_name
 
 MAX_CLASSES = 100
 

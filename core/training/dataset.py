@@ -1,21 +1,20 @@
-"""Reading a config's training data."""
+"""Reading a config's training data, into memory or out-of-core."""
 
 from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from linfit.cluster import current_client
 from linfit.config.job import Job
-from linfit.model.roles import Roles
-from linfit.model.usable import dropped_notes, usable_rows
-from linfit.models.errors import DataError, Note, counted
-from linfit.models.frame import Source
-from linfit.models.magnitudes import refuse_extremes
+from linfit.io.formats import ColumnFormat
+from linfit.io.table import Batch, Part, Table, map_batches, open_table
+from linfit.model.roles import Roles, dropped_notes, usable_rows
+from linfit.models.base.errors import DataError, Note, counted
+from linfit.models.base.frame import Frame, Source, refuse_extremes
 from linfit.progress import report_progress
-from linfit.tables.formats import ColumnFormat
-from linfit.tables.table import Table, open_table
 from linfit.training.columns import Selection, named_columns, ordered_classes, positive_class, select_columns
 from linfit.training.memory import prefers_passes, require_room
-from linfit.training.passes import FileSource
 
 
 @dataclass(frozen=True)
@@ -94,3 +93,40 @@ def _in_passes(table: Table, selection: Selection) -> tuple[Dataset, Counter[str
     source, dropped, labels = FileSource(table.parts() or (), formats, roles).surveyed()
     note = Note(f"Trained in passes over {table.name}, without holding it in memory.")
     return Dataset(table, source, roles, formats, (*notes, note)), dropped, labels
+
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class FileSource:
+    parts: Sequence[Part]
+    formats: Mapping[str, ColumnFormat]
+    roles: Roles
+    rows: int = 0
+
+    def map(self, function: Callable[[Frame], T]) -> Iterator[T]:
+        for results in self._each_batch(lambda frame, _: [function(frame)] if frame.rows else []):
+            yield from results
+
+    def surveyed(self) -> tuple["FileSource", Counter[str], set[str]]:
+        """This source with its rows counted, the rows that it drops, and the target's labels."""
+        target = self.roles.target
+
+        def survey(frame: Frame, dropped: Counter[str]) -> tuple[int, Counter[str], set[str]]:
+            return frame.rows, dropped, set(frame[target].label_counts() if frame[target].labels else ())
+
+        rows, dropped, labels = zip(*self._each_batch(survey, checking=True), strict=True)
+        return replace(self, rows=sum(rows)), sum(dropped, Counter()), set().union(*labels)
+
+    def _each_batch(self, function: Callable[[Frame, Counter[str]], T], checking: bool = False) -> Iterator[T]:
+        roles, done, total = self.roles, 0, sum(part.rows for part in self.parts)
+
+        def work(batch: Batch) -> tuple[int, T]:
+            if checking:
+                refuse_extremes(batch.frame.columns, batch.where)
+            return batch.frame.rows, function(*usable_rows(batch.frame, roles, batch.where))
+
+        for rows, result in map_batches(work, self.parts, self.formats):
+            report_progress("Passing over the data", done := done + rows, total)
+            yield result

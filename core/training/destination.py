@@ -5,9 +5,9 @@ from pathlib import Path
 
 from linfit.config.job import Job
 from linfit.config.keys import DEFAULT_OUTPUT
-from linfit.files import check_output
+from linfit.io.files import check_output
 from linfit.model.storage import check_replaceable, load
-from linfit.models.errors import ConfigError, DataError
+from linfit.models.base.errors import ConfigError, DataError
 
 
 def model_path(job: Job, given: str | None) -> Path:

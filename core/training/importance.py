@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from linfit.models.evaluation import Evaluator, chunks, is_level
-from linfit.models.frame import Frame
-from linfit.models.problem import Problem
-from linfit.models.solvers.arrays import FloatArray
-from linfit.models.solvers.threads import thread_map
-from linfit.models.terms import Fit, Term
+from linfit.models.base.arrays import FloatArray
+from linfit.models.base.estimator import Problem
+from linfit.models.base.frame import Frame
+from linfit.models.base.scores import Evaluator, chunks, is_level
+from linfit.models.base.terms import Fit, Term
+from linfit.models.base.threads import thread_map
 
 
 def measure_terms(fit: Fit, problem: Problem) -> Fit:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from linfit.models.errors import LinfitError
+from linfit.models.base.errors import LinfitError
 
 # Above this much data, passes are preferred even where it would fit: they leave the machine to other jobs.
 PASSES_ABOVE_BYTES = 512 * 2**20

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from linfit.cluster import current_client
-from linfit.models.solvers.threads import on_one_thread, thread_count
+from linfit.models.base.threads import on_one_thread, thread_count
 from linfit.progress import listening, report_progress
 
 T = TypeVar("T")

@@ -1,6 +1,9 @@
 """One training run, from a job to a model."""
 
+import dataclasses
+import json
 import os
+import platform
 import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -8,29 +11,29 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow
 
+from linfit import __version__
 from linfit.config.job import Job, load_job
-from linfit.metrics.names import RATIOS
-from linfit.metrics.scoring import Scorer, scored_rows
-from linfit.metrics.tallies import Scored
+from linfit.evaluation.metrics import Scored, Scorer, scored_rows
+from linfit.evaluation.names import RATIOS
 from linfit.model.effects import Ranges, value_ranges, widest
-from linfit.model.model import Model
+from linfit.model.model import Model, Record
 from linfit.model.predictor import Predictor
+from linfit.model.roles import split_rows
+from linfit.models.base.encoder import learn_features
+from linfit.models.base.errors import DataError, Note, RequirementError, issue_warnings
+from linfit.models.base.estimator import Options, Problem
+from linfit.models.base.frame import Frame, Source
+from linfit.models.base.threads import own_threads
 from linfit.models.design import Layout
-from linfit.models.errors import DataError, Note, RequirementError
-from linfit.models.estimator import Options
 from linfit.models.fairness import FairnessOptions
-from linfit.models.frame import Frame, Source
-from linfit.models.problem import Problem
-from linfit.models.solvers.threads import own_threads
-from linfit.notes import issue_warnings
 from linfit.progress import report_progress
-from linfit.training.assembly import make_model, make_record
 from linfit.training.dataset import Dataset, load_dataset, open_training_table
-from linfit.training.fitting import Recipe
+from linfit.training.fit import Fitted, Recipe, make_problem
 from linfit.training.memory import require_room
-from linfit.training.problems import make_problem
-from linfit.training.validation import missed_limits, validate
+from linfit.training.splits import make_splits
+from linfit.training.validation import Validated, missed_limits, open_validation_table, read_held_out, validate
 
 # A smoother visits its training rows for each prediction, so scoring them all would take quadratic time.
 _SMOOTHER_ROWS_SCORED = 10_000
@@ -142,3 +145,65 @@ def _scores_and_ranges(recipe: Recipe, predictor: Predictor, source: Source) -> 
         scorer.add(scored)
         ranges.append(found)
     return scorer.scores(), widest(ranges)
+
+
+def make_record(job: Job, dataset: Dataset, train: dict[str, Any], validated: Validated | None, digest: str) -> Record:
+    versions = {"python": platform.python_version(), "numpy": np.__version__, "pyarrow": pyarrow.__version__}
+    params = {name: getattr(job.options, name) for name in job.config.params}
+    tune = {name: list(dict.fromkeys(getattr(o, name) for o in job.candidates)) for name in job.config.tune}
+    return Record(
+        config=_plain(dataclasses.asdict(replace(job.config, params=params, tune=tune))),  # type: ignore[arg-type]
+        data_sha256=digest,
+        versions={"linfit": __version__, **versions},
+        rows=dataset.source.rows,
+        train=train,
+        validation=validated.scores if validated else None,
+        tuning=_plain(validated.tuning) if validated else None,
+    )
+
+
+def make_model(recipe: Recipe, dataset: Dataset, fitted: Fitted, record: Record, ranges: Ranges) -> Model:
+    roles, problem, predictor = dataset.roles, fitted.problem, fitted.predictor
+    features = problem.features
+    if pooled := {feature.name: feature.kind for feature in features if feature.pooled}:
+        features += learn_features(problem.source, pooled, max_levels=None)
+    groups = split_rows(dataset.source, roles.by) if roles.by and isinstance(dataset.source, Frame) else {}
+    kept = {*roles.inputs, roles.target, roles.weight, *roles.sensitive}
+    return Model(
+        estimator=recipe.estimator.name,
+        form=recipe.estimator.form,
+        params=_plain({**vars(recipe.options), **predictor.pooled.chosen}),
+        quantiles=recipe.options.quantiles(),
+        formats={
+            name: replace(found, takes_booleans={*ranges.get(name, ())} <= {0, 1})
+            for name, found in dataset.formats.items()
+            if name in kept
+        },
+        ranges=ranges,
+        predictor=predictor,
+        record=record,
+        seen_labels={feature.name: feature.labels for feature in features if feature.kind == "label"},
+        seen_gaps=tuple(feature.name for feature in problem.features if feature.has_gaps),
+        pooled_groups=tuple(key for key in groups if key not in predictor.groups),
+    )
+
+
+def _plain(value: Any) -> Any:
+    """As it will come back from the model file."""
+    return json.loads(json.dumps(value))
+
+
+def check_job(job: Job, dataset: Dataset) -> list[Note]:
+    """Raise what training would raise before its first fit. Returns the notes on the data."""
+    notes = list(dataset.notes)
+    check_dataset(job, dataset)
+    if job.estimator.numeric_only:
+        make_problem(dataset.source, dataset.roles, job.estimator)
+    if isinstance(job.options, FairnessOptions) and job.options.positive_target is None:
+        for options in job.candidates:
+            options.favourable(dataset.roles.classes)  # type: ignore[attr-defined]
+    if (table := open_validation_table(job, dataset)) is not None:
+        read_held_out(table, dataset, notes)
+    elif job.config.validation and isinstance(dataset.source, Frame):
+        make_splits(dataset.source, dataset.roles, job.config.validation, job.config.seed)
+    return notes

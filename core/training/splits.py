@@ -6,9 +6,9 @@ import numpy as np
 
 from linfit.config.keys import Validation
 from linfit.model.roles import Roles
-from linfit.models.errors import DataError, counted
-from linfit.models.frame import Frame
-from linfit.models.solvers.arrays import BoolArray, FloatArray, IntArray
+from linfit.models.base.arrays import BoolArray, FloatArray, IntArray
+from linfit.models.base.errors import DataError, counted
+from linfit.models.base.frame import Frame
 
 DEFAULT_FOLDS = 5
 

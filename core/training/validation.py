@@ -8,16 +8,15 @@ from typing import Any
 
 from linfit.config.job import Job
 from linfit.config.keys import Limit
-from linfit.metrics.names import HIGHER_IS_BETTER, tuning_metric
-from linfit.metrics.scoring import Scorer, scored_rows
-from linfit.metrics.tallies import Scored
-from linfit.model.usable import dropped_notes, usable_rows
-from linfit.models.errors import DataError, LinfitError, Note, RequirementError, SolverError
-from linfit.models.frame import Frame, Source
-from linfit.tables.formats import carried_over
-from linfit.tables.table import Table, open_table
+from linfit.evaluation.metrics import Scored, Scorer, scored_rows
+from linfit.evaluation.names import HIGHER_IS_BETTER, tuning_metric
+from linfit.io.formats import carried_over
+from linfit.io.table import Table, open_table
+from linfit.model.roles import dropped_notes, usable_rows
+from linfit.models.base.errors import DataError, LinfitError, Note, RequirementError, SolverError
+from linfit.models.base.frame import Frame, Source
 from linfit.training.dataset import Dataset
-from linfit.training.fitting import Recipe
+from linfit.training.fit import Recipe
 from linfit.training.parallel import run_all
 from linfit.training.splits import Splits, make_splits
 

@@ -5,16 +5,15 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from linfit.models.covariance import Contrasts
-from linfit.models.problem import Feature
-from linfit.models.rules.cases import Cases
+from linfit.models.base.arrays import FloatArray
+from linfit.models.base.encoder import Feature
+from linfit.models.base.families import Logistic
+from linfit.models.fairness import Contrasts
+from linfit.models.rules.binning import Cases
 from linfit.models.rules.objectives import EXACT, LogLoss, Restricted, l1_penalty
 from linfit.models.rules.pool import Pool
-from linfit.models.solvers.arrays import FloatArray
-from linfit.models.solvers.constraints import Constraints
-from linfit.models.solvers.losses import Logistic
 from linfit.models.solvers.matrix import Matrix
-from linfit.models.solvers.quadratic import minimize_quadratic
+from linfit.models.solvers.qp import Constraints, minimize_quadratic
 from linfit.models.solvers.rows import Block, Rows
 
 _WALL = 7.0

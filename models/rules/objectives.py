@@ -9,12 +9,12 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
-from linfit.models.rules.cases import Cases
+from linfit.models.base.arrays import FloatArray
+from linfit.models.base.families import Imbalanced, Logistic
+from linfit.models.rules.binning import Cases
 from linfit.models.rules.pool import Pool
-from linfit.models.solvers.arrays import FloatArray
-from linfit.models.solvers.losses import Imbalanced, Logistic
 from linfit.models.solvers.pivoting import pivoted_lasso
-from linfit.models.solvers.quadratic import minimize_quadratic
+from linfit.models.solvers.qp import minimize_quadratic
 from linfit.models.solvers.solution import Penalty
 
 ROUGH, EXACT = 1, 200  # Newton steps: one is enough to find more rules

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal
 
-from linfit.models.estimator import Options
+from linfit.models.base.estimator import Options
+from linfit.models.base.options import Option, OptionError, fields_of
 from linfit.models.fairness import Criterion, FairnessOptions
-from linfit.models.options import Option, OptionError, fields_of
-from linfit.models.quantile import checked_levels
+from linfit.models.linear import checked_levels
 
 Lambda0 = Annotated[
     float | Literal["auto"],

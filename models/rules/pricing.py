@@ -1,20 +1,18 @@
-"""Pricing: search all the cases or a sample of them, and add the best new rules to the pool."""
+"""Column generation: solve over the rules so far, price new ones by the gradient, add the best, and repeat."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from heapq import nlargest
 from operator import itemgetter
 
 import numpy as np
 
-from linfit.models.rules.cases import Cases
-from linfit.models.rules.columns import Columns
-from linfit.models.rules.conditions import Rule
-from linfit.models.rules.covers import Covers
-from linfit.models.rules.histograms import Histograms
-from linfit.models.rules.pool import Pool, Prices
-from linfit.models.rules.search import Candidate, Gains, Search
-from linfit.models.solvers.arrays import FloatArray, IntArray
+from linfit.models.base.arrays import FloatArray, IntArray
+from linfit.models.rules.binning import Cases, Covers, Rule
+from linfit.models.rules.objectives import ROUGH, Objective, Restricted
+from linfit.models.rules.pool import Columns, Pool, Prices
+from linfit.models.rules.search import Candidate, Gains, Histograms, Search
 
 # With more cases than this, rules are always sought on a sample, and then checked on all.
 SAMPLE_SIZE = 2**15
@@ -141,3 +139,48 @@ def _importance_sample(gradient: FloatArray, shares: FloatArray, size: int) -> t
     draws = np.diff(np.floor(expected.cumsum() + 0.5**0.5), prepend=0.0)
     rows = (draws > 0).nonzero()[0]
     return rows, draws[rows] / expected[rows]
+
+
+# Far beyond what anyone reads, and each round factors a matrix of this size.
+MAX_RULES = 1000
+_PROGRESS = 1e-6  # of the objective
+
+
+@dataclass(frozen=True)
+class Growth:
+    solution: Restricted  # exact for its own pool
+    rounds: int
+    finished: bool  # the search found nothing more of note, as against running into a limit
+
+
+def generate(pool: Pool, objective: Objective, prices: Prices, pricer: Pricer) -> Growth:
+    """Start from the pool's terms and coefficients."""
+    search, previous, stalls = pricer.search, np.inf, 0
+    for rounds in range(1, search.max_rounds + 1):
+        solution = objective.solve(pool, pool.costs(prices), ROUGH)
+        change = abs(solution.objective - previous)
+        # At a degenerate corner, rules must gather before they can move, and dropping them would cycle.
+        has_moved = change > _PROGRESS * solution.objective
+        pool, previous = solution.pool.without_unused_rules() if has_moved else solution.pool, solution.objective
+        if len(pool.rules) > MAX_RULES:
+            break
+        # The loss is scaled to about 1, and anything more comes from outliers that no rule will fit.
+        stalls = stalls + 1 if change < pricer.least_progress * min(solution.objective, 1.0) else 0
+        if stalls == 2:
+            return Growth(objective.solve(pool, pool.costs(prices)), rounds, finished=True)
+        larger = _quick_search(pool, solution, prices, pricer)
+        if larger is None:
+            # Only an exact solution's gradient can show that nothing is left to find.
+            solution = solution if solution.exact else objective.solve(pool, pool.costs(prices))
+            larger = pricer.beam(solution.pool, solution.gradient, prices)
+        if larger is None:
+            return Growth(solution, rounds, finished=True)
+        pool = larger
+    return Growth(objective.solve(pool, pool.costs(prices)), rounds, finished=False)
+
+
+def _quick_search(pool: Pool, solution: Restricted, prices: Prices, pricer: Pricer) -> Pool | None:
+    """Among the neighbours of a short table. A long one gets the beam, unless the last search will do the same."""
+    if len(pool.rules) <= pricer.near_limit:
+        return pricer.near(pool, solution.gradient, prices)
+    return None if solution.exact else pricer.beam(pool, solution.gradient, prices)

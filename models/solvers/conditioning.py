@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from linfit.models.solvers.arrays import BoolArray, FloatArray, IntArray, ranked
+from linfit.models.base.arrays import BoolArray, FloatArray, IntArray, ranked
+from linfit.models.solvers.linalg import System
 from linfit.models.solvers.matrix import Matrix
 from linfit.models.solvers.rows import Block, Rows, evenly, stack_blocks
 from linfit.models.solvers.solution import Penalty
-from linfit.models.solvers.system import System
 
 # An offset of this many standard deviations costs a Gram matrix three digits.
 _FAR = 30.0

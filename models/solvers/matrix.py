@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from linfit.models.solvers.arrays import FloatArray, IntArray
+from linfit.models.base.arrays import FloatArray, IntArray
 
 
 def _totals(codes: IntArray, values: FloatArray | None, count: int) -> FloatArray:

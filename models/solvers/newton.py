@@ -11,14 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from linfit.models.solvers.arrays import BoolArray, FloatArray
-from linfit.models.solvers.constraints import Constraints, QuadraticSolution
-from linfit.models.solvers.losses import Loss
-from linfit.models.solvers.quadratic import minimize_quadratic
+from linfit.models.base.arrays import BoolArray, FloatArray
+from linfit.models.base.families import Loss
+from linfit.models.solvers.linalg import REGULAR_PIVOT, System
+from linfit.models.solvers.qp import Constraints, QuadraticSolution, minimize_quadratic
 from linfit.models.solvers.rows import Block, Rows, weights_of
 from linfit.models.solvers.solution import TOLERANCE, Penalty
-from linfit.models.solvers.system import System
-from linfit.models.solvers.triangular import REGULAR_PIVOT
 
 MAX_ITERATIONS = 500
 # Below this many cells, a pass costs little more than the calls around it.

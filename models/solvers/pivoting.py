@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linfit.models.solvers.arrays import FloatArray
+from linfit.models.base.arrays import FloatArray
 
 _MAX_PIVOTS = 10
 _ROUGH_ENTRIES = 3

@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from linfit.models.solvers.arrays import FloatArray, IntArray
+from linfit.models.base.arrays import FloatArray, IntArray
+from linfit.models.base.threads import thread_map
 from linfit.models.solvers.matrix import Matrix, stack_matrices
-from linfit.models.solvers.threads import thread_map
 
 T = TypeVar("T")
 

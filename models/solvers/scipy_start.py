@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from linfit.models.solvers.arrays import BoolArray, FloatArray
+from linfit.models.base.arrays import BoolArray, FloatArray
 from linfit.models.solvers.rows import Block, Rows, weights_of
 from linfit.models.solvers.solution import Penalty
 

@@ -1,19 +1,19 @@
 """A smooth convex fit from start to finish: condition the columns, start from a sample, and finish by Newton."""
 
+import warnings
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from linfit.models.solvers.arrays import FloatArray
+from linfit.models.base.arrays import FloatArray
+from linfit.models.base.families import Loss
 from linfit.models.solvers.conditioning import Conditioned, condition
-from linfit.models.solvers.constraints import Constraints
-from linfit.models.solvers.losses import Loss
+from linfit.models.solvers.linalg import REGULAR_PIVOT, System, is_regular
 from linfit.models.solvers.newton import MAX_ITERATIONS, Newton, Outcome, Point
+from linfit.models.solvers.qp import Constraints
 from linfit.models.solvers.rows import Rows, weights_of
-from linfit.models.solvers.smooth_cvxpy import minimize_with_cvxpy
 from linfit.models.solvers.solution import TOLERANCE, Penalty, Solution
-from linfit.models.solvers.system import System
-from linfit.models.solvers.triangular import REGULAR_PIVOT, is_regular
 
 _MIN_SAMPLE, _MAX_SAMPLE = 1000, 100_000
 _SAMPLE_ROWS_PER_COLUMN = 30
@@ -121,3 +121,32 @@ class SmoothProblem:
         # Past the sample's own noise there is nothing to learn.
         noise = sample.X.width / len(sample)
         return newton.evaluate(rough.minimize(rough.evaluate(self._constant), constraints, 30, noise).step.coef)
+
+
+_MAX_CELLS = 300_000
+
+
+def minimize_with_cvxpy(problem: Newton, constraints: Constraints) -> FloatArray | None:
+    """None if the problem is too large, or cvxpy finds nothing."""
+    rows, loss, penalty = problem.rows, problem.loss, problem.penalty
+    if rows.count * rows.width > _MAX_CELLS:
+        return None
+    import cvxpy as cp
+
+    block = rows.sample(rows.count)
+    weights = weights_of(block)
+    # In units that make the variables and the objective about 1.
+    size = problem.baseline or 1.0
+    unit, variables = problem.needed * np.sqrt(size / problem.metric), cp.Variable(rows.width)
+    coef, prediction = cp.multiply(unit, variables), (block.X.to_array() * unit) @ variables
+    values = loss.in_cvxpy(cp, block.y, prediction, size)
+    cost = (penalty.l1 * unit) @ cp.abs(variables) + (0.5 * penalty.l2 * unit**2) @ cp.square(variables)
+    limits = [cp.multiply(penalty.nonnegative, variables) >= 0]
+    for sign, bounds in ((1, constraints.upper), (-1, constraints.lower)):
+        if (finite := np.isfinite(bounds)).any():
+            limits.append(sign * (constraints.matrix[finite] @ coef - bounds[finite]) <= 0)
+    with suppress(cp.SolverError, ValueError), warnings.catch_warnings(action="ignore"):
+        cp.Problem(cp.Minimize(weights / weights.sum() @ values + cost / size), limits).solve(solver=cp.CLARABEL)
+    if variables.value is None:
+        return None
+    return np.maximum(unit * variables.value, np.where(penalty.nonnegative, 0.0, -np.inf))

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linfit.models.solvers.arrays import BoolArray, FloatArray
+from linfit.models.base.arrays import BoolArray, FloatArray
+from linfit.models.base.errors import SolverError
 
 # The largest certified relative gap that counts as the optimum.
 TOLERANCE = 1e-8
@@ -35,3 +36,11 @@ class Solution:
     gap: float | None
     iterations: int = 1
     redundant: tuple[int, ...] = ()  # columns that are constant, or combinations of earlier ones
+
+
+def require_optimum(gap: float | None) -> None:
+    if gap is not None and not gap <= TOLERANCE:
+        raise SolverError(
+            f"The solver stopped at a relative gap of {gap:.1e}, above its tolerance of {TOLERANCE:.0e}. "
+            "Look for nearly identical columns or extreme values, or add a small penalty."
+        )

@@ -14,7 +14,7 @@ import linfit
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
 HOMES = {"cli": "linfit/cli", "core": "linfit", "models": "linfit/models"}
-LAYERS = ["linfit.models.errors", "linfit.models.solvers", "linfit.models", "linfit.cli", "linfit"]
+LAYERS = ["linfit.models.base.errors", "linfit.models.solvers", "linfit.models", "linfit.cli", "linfit"]
 RANKS = dict(zip(LAYERS, [0, 0, 1, 3, 2], strict=True))
 
 

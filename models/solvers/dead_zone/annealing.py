@@ -5,7 +5,7 @@ Residuals, bands and moves are measured in half-widths of the zone.
 
 import numpy as np
 
-from linfit.models.solvers.arrays import FloatArray, ranked
+from linfit.models.base.arrays import FloatArray, ranked
 from linfit.models.solvers.dead_zone.zone import Landscape
 
 # The first band spans the noise in a convex fit, and the last holds less than a row for each coefficient.

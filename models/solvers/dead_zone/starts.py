@@ -4,20 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from linfit.models.solvers.arrays import BoolArray, FloatArray, ranked
+from linfit.models.base.arrays import BoolArray, FloatArray, ranked
+from linfit.models.base.threads import thread_map
 from linfit.models.solvers.conditioning import Conditioned
-from linfit.models.solvers.dead_zone.convex import edge_rows, least_squared_excess
-from linfit.models.solvers.dead_zone.zone import Zone
+from linfit.models.solvers.dead_zone.zone import Zone, edge_rows, least_squared_excess
+from linfit.models.solvers.linalg import inverse_of_lower, ridged_cholesky
 from linfit.models.solvers.matrix import Matrix
-from linfit.models.solvers.pinball.finish import finish
-from linfit.models.solvers.pinball.simplex import best_vertex
-from linfit.models.solvers.pinball.solver import solve_quantile
-from linfit.models.solvers.pinball.survey import Plane, survey
-from linfit.models.solvers.pinball.task import Pinball, Task
+from linfit.models.solvers.quantile.finish import finish
+from linfit.models.solvers.quantile.screening import Plane, survey
+from linfit.models.solvers.quantile.simplex import best_vertex
+from linfit.models.solvers.quantile.solver import solve_quantile
+from linfit.models.solvers.quantile.task import Pinball, Task
 from linfit.models.solvers.rows import Block, Rows, weights_of
 from linfit.models.solvers.solution import TOLERANCE, Penalty
-from linfit.models.solvers.threads import thread_map
-from linfit.models.solvers.triangular import inverse_of_lower, ridged_cholesky
 
 # The general solver is the quicker between the small problems and the wide ones, and on many rows.
 _MAX_SMALL_ROWS, _MAX_SMALL_WIDTH = 10_000, 24

@@ -1,1 +1,0 @@
-"""Group rates for decisions that any system made."""

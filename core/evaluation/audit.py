@@ -1,0 +1,275 @@
+"""Auditing decisions that any system made: each group's rates and ratios, with 95% intervals."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from itertools import combinations
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from linfit.evaluation.names import RATIOS
+from linfit.io.formats import ColumnFormat, ReadOptions, match_label, match_name
+from linfit.io.table import open_table
+from linfit.model.effects import natural_order
+from linfit.model.roles import GroupKey, split_rows
+from linfit.models.base.arrays import BoolArray, FloatArray
+from linfit.models.base.errors import ConfigError, DataError, Note, counted, listed
+from linfit.models.base.frame import Frame
+from linfit.models.base.options import build
+from linfit.models.group_rates import SMALL_GROUP, GroupRates, group_rates
+
+
+@dataclass(frozen=True)
+class Question:
+    decision: str
+    positive: str
+    sensitive: Sequence[str]
+    outcome: str | None = None
+    outcome_positive: str | None = None
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """The rows that have a decision."""
+
+    question: Question  # in the data's own spelling
+    frame: Frame
+    notes: tuple[Note, ...]
+
+    def has(self, column: str, label: str | None) -> BoolArray:
+        return self.frame[column].positions_in([label or ""]) == 0
+
+
+def read_decisions(data: Any, asked: Question, read: Mapping[str, Any]) -> Decisions:
+    if not asked.sensitive:
+        raise ConfigError("--sensitive needs the name of at least one column.")
+    if asked.outcome is None and asked.outcome_positive is not None:
+        raise ConfigError("--outcome-positive names a label of the outcome, so it needs --outcome COL.")
+    names = [asked.decision, *asked.sensitive, *filter(None, [asked.outcome])]
+    table = open_table(data, build(ReadOptions, read, ("data", "read")), names)
+    names = [match_name(name, table.names) or name for name in names]
+    for name in {name for name in names if names.count(name) > 1}:
+        raise ConfigError(f"Column {name!r} is named twice among --decision, --sensitive and --outcome.")
+    loaded = table.learn(dict.fromkeys(names, "label"))
+    decision, *sensitive = names
+    outcome = sensitive.pop() if asked.outcome else None
+    frame = loaded.frame.take(np.flatnonzero(~loaded.frame[decision].gaps()))
+    if not frame.rows:
+        raise DataError(f"{table.name} has no rows with a value of {decision!r} to audit.")
+    formats = loaded.formats
+    positive = _label(asked.positive, formats[decision], "--positive")
+    outcome_positive = _outcome_label(asked, formats[decision], formats[outcome]) if outcome else None
+    question = Question(decision, positive, sensitive, outcome, outcome_positive)
+    return Decisions(question, frame, (*loaded.notes, *_notes(question, frame, loaded.frame.rows)))
+
+
+def _label(given: str, column: ColumnFormat, option: str) -> str:
+    if (label := match_label(given, column)) is None:
+        labels = listed(map(repr, column.labels)) or "none"
+        raise DataError(f"{option} is {given!r}, which occurs nowhere in column {column.name!r}. Its labels: {labels}.")
+    return label
+
+
+def _outcome_label(asked: Question, decision: ColumnFormat, outcome: ColumnFormat) -> str:
+    """Sharing one label is not enough: 1 may be good among 0 and 1, and bad among 1 and 2."""
+    if asked.outcome_positive is not None:
+        return _label(asked.outcome_positive, outcome, "--outcome-positive")
+    shared = {match_label(label, outcome) for label in decision.labels}
+    others = [label for label in outcome.labels if label not in shared and match_label(label, decision) is None]
+    label = match_label(asked.positive, outcome)
+    # Where everyone was selected, the decisions cannot show what the other label is.
+    if label is None or len(others) > (len(decision.labels) == 1):
+        raise DataError(
+            f"Column {outcome.name!r} has the labels {listed(map(repr, outcome.labels)) or 'none'}, but "
+            f"{decision.name!r} has {listed(map(repr, decision.labels))}. "
+            "Name the favourable outcome with --outcome-positive LABEL."
+        )
+    return label
+
+
+def _notes(question: Question, frame: Frame, rows_read: int) -> list[Note]:
+    notes = []
+    if dropped := rows_read - frame.rows:
+        notes.append(Note(f"Dropped {counted(dropped, 'row')} with no {question.decision}.", warning=True))
+    if question.outcome and (unknown := int(frame[question.outcome].gaps().sum())):
+        notes.append(Note(f"The error rates leave out {counted(unknown, 'row')} with no {question.outcome}.", True))
+    for name, positive in ((question.decision, question.positive), (question.outcome, question.outcome_positive)):
+        if name and len(others := [label for label in frame[name].labels if label != positive]) > 1:
+            notes.append(
+                Note(f"In {name!r} only {positive!r} is favourable, and not {listed(map(repr, others))}.", True)
+            )
+    return notes
+
+
+Entry = dict[str, Any]
+# For each rate, the rows that it is among and the rows that it counts.
+Events = Mapping[str, tuple[BoolArray, BoolArray]]
+
+# Every pair of groups is compared.
+MAX_GROUPS = 1000
+RATIO_OF = dict(zip(("selection_rate", "true_positive_rate"), RATIOS, strict=True))
+
+
+def audit_decisions(decisions: Decisions) -> tuple[Entry, list[Note]]:
+    """What `linfit audit --json` prints, but for its warnings."""
+    question, frame, events = decisions.question, decisions.frame, _events(decisions)
+    for name in question.sensitive:
+        if len(frame[name].labels) > MAX_GROUPS:
+            raise DataError(
+                f"Column {name!r} has {len(frame[name].labels):,} values, and the limit is {MAX_GROUPS:,} groups. "
+                "Put the values into bands first."
+            )
+    tables, notes = [], list(decisions.notes)
+    for columns in _column_sets(question.sensitive):
+        keys, positions = _groups(frame, columns)
+        if len(keys) <= MAX_GROUPS:
+            tables.append(_table(columns, keys, positions, events))
+        else:
+            notes.append(
+                Note(f"Left out the {len(keys):,} intersections of {listed(columns)}: too many.", warning=True)
+            )
+    (overall,), _ = _entries(np.zeros(frame.rows), 1, events)
+    return {"rows": frame.rows, **asdict(question), "overall": overall, "tables": tables}, notes
+
+
+def _events(decisions: Decisions) -> Events:
+    question = decisions.question
+    selected = decisions.has(question.decision, question.positive)
+    events = {"selection_rate": (np.ones_like(selected), selected)}
+    if question.outcome is None:
+        return events
+    known, positive = (
+        ~decisions.frame[question.outcome].gaps(),
+        decisions.has(question.outcome, question.outcome_positive),
+    )
+    return events | {
+        "true_positive_rate": (positive, selected),
+        "false_negative_rate": (positive, ~selected),
+        "false_positive_rate": (known & ~positive, selected),
+        "error_rate": (known, selected != positive),
+    }
+
+
+def _column_sets(names: Sequence[str]) -> Iterator[tuple[str, ...]]:
+    """Each column, each pair, and all together."""
+    for size in sorted({1, 2, len(names)}):
+        yield from combinations(names, size)
+
+
+def _groups(frame: Frame, columns: Sequence[str]) -> tuple[list[GroupKey], FloatArray]:
+    """The groups in order, and each row's position among them. Rows with a gap get the position after the last."""
+    orders = [natural_order(frame[name].labels) or frame[name].labels for name in columns]
+    ranks: list[dict[str | None, int]] = [{label: rank for rank, label in enumerate(order)} for order in orders]
+    rows = {key: found for key, found in split_rows(frame, columns).items() if None not in key}
+    keys = sorted(rows, key=lambda key: [rank[label] for rank, label in zip(ranks, key, strict=True)])
+    positions = np.full(frame.rows, float(len(keys)))
+    for position, key in enumerate(keys):
+        positions[rows[key]] = position
+    return keys, positions
+
+
+def _entries(positions: FloatArray, count: int, events: Events) -> tuple[list[Entry], dict[str, GroupRates]]:
+    """For each of `count` positions its counts and rates, and the tallies that they came from."""
+    tallies = {name: group_rates(positions[among], counts[among]) for name, (among, counts) in events.items()}
+    blank = {key: None for name in events for key in (name, f"{name}_interval")}
+    entries: list[Entry] = [{"rows": 0, "selected": 0, **blank} for _ in range(count)]
+    for name, tally in tallies.items():
+        _record(entries, tally, name, tally.rates, wilson(tally.rates, tally.weight))
+    selection = tallies["selection_rate"]
+    for position, rows, selected in zip(selection.groups, selection.rows, selection.selected, strict=True):
+        entries[int(position)] |= {"rows": int(rows), "selected": int(selected)}
+    return entries, tallies
+
+
+def _record(
+    entries: Sequence[Entry], tally: GroupRates, name: str, values: FloatArray, bounds: tuple[FloatArray, FloatArray]
+) -> None:
+    for position, value, *interval in np.column_stack([tally.groups, values, *bounds]).tolist():
+        entries[int(position)].update({name: value, f"{name}_interval": interval})
+
+
+def _table(columns: Sequence[str], keys: Sequence[GroupKey], positions: FloatArray, events: Events) -> Entry:
+    (*entries, unknown), tallies = _entries(positions, len(keys) + 1, events)
+    groups = [
+        {"group": dict(zip(columns, key, strict=True)), "too_small": entry["rows"] < SMALL_GROUP, **entry}
+        for key, entry in zip(keys, entries, strict=True)
+    ]
+    large = [position for position, group in enumerate(groups) if not group["too_small"]]
+    table: Entry = {"columns": list(columns)}
+    without_small: Entry = {}
+    for rate, ratio in RATIO_OF.items():
+        if rate in tallies:
+            known = _only(tallies[rate], range(len(keys)))
+            table |= _lowest_ratio(known, ratio)
+            without_small |= _lowest_ratio(_only(known, large), ratio)
+            _record_ratios(groups, known, ratio)
+    return table | {
+        "without_small_groups": without_small,
+        "groups": groups,
+        "unknown": unknown if unknown["rows"] else None,
+    }
+
+
+def _only(tally: GroupRates, positions: Sequence[int]) -> GroupRates:
+    kept = np.isin(tally.groups, positions)
+    return GroupRates(tally.groups[kept], tally.rows[kept], tally.weight[kept], tally.selected[kept])
+
+
+def _has_ratio(tally: GroupRates) -> bool:
+    """One group has nothing to be compared with, and a ratio of 1 would pass for parity."""
+    return len(tally.groups) > 1 and tally.ratio is not None
+
+
+def _lowest_ratio(tally: GroupRates, name: str) -> Entry:
+    if not _has_ratio(tally):
+        return {name: None, f"{name}_interval": None}
+    bounds = ratio_intervals(tally.rates, tally.weight, math.comb(len(tally.groups), 2))
+    return {name: tally.ratio, f"{name}_interval": [float(side.min()) for side in bounds]}
+
+
+def _record_ratios(groups: Sequence[Entry], tally: GroupRates, name: str) -> None:
+    for group in groups:
+        group.update({name: None, f"{name}_interval": None})
+    if _has_ratio(tally):
+        bounds = ratio_intervals(tally.rates, tally.weight, len(tally.groups) - 1)
+        _record(groups, tally, name, tally.rates / tally.rates.max(), bounds)
+
+
+_TAIL = 0.025
+
+
+def wilson(rates: FloatArray, rows: FloatArray, tail: float = _TAIL) -> tuple[FloatArray, FloatArray]:
+    """The score interval (Wilson 1927), in a form that gives exactly 0 and 1 at the ends."""
+    extra = NormalDist().inv_cdf(tail) ** 2 / rows
+    half = np.sqrt(extra * (rates * (1 - rates) + extra / 4))
+
+    def lower(share: FloatArray) -> FloatArray:
+        return share**2 / (share + extra / 2 + half)
+
+    return lower(rates), 1 - lower(1 - rates)
+
+
+def ratio_intervals(rates: FloatArray, rows: FloatArray, comparisons: int) -> tuple[FloatArray, FloatArray]:
+    """For each group, bounds on its true rate over the highest true rate.
+
+    Which group is truly highest is not known. The ratio is the least of the group's ratios to all the others, so
+    the least of their lower bounds holds as it is, and the least of their upper bounds holds once the tail is
+    shared among the `comparisons` (Bonferroni).
+    """
+    lower = _lowest_ratios(rates, rows, _TAIL)
+    with np.errstate(divide="ignore"):
+        upper = 1 / _lowest_ratios(rates, rows, _TAIL / comparisons).T
+    for bounds in (lower, upper):
+        np.fill_diagonal(bounds, 1.0)
+    return lower.min(axis=1), upper.min(axis=1)
+
+
+def _lowest_ratios(rates: FloatArray, rows: FloatArray, tail: float) -> FloatArray:
+    """Lower bounds on rates[i] / rates[j], from their Wilson intervals (MOVER: Donner and Zou 2012)."""
+    low, high = wilson(rates, rows, tail)
+    products = np.outer(rates, rates)
+    above, below = (low * (2 * rates - low))[:, None], high * (2 * rates - high)
+    divisors = products + np.sqrt(np.maximum(products**2 - above * below, 0.0))
+    return np.divide(above, divisors, out=np.zeros_like(products), where=divisors > 0)

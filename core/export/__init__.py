@@ -1,1 +1,0 @@
-"""A model in other forms: SQL, plots and the HTML report."""

@@ -1,0 +1,253 @@
+"""Reading training data: gathering the cells of all files, learning their formats, and converting them.
+
+This is only a guess, for speed. Where a later row belies it, the file is read again as text.
+"""
+
+import bisect
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from linfit.io.arrow import floats_of, matches, one_of, text_array
+from linfit.io.cells import Chunk, Request, Text, declared_kind, is_flat, is_text, plain, text_of, unmerged_text
+from linfit.io.conversion import Converter
+from linfit.io.csv import DelimitedFile, refuse_sums
+from linfit.io.data_frame import DataFrameFile
+from linfit.io.dates import readings
+from linfit.io.formats import ColumnFormat, ReadOptions, Want, name_key
+from linfit.io.inference import LEADING_ZEROS, Survey, learn_formats, needs_values, seldom_repeats
+from linfit.io.levels import GAP_WORDS
+from linfit.models.base.arrays import BoolArray
+from linfit.models.base.errors import DataError, Note, listed
+from linfit.models.base.frame import Frame
+
+
+def plan(file: DelimitedFile, request: Request, wants: Mapping[str, Want], read: ReadOptions) -> tuple[Request, str]:
+    """The request with its numeric columns, and the decimal mark that those show, if any."""
+    names = [name for name, want in wants.items() if want not in ("label", "categorical")]
+    if not names or (sample := file.sample(request)) is None:
+        return request, ""
+    cells = pa.concat_arrays([chunk for name in names for chunk in sample.columns[name].chunks])
+
+    @cache
+    def fit(pattern: str) -> BoolArray:
+        """Columns × rows. One call for all, since compiling a pattern costs more than matching a column."""
+        return matches(cells, f" *(?:{pattern}) *").reshape(len(names), -1)
+
+    def numbers(mark: str) -> BoolArray:
+        return fit(rf"[-+]?(\d+[{mark}]?\d*|[{mark}]\d+)([eE][-+]?\d+)?")
+
+    def showing(mark: str) -> Any:
+        """The columns with a number that, unlike 12 or 1.234, needs this mark to be the decimal one."""
+        return fit(rf"-?(\d+[{mark}](\d\d?|\d{{4,}})|(0|\d{{4,}})[{mark}]\d+)").any(axis=1)
+
+    gaps = one_of(cells, [*GAP_WORDS, *read.missing]).reshape(len(names), -1)
+
+    def plain(mark: str) -> Any:
+        return (numbers(mark) | gaps).all(axis=1) & numbers(mark).any(axis=1) & ~fit(LEADING_ZEROS).any(axis=1)
+
+    mark = read.decimal_mark or ("," if showing(",").any() and (showing(",") & plain(",")).any() else ".")
+    numeric = plain(mark)
+    for at in np.flatnonzero(numeric) if read.date_format else ():
+        first = cells[int(at * sample.rows + numbers(mark)[at].argmax())].as_py()
+        numeric[at] = not readings(first, read.date_format or "")
+    chosen = {name for name, is_numeric in zip(names, numeric, strict=True) if is_numeric}
+    return replace(request, numeric=chosen, marks=mark), mark if (showing(mark) & numeric).any() else ""
+
+
+if TYPE_CHECKING:
+    from linfit.io.parquet import ParquetFile
+
+T = TypeVar("T")
+File: TypeAlias = "DelimitedFile | ParquetFile | DataFrameFile"
+Wants = Mapping[str, Want]
+
+_MANY_ROWS = 50_000
+_MAX_SURVEYED_VALUES = 200_000  # distinct values per column that `learn_in_passes` holds
+
+
+@dataclass(frozen=True)
+class Loaded:
+    frame: Frame
+    formats: dict[str, ColumnFormat]
+    notes: tuple[Note, ...]
+    where: Callable[[int], str]
+    left_out: dict[str, str]  # optional columns, each with the reason
+
+
+class Places:
+    """Where each row of a run of chunks came from."""
+
+    def __init__(self) -> None:
+        self.rows = 0
+        self._starts: list[int] = []
+        self._places: list[Callable[[int], str]] = []
+
+    def add(self, rows: int, where: Callable[[int], str]) -> None:
+        self._starts.append(self.rows)
+        self._places.append(where)
+        self.rows += rows
+
+    def where(self, row: int) -> str:
+        at = bisect.bisect_right(self._starts, row) - 1
+        return self._places[at](row - self._starts[at])
+
+
+class _NeedsText(Exception):
+    """The columns that the parser was to turn into numbers have to be read as text after all."""
+
+
+class _Gathered(Places):
+    """The cells of all files, column by column."""
+
+    def __init__(self, request: Request) -> None:
+        super().__init__()
+        self.request = request
+        self.pieces: dict[str, list[pa.ChunkedArray]] = {name: [] for name in request.names}
+        self.notes: list[Note] = []
+        self.text_files: list[range] = []
+
+    def take(self, chunk: Chunk) -> None:
+        self.notes += chunk.notes
+        if not chunk.rows:
+            return
+        if any(is_text(chunk.columns[name].type) for name in self.request.numeric):
+            raise _NeedsText
+        self.add(chunk.rows, chunk.where)
+        for name, pieces in self.pieces.items():
+            pieces.append(chunk.columns[name])
+
+    def for_each(self, function: Callable[[str], T], names: Iterable[str]) -> dict[str, T]:
+        """`function` of each column, on threads where the columns are long enough to repay them."""
+        names = list(names)
+        if self.rows < _MANY_ROWS:
+            return {name: function(name) for name in names}
+        with ThreadPoolExecutor(pa.cpu_count(), thread_name_prefix="linfit-read") as pool:
+            return dict(zip(names, pool.map(function, names), strict=True))
+
+
+def require_columns(files: Sequence[File], names: Iterable[str]) -> None:
+    for file, name in itertools.product(files, names):
+        file.names.position(name)
+
+
+def learn(name: str, files: Sequence[File], wants: Wants, read: ReadOptions) -> Loaded:
+    require_columns(files, wants)
+    as_typed = {name_key(column) for column, want in wants.items() if want == "categorical"}
+    request = Request(list(wants), (), read.decimal_mark or ".", lambda column, _: name_key(column) in as_typed)
+    text_files = [file for file in files if isinstance(file, DelimitedFile)]
+    if len(text_files) == len(files):
+        planned, shown_mark = plan(text_files[0], request, wants, read)
+        with suppress(_NeedsText):
+            return _learn(name, _gather(files, planned), wants, read, shown_mark)
+    return _learn(name, _gather(files, request), wants, read)
+
+
+def _gather(files: Sequence[File], request: Request) -> _Gathered:
+    gathered = _Gathered(request)
+    gathered.notes += _extra_columns(files)
+    for file in files:
+        start = gathered.rows
+        for chunk in file.chunks(request):
+            gathered.take(chunk)
+        if isinstance(file, DelimitedFile):
+            gathered.text_files.append(range(start, gathered.rows))
+    return gathered
+
+
+def _extra_columns(files: Sequence[File]) -> Iterator[Note]:
+    for file in files[1:]:
+        if extra := [repr(name) for name in file.names.all if name and name not in files[0].names]:
+            yield Note(f"Ignored columns that {file.name} has and {files[0].name} lacks: {listed(extra)}.", True)
+            return
+
+
+def _learn(name: str, gathered: _Gathered, wants: Wants, read: ReadOptions, shown_mark: str = "") -> Loaded:
+    _require_rows(name, gathered.rows)
+    request = gathered.request
+    cells: dict[str, pa.ChunkedArray | Text] = {}
+
+    def survey(column: str) -> Survey:
+        cells[column] = whole = joined(gathered.pieces.pop(column))
+        if not needs_values(whole.type, wants[column]):
+            return Survey(whole.type, _is_empty(whole))
+        merges = not (len(whole) >= _MANY_ROWS and seldom_repeats(whole, wants[column], read))
+        cells[column] = text = text_of(whole) if merges else unmerged_text(whole)
+        return Survey(whole.type, distinct=text.distinct, counts=text.counts)
+
+    def locate(column: str, value: str | None) -> str:
+        text = cells[column]
+        return gathered.where(text.first_row(value)) if value is not None and isinstance(text, Text) else name
+
+    surveys = gathered.for_each(survey, wants)
+    learned = learn_formats(surveys, wants, read, locate, shown_mark)
+    formats = learned.formats
+    if any(formats[column].decimal != request.marks for column in request.numeric if column in formats):
+        raise _NeedsText
+    words = [*learned.left_out, *(key for key, found in formats.items() if found.labels and not found.as_typed)]
+    texts = [text for column in words if isinstance(text := cells[column], Text)]
+    converter = Converter(formats, read, training=True)
+    columns = gathered.for_each(lambda key: converter.column(cells.pop(key), formats[key], gathered.where), formats)
+    pa.default_memory_pool().release_unused()
+    for rows in gathered.text_files:
+        refuse_sums(columns, texts, rows, gathered.where)
+    notes = (*gathered.notes, *learned.notes)
+    return Loaded(Frame(columns, gathered.rows), formats, notes, gathered.where, learned.left_out)
+
+
+def _require_rows(name: str, rows: int) -> None:
+    if not rows:
+        raise DataError(f"{name} has no rows. Check the step that wrote it.")
+
+
+def joined(pieces: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+    """One column from the pieces of several files, which may store it in different types."""
+    if len(pieces) == 1:
+        return pieces[0]
+    if len({piece.type for piece in pieces}) > 1:
+        if nested := [piece for piece in pieces if not is_flat(piece.type)]:
+            return nested[0]
+        others = [piece.type for piece in pieces if not pa.types.is_integer(piece.type)]
+        common = pa.float64() if others and all(map(pa.types.is_floating, others)) else pa.large_string()
+        pieces = [plain(piece).cast(common, safe=False) for piece in pieces]
+    return pa.chunked_array([chunk for piece in pieces for chunk in piece.chunks], pieces[0].type)
+
+
+def _is_empty(cells: pa.ChunkedArray) -> bool:
+    if cells.null_count == len(cells):
+        return True
+    if not pa.types.is_floating(cells.type) or not np.isnan(floats_of(cells.slice(0, 1))[0]):
+        return False
+    return bool(np.isnan(floats_of(cells)).all())
+
+
+def learn_in_passes(
+    name: str, files: "Sequence[ParquetFile]", wants: Wants, read: ReadOptions
+) -> tuple[dict[str, ColumnFormat], tuple[Note, ...]]:
+    _require_rows(name, sum(file.rows_hint for file in files))
+    surveys = {column: _survey_in_passes(files, column, want) for column, want in wants.items()}
+    learned = learn_formats(surveys, wants, read, lambda column, value: name)
+    return learned.formats, (*_extra_columns(files), *learned.notes)
+
+
+def _survey_in_passes(files: "Sequence[ParquetFile]", name: str, want: Want) -> Survey:
+    types = [file.type_of(name) for file in files]
+    kind = types[0] if len({declared_kind(each) for each in types}) == 1 else pa.large_string()
+    pieces = (chunk.columns[name] for file in files for chunk in file.chunks(Request([name])))
+    if not needs_values(kind, want):
+        return Survey(kind, empty=is_flat(kind) and all(map(_is_empty, pieces)))
+    counts: Counter[str] = Counter()
+    for text in map(text_of, pieces):
+        for value, count in zip(text.values, text.counts.tolist(), strict=True):
+            counts[value] += count
+        if len(counts) > _MAX_SURVEYED_VALUES:
+            break
+    return Survey(kind, distinct=text_array(counts), counts=np.fromiter(counts.values(), np.int64, len(counts)))

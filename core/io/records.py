@@ -1,0 +1,148 @@
+"""Cutting delimited text into whole records, each with its line number.
+
+pyarrow parses the fields, but it neither counts lines nor notices a quote that is never closed, and it takes
+a line of bare separators for a row. Those three things are done here, in a few passes of NumPy over the bytes.
+"""
+
+import re
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from linfit.io.formats import SPACES
+from linfit.models.base.arrays import BoolArray, IntArray
+from linfit.models.base.errors import DataError
+
+MAX_RECORD_BYTES = 16 << 20
+_LF, _CR, _QUOTE = b'\n\r"'
+_ADVICE = 'Close the quote, and write a quote inside a quoted field as "".'
+
+
+@dataclass(frozen=True)
+class Records:
+    """Record i is `data[bounds[i]:bounds[i + 1]]` and starts on `lines[i]`. Blank lines have been taken out."""
+
+    data: np.ndarray
+    bounds: IntArray
+    lines: IntArray
+    blank_lines: IntArray
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __getitem__(self, row: int) -> bytes:
+        return self.data[self.bounds[row] : self.bounds[row + 1]].tobytes()
+
+    def head(self, size: int) -> "Records":
+        """The records that start within the first `size` bytes."""
+        count = int(np.searchsorted(self.bounds[:-1], size))
+        return Records(self.data[: self.bounds[count]], self.bounds[: count + 1], self.lines[:count], self.blank_lines)
+
+
+def field_separator(separator: str) -> str:
+    """The separator within Records, where runs of spaces have become tabs."""
+    return "\t" if separator == SPACES else separator
+
+
+def tabs_for_spaces(text: bytes) -> bytes:
+    trimmed = re.sub(rb"(?<![^\r\n])[ \t]+|(?<![ \t])[ \t]++(?![^\r\n])", b"", text)
+    return re.sub(rb'("[^"\r\n]*")|[ \t]+', lambda match: match[1] or b"\t", trimmed)
+
+
+def split_records(blocks: Iterable[bytes], separator: str, name: str, line: int) -> Generator[Records, None, None]:
+    """The records of text that starts on `line` of the file `name`."""
+    rest = b""
+    for block in _with_line_end(blocks):
+        data = rest + block
+        # A last CR may be half of a CRLF.
+        end = max(data.rfind(b"\n"), data.rfind(b"\r", max(data.rfind(b"\n"), 0), -1)) + 1
+        if separator == SPACES:
+            spaced = tabs_for_spaces(data[:end])
+            data, end = spaced + data[end:], len(spaced)
+        records, rest, line = _whole_records(data, end, field_separator(separator).encode(), name, line)
+        if len(rest) > MAX_RECORD_BYTES:
+            fault = f"this row is longer than the limit of {MAX_RECORD_BYTES >> 20} MB"
+            raise DataError(f"{name}:{line}: {fault}. Check that the file is a table, and that its quotes are closed.")
+        yield records
+    if rest:
+        raise DataError(f"{name}:{line}: a quote opens in this row and is never closed. {_ADVICE}")
+
+
+def _with_line_end(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    last = b"\n"
+    for block in blocks:
+        last = block or last
+        yield block
+    if not last.endswith(b"\n"):
+        yield b"\n"
+
+
+def _whole_records(data: bytes, end: int, separator: bytes, name: str, line: int) -> tuple[Records, bytes, int]:
+    """The records that end within `data[:end]`, the bytes after them, and the line on which those start."""
+    text = np.frombuffer(data, np.uint8, end)
+    quotes = np.flatnonzero(text == _QUOTE) if b'"' in data else np.zeros(0, np.intp)
+    if not _pair_up(text, quotes, separator):
+        regular = _requoted(data[:end], separator, name, line)
+        data, text = regular + data[end:], np.frombuffer(regular, np.uint8)
+        quotes = np.flatnonzero(text == _QUOTE)
+    line_ends = _line_ends(text, b"\r" in data)
+    closing = np.flatnonzero(np.searchsorted(quotes, line_ends) % 2 == 0)
+    bounds = np.concatenate([[0], line_ends[closing] + 1])
+    lines = line + np.concatenate([[0], closing + 1])
+    text, rest = text[: bounds[-1]], data[bounds[-1] :]
+    blank = _blank(data, text, bounds, separator)
+    if blank.any():
+        lengths = np.diff(bounds)
+        text, bounds = text[np.repeat(~blank, lengths)], np.concatenate([[0], np.cumsum(lengths[~blank])])
+    return Records(text, bounds, lines[:-1][~blank], lines[:-1][blank]), rest, int(lines[-1])
+
+
+def _among(values: np.ndarray, characters: bytes) -> BoolArray:
+    table = np.zeros(256, bool)
+    table[list(characters)] = True
+    return table[values]
+
+
+def _pair_up(text: np.ndarray, quotes: IntArray, separator: bytes) -> bool:
+    """Whether quotes stand only around whole fields or doubled, so that counting them tells inside from outside."""
+    # The text ends with a line end, which index -1 conveniently puts before its start too.
+    neighbours = np.concatenate([text[quotes[::2] - 1], text[quotes[1::2] + 1]])
+    return bool(_among(neighbours, separator + b'\r\n"').all())
+
+
+def _requoted(data: bytes, separator: bytes, name: str, line: int) -> bytes:
+    """The same fields with regular quotes: none padded with spaces, and none bare, as in `5" nail`."""
+    stop = re.escape(separator) + rb"\r\n"
+    field = re.compile(
+        rb'(?<![^%b])(?: *+("(?:[^"]++|"")*+(?:"(?= *[%b])|\Z)) *|[^"%b]*+"[^%b]*)' % (stop, stop, stop, stop)
+    )
+
+    def regular(match: re.Match[bytes]) -> bytes:
+        if match[1]:
+            return match[1]
+        if match[0].lstrip().startswith(b'"') and match[0].count(b'"') % 2:
+            at = line + len((data[: match.start()] + b".").splitlines()) - 1
+            raise DataError(f"{name}:{at}: a quote opens here and does not close at the end of a field. {_ADVICE}")
+        return b'"' + match[0].replace(b'"', b'""') + b'"'
+
+    return field.sub(regular, data)
+
+
+def _line_ends(text: np.ndarray, has_returns: bool) -> IntArray:
+    ends = text == _LF
+    if has_returns and len(text):
+        returns = np.flatnonzero(text == _CR)
+        ends[returns[text[np.minimum(returns + 1, len(text) - 1)] != _LF]] = True
+    return np.flatnonzero(ends)
+
+
+def _blank(data: bytes, text: np.ndarray, bounds: IntArray, separator: bytes) -> BoolArray:
+    """Which records hold only separators and space. The first and last bytes rule out nearly all others."""
+    filler = separator + b" \t\r\n"
+    starts, stops = bounds[:-1], bounds[1:]
+    blank = _among(text[starts], filler) & _among(text[np.maximum(stops - 2, starts)], filler)
+    rows = np.flatnonzero(blank)
+    spans = zip(starts[rows].tolist(), stops[rows].tolist(), strict=True)
+    blank[rows] = [not data[start:stop].strip(filler) for start, stop in spans]
+    return blank

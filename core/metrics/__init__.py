@@ -1,1 +1,0 @@
-"""Metrics, added up batch by batch so that a file of any length can be scored."""

@@ -1,0 +1,1 @@
+"""A model as people and databases read it: tables, reasons, plots, the HTML report and SQL."""

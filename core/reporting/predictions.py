@@ -1,0 +1,58 @@
+"""Predictions as an output file."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from linfit.io.files import replacing
+from linfit.io.table import Batch
+from linfit.io.writing import CsvWriter, Encoded, Writer, arrow_of
+from linfit.model.model import Model
+from linfit.model.new_data import NewData
+from linfit.models.base.errors import ConfigError, DataError, Note
+from linfit.models.base.frame import Column, Frame
+from linfit.progress import report_progress
+from linfit.reporting.reasons import reason_columns
+from linfit.text import guard_note
+
+# A reason's text takes about as much room as this many numbers.
+_CELLS_PER_REASON = 10
+
+
+def write_predictions(model: Model, new_data: NewData, writer: Writer, path: Path, reasons: int) -> list[Note]:
+    if reasons and model.form == "smoother":
+        raise ConfigError(f"--reasons names terms, and {model.estimator} has none. `linfit explain` shows its curves.")
+    rows = guarded = 0
+    with replacing(path) as file, writer.into(file) as write:
+        for encoded in new_data.map(partial(_encoded, model, writer, reasons), adds=_CELLS_PER_REASON * reasons):
+            guarded += write(encoded)
+            rows += encoded.rows
+            report_progress("Predicting", rows, new_data.table.rows_hint)
+    notes = [] if rows else [Note(f"{new_data.table.name} has no rows.", warning=True)]
+    if guarded:
+        notes.append(Note(guard_note(guarded), warning=True))
+    return notes
+
+
+def _encoded(model: Model, writer: Writer, reasons: int, frame: Frame, batch: Batch) -> Encoded:
+    values = model.predictor.predict(frame)
+    if not np.isfinite(values).all():
+        row = int(np.isfinite(values).all(axis=1).argmin())
+        raise DataError(f"{batch.where(row)}: the values are so large that the prediction overflows. Check the row.")
+    arrays = [arrow_of(Column("number", np.ascontiguousarray(column))) for column in values.T]
+    if model.roles.classes:
+        decisions = arrow_of(Column("label", values.argmax(axis=1).astype(np.int32), model.roles.classes))
+        # CSV has no types, so there `TRUE` stays as the user spelt it.
+        types = {} if isinstance(writer, CsvWriter) else {"b": pa.bool_(), "i": pa.int64()}
+        arrays.insert(0, decisions.cast(types.get(model.classes_.dtype.kind, decisions.type)))
+    columns = dict(zip(model.columns, arrays, strict=True))
+    if reasons:
+        columns |= {name: arrow_of(found) for name, found in reason_columns(model.predictor, frame, reasons).items()}
+    for name in batch.kept.column_names:
+        if name in columns:
+            raise ConfigError(f"--keep {name}: the output has a column of that name. Rename the one in the data.")
+    return writer.encode(
+        pa.Table.from_arrays([*batch.kept.columns, *columns.values()], [*batch.kept.column_names, *columns])
+    )

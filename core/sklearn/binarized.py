@@ -1,0 +1,183 @@
+"""Reading 0/1 columns headed (feature, operation, value) back into one column for each feature.
+
+A number comes back as the cut point just above it, which passes and fails the same conditions. So the rule search
+works as it does on raw data, and its rules are in the original features' terms.
+"""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_array
+
+from linfit.io.formats import ReadOptions, Want
+from linfit.io.table import open_table
+from linfit.models.base.arrays import BoolArray
+from linfit.models.base.errors import DataError, listed
+from linfit.models.base.frame import GAP, SECONDS_PER_DAY, Column, Frame, Kind, date_text
+from linfit.models.base.options import label_of
+from linfit.models.base.terms import Condition, Fit, Term, value_text
+
+LEVELS = ("feature", "operation", "value")
+# The label of rows that have none of those listed.
+OTHER = "(other)"
+# Follows the name of a column of Xstd, to keep it apart from the feature that it was made from.
+STANDARDISED = " (standardised)"
+
+Heading = tuple[Any, Any, Any]
+_POSITIVE = {"<=": "<=", ">": "<=", "==": "==", "!=": "==", "is missing": "is missing", "is not missing": "is missing"}
+
+
+def heading_of(condition: Condition, kind: Kind, as_text: bool) -> Heading:
+    value: Any = condition.value
+    if as_text or not isinstance(value, float):
+        value = value_text(value, kind)
+    elif kind == "date":
+        value = pd.Timestamp(date_text(value))
+    return condition.column, condition.op, value
+
+
+def is_binarized(X: Any) -> bool:
+    return isinstance(X, pd.DataFrame) and X.columns.nlevels == len(LEVELS)
+
+
+@dataclass(frozen=True)
+class _Feature:
+    """The positions of one feature's 0/1 columns. Each comes with whether 1 means that its test fails."""
+
+    kind: Kind
+    tests: dict[Any, tuple[int, bool]]  # `<=` each cut point in rising order, or `==` each label
+    gap: tuple[int, bool] | None
+
+    def column(self, cells: BoolArray) -> Column:
+        def holds(position: int, opposite: bool) -> BoolArray:
+            return cells[position] ^ opposite
+
+        # The first test that holds, or else one past the last.
+        places = np.full(cells.shape[1], len(self.tests), dtype=np.int32)
+        for place, test in reversed(list(enumerate(self.tests.values()))):
+            places[holds(*test)] = place
+        if self.gap is not None:
+            places[holds(*self.gap)] = GAP
+        if self.kind == "label":
+            return Column("label", places, (*self.tests, OTHER))
+        top = max(self.tests)
+        return Column(self.kind, np.array([*self.tests, top + max(1.0, abs(top) * 1e-9), np.nan])[places])
+
+    def restated(self, condition: Condition) -> Condition:
+        """The same condition, as a heading has it."""
+        values = list(self.tests)
+        if condition.op in ("<=", ">"):
+            return replace(condition, value=values[bisect_right(values, float(condition.value or 0)) - 1])
+        if condition.value == OTHER and len(values) == 1:
+            return Condition(condition.column, "!=" if condition.op == "==" else "==", values[0])
+        return condition
+
+
+@dataclass(frozen=True)
+class Binarized:
+    """The columns that `fit` was given."""
+
+    headings: pd.MultiIndex
+    features: dict[str, _Feature]
+    standardised: tuple[Any, ...]  # the columns of Xstd
+
+    @classmethod
+    def learn(cls, X: pd.DataFrame, Xstd: Any) -> "Binarized":
+        if not X.columns.is_unique:
+            raise DataError(f"X has the column {X.columns[X.columns.duplicated()][0]} twice. Drop one.")
+        by_feature: dict[str, list[tuple[int, Heading]]] = {}
+        for position, heading in enumerate(X.columns):
+            by_feature.setdefault(str(heading[0]), []).append((position, heading))
+        features = {name: _feature(headings) for name, headings in by_feature.items()}
+        return cls(X.columns, features, () if Xstd is None else tuple(_as_table(Xstd).columns))
+
+    @property
+    def linear_names(self) -> list[str]:
+        return [f"{name}{STANDARDISED}" for name in self.standardised]
+
+    @property
+    def most_cuts(self) -> int:
+        return max((len(feature.tests) for feature in self.features.values() if feature.kind != "label"), default=1)
+
+    def frame(self, X: Any, Xstd: Any) -> Frame:
+        """With no Xstd, the frame lacks its columns."""
+        if not is_binarized(X):
+            raise DataError("The model was fitted on FeatureBinarizer's output. Pass X through the same binarizer.")
+        cells = _selected(X, self.headings, "X").to_numpy().T
+        ones = np.ascontiguousarray(cells == 1)
+        if not (valid := ones | (cells == 0)).all():
+            raise DataError(f"Column {self.headings[valid.all(axis=1).argmin()]} of X must hold only 0 and 1.")
+        columns = {name: feature.column(ones) for name, feature in self.features.items()}
+        if Xstd is not None and self.standardised:
+            numbers = check_array(_selected(_as_table(Xstd), self.standardised, "Xstd"), dtype=float, input_name="Xstd")
+            if len(numbers) != len(X):
+                raise DataError(f"X and Xstd have inconsistent numbers of samples: {len(X)} and {len(numbers)}.")
+            columns |= {name: Column("number", row) for name, row in zip(self.linear_names, numbers.T, strict=True)}
+        return Frame(columns, len(X))
+
+    def original_frame(self, Xorig: Any) -> Frame:
+        """The raw data that the columns were made from, with its labels as the headings list them."""
+        wants: dict[str, Want] = {
+            name: "categorical" if feature.kind == "label" else "feature" for name, feature in self.features.items()
+        }
+        columns = dict(open_table(_as_table(Xorig), ReadOptions(), wanted=list(wants)).learn(wants).frame.columns)
+        for name, feature in self.features.items():
+            if feature.kind == "label" and len(feature.tests) > 1:
+                codes = columns[name].positions_in(list(feature.tests), other=len(feature.tests))
+                columns[name] = Column("label", codes, (*feature.tests, OTHER))
+        return Frame(columns, len(Xorig))
+
+    def restated(self, fit: Fit) -> Fit:
+        """The fit with the binarizer's cut points in place of those that the search put between them."""
+
+        def term(found: Term) -> Term:
+            tests = tuple(self.features[test.column].restated(test) for test in found.conditions)
+            return replace(found, conditions=tests)
+
+        return replace(fit, outputs=tuple(replace(out, terms=tuple(map(term, out.terms))) for out in fit.outputs))
+
+
+def _feature(headings: Sequence[tuple[int, Heading]]) -> _Feature:
+    cuts = [value for _, (_, op, value) in headings if op in ("<=", ">")]
+    kind: Kind = "label" if not cuts else "date" if _is_date(cuts[0]) else "number"
+    tests: dict[Any, tuple[int, bool]] = {}
+    gap = None
+    for position, heading in headings:
+        _, op, value = heading
+        # AIX360 heads a number's gaps `== NaN`.
+        if _POSITIVE.get(op) == "is missing" or (cuts and op in ("==", "!=") and str(value).lower() == "nan"):
+            gap = position, _POSITIVE[op] != op
+        elif _POSITIVE.get(op) == ("<=" if cuts else "=="):
+            tests[_tested_value(value, kind)] = position, _POSITIVE[op] != op
+        else:
+            raise DataError(
+                f"X has the column {heading}, but a feature's operations must be either <= and >, or == and !=, "
+                "beside 'is missing' and 'is not missing'."
+            )
+    return _Feature(kind, dict(sorted(tests.items())), gap)
+
+
+def _is_date(value: Any) -> bool:
+    return isinstance(value, date) or (isinstance(value, str) and value.lstrip("-").count("-") == 2)
+
+
+def _tested_value(value: Any, kind: Kind) -> float | str:
+    if kind == "date":
+        return int(pd.Timestamp(value).to_datetime64().astype("datetime64[us]").astype(int)) / (SECONDS_PER_DAY * 1e6)
+    return float(value) if kind == "number" else label_of(value)
+
+
+def _as_table(X: Any) -> pd.DataFrame:
+    return X if isinstance(X, pd.DataFrame) else pd.DataFrame(X).add_prefix("x")
+
+
+def _selected(table: pd.DataFrame, columns: Any, name: str) -> pd.DataFrame:
+    positions = {heading: position for position, heading in enumerate(table.columns)}
+    if absent := [str(heading) for heading in columns if heading not in positions]:
+        raise DataError(f"{name} lacks {listed(absent, limit=3)}. Use the binarizer that made the training columns.")
+    return table.iloc[:, [positions[heading] for heading in columns]]

@@ -1,0 +1,136 @@
+"""Conditions as 0/1 columns, for code that prepares the input of a rule model itself."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from linfit.io.formats import ReadOptions, Want, match_name
+from linfit.io.table import open_table
+from linfit.models.base.cuts import cut_points
+from linfit.models.base.encoder import Feature, learn_features, learn_fill
+from linfit.models.base.errors import ConfigError, suggest
+from linfit.models.base.frame import Frame
+from linfit.models.base.options import Option, build, fields_of
+from linfit.models.base.scores import Evaluator
+from linfit.models.base.terms import Condition, Op
+from linfit.models.rules.estimators import LINEAR_RULES
+from linfit.sklearn.binarized import LEVELS, heading_of
+from linfit.sklearn.inputs import Inputs
+
+_OPPOSITES: dict[Op, Op] = {"<=": ">", "==": "!=", "is missing": "is not missing"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Options:
+    colCateg: Annotated[tuple[str, ...] | None, Option("Numeric columns to treat as labels.")]
+    numThresh: Annotated[int, fields_of(LINEAR_RULES.options)["numThresh"].option]
+    negations: Annotated[bool, Option("Add the opposite of each condition.")]
+    returnOrd: Annotated[bool, Option("Also return the standardised numeric columns.")]
+    threshStr: Annotated[bool, Option("Write cut points as text in the column headings.")]
+
+
+class FeatureBinarizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Turns a table into 0/1 columns headed (feature, operation, value), at the rule models' own cut points.
+
+    Text, the columns in `colCateg` and numeric columns with just two values are treated as labels. `negations` adds
+    the opposite of each condition. With `returnOrd`, `transform` returns a pair, whose second frame holds the other
+    numeric columns standardised, with 0 for a gap. `threshStr` writes cut points as text.
+    """
+
+    def __init__(
+        self,
+        colCateg: Any = (),
+        numThresh: int = 9,
+        negations: bool = False,
+        returnOrd: bool = False,
+        *,
+        threshStr: bool = False,
+    ) -> None:
+        self.colCateg = colCateg
+        self.numThresh = numThresh
+        self.negations = negations
+        self.returnOrd = returnOrd
+        self.threshStr = threshStr
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        options = build(_Options, self.get_params())
+        self._inputs, frame = Inputs.learn(self, X, allow_nan=True)
+        self._formats, frame = self._with_labels(X, frame, options.colCateg or ())
+        self.kinds_ = {name: column.kind for name, column in frame.columns.items()}
+        features = learn_features(frame, self.kinds_)
+        self.fill_ = learn_fill(frame, features, LINEAR_RULES)
+        self.conditions_ = [test for feature in features for test in _conditions(feature, frame, options)]
+        numbers = {name: column.values for name, column in frame.columns.items() if column.kind != "label"}
+        spreads = {name: float(np.nanstd(values)) for name, values in numbers.items() if not np.isnan(values).all()}
+        self.scales_ = {name: spread for name, spread in spreads.items() if spread > 0}
+        self.means_ = {name: float(np.nanmean(numbers[name])) for name in self.scales_}
+        return self
+
+    def transform(self, X: Any) -> Any:
+        check_is_fitted(self, "conditions_")
+        frame = self._inputs.read(self, X, needed=list(self.kinds_))
+        if self._formats:
+            labels = open_table(self._table(X), ReadOptions(), wanted=list(self._formats)).read(self._formats)
+            frame = frame.adding(labels.frame.columns)
+        evaluator, index = Evaluator(frame, self.fill_), X.index if isinstance(X, pd.DataFrame) else None
+        cells = np.empty((len(self.conditions_), frame.rows), dtype=int)
+        for row, condition in zip(cells, self.conditions_, strict=True):
+            row[:] = evaluator.holds([condition])
+        headings = [heading_of(test, self.kinds_[test.column], self.threshStr) for test in self.conditions_]
+        binary = pd.DataFrame(cells.T, index, pd.MultiIndex.from_tuples(headings, names=LEVELS), copy=False)
+        if not self.returnOrd:
+            return binary
+        standard = {name: (evaluator.numbers(name) - mean) / self.scales_[name] for name, mean in self.means_.items()}
+        return binary, pd.DataFrame(standard, index=binary.index).fillna(0.0)
+
+    def _with_labels(self, X: Any, frame: Frame, asked: tuple[str, ...]) -> tuple[dict[str, Any], Frame]:
+        """Read again, as labels, the columns that were asked for and the numeric ones with two values."""
+        names = self._inputs.names
+        wants: dict[str, Want] = {
+            name: "label" for name in names if frame[name].kind == "number" and _has_two_values(frame[name].values)
+        }
+        for given in asked:
+            name = match_name(given, names) or (
+                match_name(f"x{given}", names) if self._inputs.formats is None else None
+            )
+            if name is None:
+                raise ConfigError(f"colCateg names {given!r}, which is not a column of X. {suggest(given, names)}")
+            wants[name] = "categorical"
+        if not wants:
+            return {}, frame
+        loaded = open_table(self._table(X), ReadOptions(), wanted=list(wants)).learn(wants)
+        return loaded.formats, frame.adding(loaded.frame.columns)
+
+    def _table(self, X: Any) -> pd.DataFrame:
+        by_name = isinstance(X, pd.DataFrame) and self._inputs.formats is not None
+        return X if by_name else pd.DataFrame(np.asarray(X), columns=self._inputs.names).infer_objects()
+
+
+def _has_two_values(values: np.ndarray) -> bool:
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    return bool(low < high and not ((values > low) & (values < high)).any())
+
+
+def _conditions(feature: Feature, frame: Frame, options: _Options) -> list[Condition]:
+    name = feature.name
+    if feature.kind != "label":
+        cuts = cut_points(frame[name].values, options.numThresh, kind=feature.kind)
+        tests = [Condition(name, "<=", cut) for cut in cuts]
+    else:
+        tests = [Condition(name, "==", label) for label in sorted(feature.labels)]
+    opposites = [Condition(name, _OPPOSITES[test.op], test.value) for test in tests]
+    if len(feature.labels) == 2:
+        tests, opposites = tests[1:], tests[:1]
+    if feature.has_gaps:
+        tests, opposites = [*tests, Condition(name, "is missing")], [*opposites, Condition(name, "is not missing")]
+    return tests + opposites if options.negations else tests

@@ -1,0 +1,143 @@
+"""The linear models, LOWESS and the fair classifiers as scikit-learn classes."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from linfit.models.base.arrays import FloatArray
+from linfit.models.base.estimator import Problem
+from linfit.models.base.frame import frame_of_matrix
+from linfit.models.base.terms import Fit
+from linfit.models.dead_zone import DEAD_ZONE
+from linfit.models.fair import DEMOGRAPHIC_PARITY, EQUAL_OPPORTUNITY, fit_and_measure
+from linfit.models.group_rates import Selection, worst_ratio
+from linfit.models.linear import IMBALANCED, LAD, QUANTILE, SIMPLEX
+from linfit.models.lowess import LOWESS
+from linfit.sklearn.base import Classifier, Regressor
+
+
+class QuantileRegression(Regressor):
+    """Minimises mean(max(q·r, (q − 1)·r)) plus an elastic-net penalty, for one quantile q or several."""
+
+    declaration = QUANTILE
+
+
+class LADRegression(Regressor):
+    """Least absolute deviations: quantile regression at the median."""
+
+    declaration = LAD
+
+
+class ImbalancedLinearRegression(Regressor):
+    """Least squares in which overestimates weigh `overestimation_punishment_factor` times as much."""
+
+    declaration = IMBALANCED
+
+
+class ProbWeightRegression(Regressor):
+    """Least squares with weights that add up to 1 and no intercept, for blending other models' predictions."""
+
+    declaration = SIMPLEX
+
+
+class DeadZoneRegressor(Regressor):
+    """A linear fit in which an error costs nothing up to `threshold`, and its size, its square or 1 beyond."""
+
+    declaration = DEAD_ZONE
+
+
+class LowessRegression(Regressor):
+    """A weighted mean, or a weighted plane, of the training rows near each point. `X_` and `y_` are those rows."""
+
+    declaration = LOWESS
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        super().fit(X, y, sample_weight)
+        self.__dict__.pop("X_", None)
+        self._given_X, self.y_ = X, np.asarray(y, dtype=float).ravel()
+        return self
+
+    @cached_property
+    def X_(self) -> Any:
+        """Converted when first asked for, since on a small frame that takes a quarter as long as the fit."""
+        try:
+            return np.asarray(self._given_X, dtype=float)
+        except (TypeError, ValueError):  # a frame with text
+            return self._given_X
+
+    def _publish(self, fit: Fit, problem: Problem) -> None:
+        """There are no coefficients to publish."""
+        self.convergence_status_ = "Computed directly: there is nothing to converge."
+
+
+@dataclass(frozen=True)
+class BinaryModel:
+    """One binary problem's answer, in the shapes of scikit-learn's LogisticRegression."""
+
+    coef_: FloatArray  # 1 × the features used
+    intercept_: FloatArray
+
+
+class _FairClassifier(Classifier):
+    """After `fit`, these describe the decisions on the training rows.
+
+    `group_rates_[label][column][group]` is the share of a group that is given a label, and `ratios_[label]` is the
+    lowest share over the highest in the worst column. They hold the favourable label, or every label if that is
+    unknown. `covariance_threshold_` is the bound that was given, or that `min_ratio` chose.
+    """
+
+    def set_params(self, **params: Any) -> Self:
+        """scikit-lego wraps these classifiers in one-against-the-rest, so its grids say `estimator__C`."""
+        return super().set_params(**{name.removeprefix("estimator__"): value for name, value in params.items()})
+
+    def _fit(self, problem: Problem, options: Any) -> Fit:
+        fit, selection = fit_and_measure(_with_feature_matrix(problem), options)
+        self.covariance_threshold_ = fit.chosen.get("covariance_threshold", options.threshold)
+        self._publish_selection(selection)
+        return fit
+
+    def _publish_selection(self, selection: Selection) -> None:
+        self.group_rates_: dict[Any, dict[str, dict[Any, float]]] = {}
+        self.ratios_: dict[Any, float | None] = {}
+        for position, label in enumerate(self.classes_.tolist()):
+            columns = {feature: rates for (feature, k), rates in selection.rates.items() if k == position}
+            for feature, rates in columns.items():
+                groups = [feature.labels[int(code)] if feature.labels else code for code in rates.groups.tolist()]
+                by_group = dict(zip(groups, rates.rates.tolist(), strict=True))
+                self.group_rates_.setdefault(label, {})[feature.name] = by_group
+                self.ratios_[label] = worst_ratio(list(columns.values()))
+
+    def _publish(self, fit: Fit, problem: Problem) -> None:
+        super()._publish(fit, problem)
+        coef, intercept = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)
+        self.coef_, self.intercept_ = coef, intercept
+        self.estimators_ = [BinaryModel(coef[[k]], intercept[[k]]) for k in range(len(coef))]
+
+
+class DemographicParityClassifier(_FairClassifier):
+    """Logistic regression with a bound on the covariance of its decision value with each sensitive column."""
+
+    declaration = DEMOGRAPHIC_PARITY
+
+
+class EqualOpportunityClassifier(_FairClassifier):
+    """Logistic regression with that covariance bounded among the rows whose label is `positive_target`."""
+
+    declaration = EQUAL_OPPORTUNITY
+
+
+def _with_feature_matrix(problem: Problem) -> Problem:
+    """Give the frame a matrix of the features alone: a view, where the sensitive columns are at the ends."""
+    frame, names = problem.frame, [feature.name for feature in problem.features]
+    if frame.matrix is None or len(names) in (0, frame.matrix.shape[1]):
+        return problem
+    position = {name: j for j, name in enumerate(frame.columns)}
+    used = [position[name] for name in names]
+    is_run = used[-1] - used[0] + 1 == len(used)
+    features = frame_of_matrix(
+        frame.matrix[:, used[0] : used[-1] + 1] if is_run else frame.matrix.take(used, axis=1), names
+    )
+    others = {name: column for name, column in frame.columns.items() if name not in features.columns}
+    return replace(problem, source=features.adding(others))

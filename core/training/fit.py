@@ -1,0 +1,143 @@
+"""Fitting a predictor to one set of rows: the pooled model, the groups' models, and calibration."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from linfit.config.keys import Config
+from linfit.evaluation.baseline import best_constant
+from linfit.model.predictor import Predictor
+from linfit.model.roles import MIN_GROUP_ROWS, GroupKey, Roles, group_text, split_rows
+from linfit.models.base.encoder import Feature, learn_features, learn_fill
+from linfit.models.base.errors import LinfitError, Note, counted, listed
+from linfit.models.base.estimator import Estimator, Options, Problem
+from linfit.models.base.frame import Frame, Source
+from linfit.models.base.terms import Fill, Fit
+from linfit.training.bootstrap import with_intervals
+from linfit.training.calibration import CALIBRATION_SHARE, calibrated
+from linfit.training.importance import measure_terms
+from linfit.training.parallel import run_all
+from linfit.training.splits import hold_out
+
+
+@dataclass(frozen=True)
+class Fitted:
+    predictor: Predictor
+    problem: Problem  # of the pooled fit, so without the rows that were set aside for calibration
+    notes: tuple[Note, ...]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to get from rows to a predictor. A fold follows the same recipe as the saved model."""
+
+    config: Config
+    estimator: Estimator
+    options: Options
+    roles: Roles
+    for_saving: bool = False  # also measure the terms and run inference, which predictions do not need
+
+    def fit(self, source: Source) -> Fitted:
+        if not self.config.calibrate:
+            return self._fit_all(source)
+        assert isinstance(source, Frame)
+        held = hold_out(source, self.roles, CALIBRATION_SHARE, self.config.seed)
+        fitted = self._fit_all(source.take(np.flatnonzero(~held)))
+        predictor = calibrated(fitted.predictor, source.take(np.flatnonzero(held)), self.options.quantiles())
+        return replace(fitted, predictor=predictor)
+
+    def _fit_all(self, source: Source) -> Fitted:
+        problem = self._problem(source)
+        pooled = self._fit_one(problem)
+        groups, group_notes = self._fit_groups(problem.frame, problem.fill) if self.roles.by else ({}, [])
+        predictor = Predictor(self.roles, problem.fill, pooled, groups, best_constant(problem, self.options))
+        pooling_notes = [
+            Note(f"Column {f.name!r} has many labels: all but the {len(f.labels):,} most frequent are pooled.")
+            for f in problem.features
+            if f.pooled
+        ]
+        own_notes = [replace(note, text="In the pooled model: " * bool(groups) + note.text) for note in pooled.notes]
+        return Fitted(predictor, problem, (*pooling_notes, *own_notes, *group_notes))
+
+    def _problem(self, source: Source, fill: Fill | None = None) -> Problem:
+        return make_problem(source, self.roles, self.estimator, self.config.data.standardize, self.config.seed, fill)
+
+    def _fit_one(self, problem: Problem) -> Fit:
+        fit = self.estimator.fit(problem, self.options)
+        if not self.for_saving:
+            return fit
+        fit = measure_terms(fit, problem)
+        if inference := self.config.inference:
+            fit = with_intervals(fit, problem, self.estimator, self.options, inference.resamples, self.roles.cluster)
+        return fit
+
+    def _fit_groups(self, frame: Frame, fill: Fill) -> tuple[dict[GroupKey, Fit], list[Note]]:
+        groups = split_rows(frame, self.roles.by)
+        target = frame[self.roles.target]
+        small = [key for key, rows in groups.items() if len(rows) < MIN_GROUP_ROWS]
+        lacking = [
+            key
+            for key, rows in groups.items()
+            if len(rows) >= MIN_GROUP_ROWS
+            and self.roles.classes
+            and len(target.take(rows).label_counts()) < len(self.roles.classes)
+        ]
+        keys = sorted(groups.keys() - {*small, *lacking}, key=group_text)
+        tasks = (partial(self._fit_group, key, frame.take(groups[key]), fill) for key in keys)
+        fits = dict(zip(keys, run_all("Fitting groups", tasks, len(keys)), strict=True))
+        notes = [
+            Note(f"The pooled model serves {counted(len(found), 'group')} {why}: {listed(map(group_text, found))}.")
+            for why, found in {f"with under {MIN_GROUP_ROWS} rows": small, "that lack a class": lacking}.items()
+            if found
+        ]
+        return fits, notes + _group_notes(fits)
+
+    def _fit_group(self, key: GroupKey, frame: Frame, fill: Fill) -> Fit:
+        """All groups share the fill values, so that the model has one list of them."""
+        try:
+            return self._fit_one(self._problem(frame, fill))
+        except LinfitError as error:
+            located = LinfitError(f"In group {group_text(key)}: {error}")
+            located.exit_code = error.exit_code
+            raise located from None
+
+
+def _group_notes(fits: dict[GroupKey, Fit], limit: int = 5) -> list[Note]:
+    """The groups' notes, each once. Hundreds of groups must not give hundreds of lines."""
+    groups_of: dict[Note, list[str]] = {}
+    for key, fit in fits.items():
+        for note in fit.notes:
+            groups_of.setdefault(note, []).append(group_text(key))
+    notes = [Note(f"In group {listed(groups, 3)}: {note.text}", note.warning) for note, groups in groups_of.items()]
+    notes.sort(key=lambda note: not note.warning)
+    rest = notes[limit:]
+    return notes[:limit] + ([Note(f"{counted(len(rest), 'more note')} on groups.", rest[0].warning)] if rest else [])
+
+
+def make_problem(
+    source: Source,
+    roles: Roles,
+    estimator: Estimator,
+    standardize: bool = False,
+    seed: int = 0,
+    fill: Fill | None = None,
+) -> Problem:
+    """Everything in the problem is learned from these rows alone, but for a `fill` that is handed in."""
+    kinds = {**roles.features, **roles.sensitive}
+    if isinstance(source, Frame) and source.matrix is not None:
+        learned = {name: Feature(name, "number") for name in kinds}
+    else:
+        learned = {feature.name: feature for feature in learn_features(source, kinds)}
+    features = tuple(learned[name] for name in roles.features)
+    return Problem(
+        source=source,
+        features=features,
+        target=roles.target,
+        weight=roles.weight,
+        classes=roles.classes,
+        sensitive=tuple(learned[name] for name in roles.sensitive),
+        fill=learn_fill(source, features, estimator) if fill is None else fill,
+        standardize=standardize,
+        seed=seed,
+    )

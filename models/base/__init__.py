@@ -1,0 +1,1 @@
+"""What every model stands on: columns, the encoder, terms, families, options and errors."""

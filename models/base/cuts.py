@@ -1,0 +1,76 @@
+"""Cut points of a number or date column, written as shortly as the training rows allow."""
+
+import math
+from contextlib import suppress
+
+import numpy as np
+
+from linfit.models.base.arrays import FloatArray
+from linfit.models.base.frame import SECONDS_PER_DAY, Kind
+
+_MICROSECONDS_PER_DAY = SECONDS_PER_DAY * 10**6
+# A day, an hour, a minute, a second, a millisecond and a microsecond.
+_DATE_STEPS = (_MICROSECONDS_PER_DAY, 3600 * 10**6, 60 * 10**6, 10**6, 1000, 1)
+
+
+def cut_points(values: FloatArray, count: int, weights: FloatArray | None = None, kind: Kind = "number") -> list[float]:
+    """Rising values t for the tests `<= t` and `> t`."""
+    return [cut_between(low, high, kind) for low, high in zip(*values_beside_cuts(values, count, weights), strict=True)]
+
+
+def values_beside_cuts(values: FloatArray, count: int, weights: FloatArray | None) -> tuple[list[float], list[float]]:
+    """The values just below and just above `count` evenly spaced quantiles. Gaps are ignored.
+
+    A column with at most count + 1 distinct values is cut between every two.
+    """
+    if weights is None:
+        ordered = np.sort(values)
+    else:
+        order = values.argsort()
+        ordered, weights = values[order], weights[order]
+    ordered = ordered[: ordered.searchsorted(np.nan)]
+    # Where each run of equal values ends, but for the last.
+    ends = (ordered[1:] != ordered[:-1]).nonzero()[0]
+    if len(ends) > count:
+        runs = ends.searchsorted(_quantile_rows(len(ordered), count, weights))
+        ends = ends[sorted(set(runs.tolist()) - {len(ends)})]
+    return ordered[ends].tolist(), ordered[ends + 1].tolist()
+
+
+def cut_between(low: float, high: float, kind: Kind) -> float:
+    return _roundest_date(low, high) if kind == "date" else _shortest_decimal(low, high)
+
+
+def _quantile_rows(rows: int, count: int, weights: FloatArray | None) -> np.ndarray:
+    """The sorted rows just below the usual interpolated quantiles, with whole weights acting as repeats."""
+    levels = np.arange(1, count + 1)
+    if weights is None:
+        return levels * (rows - 1) // (count + 1)
+    reach = weights[:rows].cumsum()
+    if (weights == np.rint(weights)).all():
+        return reach.searchsorted(levels * (reach[-1] - 1) // (count + 1), side="right")
+    # The margin keeps a level that falls exactly between two rows from following the rounding of the sum.
+    return reach.searchsorted(levels * (reach[-1] * (1 - 1e-10) / (count + 1)))
+
+
+def _shortest_decimal(low: float, high: float) -> float:
+    """The number in [low, high) with the fewest significant digits; of several, the nearest to the middle."""
+    middle = low / 2 + high / 2
+    # A step wider than the interval has at most one multiple in it, so no coarser step needs a try.
+    coarsest = -math.floor(math.log10(min(high - low, 1e307))) - 1
+    for digits in range(coarsest, coarsest + 3):
+        with suppress(OverflowError):
+            for candidate in (round(middle, digits), round(low, digits)):
+                if low <= candidate < high:
+                    return candidate + 0.0
+    return low
+
+
+def _roundest_date(low: float, high: float) -> float:
+    """The first whole day in [low, high), or else the first whole hour, minute, second and so on."""
+    earliest = round(low * _MICROSECONDS_PER_DAY)
+    for step in _DATE_STEPS:
+        candidate = float(-(-earliest // step) * step) / _MICROSECONDS_PER_DAY
+        if low <= candidate < high:
+            return candidate
+    return low

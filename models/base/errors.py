@@ -1,0 +1,76 @@
+"""What linfit tells its user: errors, each with the exit code it maps to, and notes."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+class LinfitError(Exception):
+    """An error whose message says where, what, and what to do."""
+
+    exit_code = 1
+
+
+class ConfigError(LinfitError, ValueError):
+    """A bad command line, config or option."""
+
+    exit_code = 2
+
+
+class DataError(LinfitError, ValueError):
+    """Bad data or a bad model file."""
+
+    exit_code = 3
+
+
+class SolverError(LinfitError, RuntimeError):
+    """The solver could not reach its tolerance."""
+
+    exit_code = 4
+
+
+class RequirementError(LinfitError):
+    """A `require` limit was missed, or a verification found a difference."""
+
+    exit_code = 5
+
+
+class LinfitWarning(UserWarning):
+    """The category under which the Python interface issues warnings."""
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something worth knowing about a run. Only warnings are shown under `--quiet`."""
+
+    text: str
+    warning: bool = False
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the valid name nearest to `name`, or lists them when none is near."""
+    by_folded = {choice.casefold(): choice for choice in valid}
+    nearest = difflib.get_close_matches(name.casefold()[:200], by_folded, n=1)
+    if nearest:
+        return f"Did you mean {by_folded[nearest[0]]!r}?"
+    return f"Choose from: {listed(by_folded.values(), limit=30)}."
+
+
+def listed(names: Iterable[str], limit: int = 8) -> str:
+    """Names for a message, cut short when there are many."""
+    names = list(names)
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 row`, `1,200 rows`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def issue_warnings(notes: Iterable[Note], stacklevel: int = 2) -> None:
+    """Warn of each note that is a warning. `stacklevel` counts as if the caller called `warnings.warn` itself."""
+    for note in notes:
+        if note.warning:
+            warnings.warn(note.text, LinfitWarning, stacklevel=stacklevel + 1)

@@ -1,0 +1,157 @@
+"""Evaluating the fitted form on rows.
+
+Every row is computed by the same element-wise operations in the same order, with no BLAS, so its value does
+not depend on the other rows or on where a chunk ends.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from linfit.models.base.arrays import BoolArray, FloatArray
+from linfit.models.base.frame import GAP, Column, Frame
+from linfit.models.base.terms import Condition, Fill, Fit, Link, Term
+from linfit.models.base.threads import thread_map
+
+# Rows at a time, so that masks and sums stay in cache.
+_CHUNK_ROWS = 2**15
+
+
+class Evaluator:
+    """Evaluates terms on one frame, testing each distinct condition once."""
+
+    def __init__(self, frame: Frame, fill: Fill) -> None:
+        self._frame = frame
+        self._fill = fill
+        self._numbers: dict[str, FloatArray] = {}
+        self._masks: dict[Condition, BoolArray] = {}
+
+    def numbers(self, name: str) -> FloatArray:
+        if name not in self._numbers:
+            values = np.ascontiguousarray(self._frame[name].values)
+            if name in self._fill and (gaps := np.isnan(values)).any():
+                values = np.where(gaps, self._fill[name], values)
+            self._numbers[name] = values
+        return self._numbers[name]
+
+    def holds(self, conditions: Sequence[Condition]) -> BoolArray:
+        """Where all the conditions hold. The result may be shared: do not write to it."""
+        if not conditions:
+            return np.ones(self._frame.rows, dtype=bool)
+        mask = self._mask(conditions[0])
+        for condition in conditions[1:]:
+            mask = mask & self._mask(condition)
+        return mask
+
+    def basis(self, term: Term) -> FloatArray | BoolArray:
+        """What the term's coefficient multiplies."""
+        if term.column is None:
+            return self.holds(term.conditions)
+        values = self.numbers(term.column)
+        return np.where(self.holds(term.conditions), values, 0.0) if term.conditions else values
+
+    def total(self, terms: Sequence[Term]) -> FloatArray:
+        total = np.zeros(self._frame.rows)
+        scratch = np.empty_like(total)
+        # A column's levels exclude each other, so one look-up serves all their terms.
+        levels: dict[str, dict[object, float]] = {}
+        for term in terms:
+            if is_level(term):
+                effects = levels.setdefault(term.conditions[0].column, {})
+                label = term.conditions[0].value
+                effects[label] = effects.get(label, 0.0) + term.coefficient
+            elif term.coefficient:
+                total += np.multiply(self.basis(term), term.coefficient, out=scratch)
+        for name, effects in levels.items():
+            column = self._frame[name]
+            lookup = np.array([effects.get(label, 0.0) for label in (*column.labels, self._fill.get(name))])
+            total += lookup.take(column.values)
+        return total
+
+    def _mask(self, condition: Condition) -> BoolArray:
+        if condition not in self._masks:
+            self._masks[condition] = self._test(condition, self._frame[condition.column])
+        return self._masks[condition]
+
+    def _test(self, condition: Condition, column: Column) -> BoolArray:
+        name, op, value = condition.column, condition.op, condition.value
+        if op in ("is missing", "is not missing"):
+            return column.gaps() if op == "is missing" else ~column.gaps()
+        if op in ("<=", ">"):
+            bound = float(value)  # type: ignore[arg-type]
+            return self.numbers(name) <= bound if op == "<=" else self.numbers(name) > bound
+        code = column.codes.get(str(value), len(column.labels))
+        mask = column.values == code if op == "==" else column.values != code
+        gaps_pass = name in self._fill and (self._fill[name] == value) == (op == "==")
+        return mask | (column.values == GAP) if gaps_pass else mask & (column.values != GAP)
+
+
+def is_level(term: Term) -> bool:
+    """Whether the term is the indicator of one label."""
+    return term.column is None and len(term.conditions) == 1 and term.conditions[0].op == "=="
+
+
+def chunks(frame: Frame) -> Iterator[Frame]:
+    if frame.rows <= _CHUNK_ROWS:
+        return iter([frame])
+    return (frame.take(slice(start, start + _CHUNK_ROWS)) for start in range(0, frame.rows, _CHUNK_ROWS))
+
+
+def scores(fit: Fit, frame: Frame, fill: Fill) -> FloatArray:
+    """Rows × outputs, before the link."""
+    if fit.smoother is not None:
+        from linfit.models.lowess import smooth
+
+        return smooth(fit.smoother, frame, fill)[:, None]
+
+    def sums(chunk: Frame) -> FloatArray:
+        evaluator = Evaluator(chunk, fill)
+        # An overflow shows in the result, where the caller can name the row.
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.column_stack([evaluator.total(output.terms) for output in fit.outputs])
+
+    return np.concatenate(list(thread_map(sums, list(chunks(frame)))))
+
+
+def matrix_scores(fit: Fit, frame: Frame) -> FloatArray | None:
+    """`scores` by one product, if the frame has a matrix and the terms are its columns.
+
+    That is many times faster, but its last digits can depend on the other rows.
+    """
+    if frame.matrix is None or fit.smoother is not None:
+        return None
+    width = frame.matrix.shape[1]
+    positions: dict[str | None, int] = {name: j for j, name in enumerate(list(frame.columns)[:width])} | {None: width}
+    coef = np.zeros((width + 1, len(fit.outputs)))
+    for k, output in enumerate(fit.outputs):
+        for term in output.terms:
+            if term.conditions or term.column not in positions:
+                return None
+            coef[positions[term.column], k] = term.coefficient
+    return frame.matrix @ coef[:-1] + coef[-1]
+
+
+def apply_link(link: Link, values: FloatArray) -> FloatArray:
+    """From rows × outputs to rows × predictions, or to rows × class probabilities."""
+    if link == "identity":
+        return values
+    if link == "sorted":
+        return np.sort(values, axis=1)
+    if link == "ovr":
+        logs = -np.logaddexp(0.0, -values)
+        shares = np.exp(logs - logs.max(axis=1, keepdims=True))
+        return shares / shares.sum(axis=1, keepdims=True)
+    # Two classes are the case of one pair.
+    pairs = values.shape[1]
+    classes = round((1 + (1 + 8 * pairs) ** 0.5) / 2)
+    shares = np.zeros((len(values), classes))
+    for odds, (first, second) in zip(values.T, combinations(range(classes), 2), strict=True):
+        shares[:, first] += logistic(-odds)
+        shares[:, second] += logistic(odds)
+    return shares / pairs
+
+
+def logistic(values: FloatArray) -> FloatArray:
+    with np.errstate(over="ignore"):
+        return 1.0 / (1.0 + np.exp(-values))

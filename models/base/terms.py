@@ -1,0 +1,128 @@
+"""The one fitted form: lists of terms, a link from their sums to predictions, and the terms in the user's words."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from linfit.models.base.errors import Note, listed
+from linfit.models.base.frame import Kind, date_text
+
+Op = Literal["<=", ">", "==", "!=", "is missing", "is not missing"]
+
+# identity: the one output is the prediction.
+# sorted:   one output per quantile, in rising order; each row's values are sorted so that they never cross.
+# logistic: one output, the log-odds of classes[1].
+# ovr:      one output per class; their logistic values are scaled to add up to 1.
+# ovo:      one output per pair (i, j), i < j, in itertools.combinations order: the log-odds of j against i.
+#           A class's probability is the sum of its pairwise probabilities over the number of pairs.
+Link = Literal["identity", "sorted", "logistic", "ovr", "ovo"]
+
+# What a gap in each listed column stands for, except in the two missing tests.
+Fill = Mapping[str, float | str]
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A test on one column. A gap with no fill value fails the four comparisons."""
+
+    column: str
+    op: Op
+    value: float | str | None = None  # a number or date (in days) for <= and >, a label for == and !=
+
+
+@dataclass(frozen=True)
+class Term:
+    """coefficient × (the numeric `column`, or 1) on rows where every condition holds, and 0 elsewhere.
+
+    The intercept has neither column nor conditions. A term whose column can have gaps with no fill value
+    needs the condition that it is not missing.
+    """
+
+    coefficient: float
+    conditions: tuple[Condition, ...] = ()
+    column: str | None = None
+    # Measured on the training rows after the fit:
+    support: float = 1.0  # share of rows where the conditions hold
+    mean: float = 0.0  # of the contribution
+    importance: float = 0.0  # standard deviation of the contribution
+    # Set by inference:
+    std_error: float | None = None
+    interval: tuple[float, float] | None = None
+
+    @property
+    def is_intercept(self) -> bool:
+        return not self.conditions and self.column is None
+
+    @property
+    def columns(self) -> set[str]:
+        """Every column that the term reads."""
+        return {test.column for test in self.conditions} | ({self.column} if self.column is not None else set())
+
+
+@dataclass(frozen=True)
+class Output:
+    """One sum of terms. The intercept, if there is one, comes first."""
+
+    name: str  # "prediction", "q0.9", a class's label, or "b vs a"
+    terms: tuple[Term, ...]
+    calibration: float | None = None  # the part of the intercept that calibration added
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What fitting one estimator to one set of rows gives."""
+
+    outputs: tuple[Output, ...]
+    link: Link
+    objective: float | None  # summed over outputs; None for a method that minimises nothing
+    gap: float | None  # the worst certified relative distance from the optimum; None for "best found"
+    notes: tuple[Note, ...] = ()
+    iterations: int = 1
+    chosen: Mapping[str, Any] = field(default_factory=dict)  # options that the fit settled itself, as plain data
+    path: tuple[Mapping[str, Any], ...] = ()  # the candidates it chose among, as rows of a table to print
+    # In place of terms, for a model that keeps its training rows: plain values and NumPy arrays, by name.
+    smoother: Mapping[str, Any] | None = None
+
+
+def quantile_name(quantile: float) -> str:
+    return f"q{quantile:.12g}"
+
+
+INTERCEPT = "(intercept)"
+
+
+def number_text(value: float) -> str:
+    """The shortest text that reads back as exactly `value`."""
+    return repr(float(value)).removesuffix(".0")
+
+
+def value_text(value: float | str | None, kind: Kind) -> str:
+    if isinstance(value, str) or value is None:
+        return value or ""
+    return date_text(value) if kind == "date" else number_text(value)
+
+
+def term_text(term: Term, kinds: Mapping[str, Kind]) -> str:
+    return " AND ".join(term_phrases(term, kinds))
+
+
+def term_phrases(term: Term, kinds: Mapping[str, Kind]) -> list[str]:
+    """The parts that AND joins: one for each column, so that two bounds read as a range."""
+    by_column: dict[str, list[Condition]] = {}
+    for condition in term.conditions:
+        by_column.setdefault(condition.column, []).append(condition)
+    phrases = [_column_phrase(name, tests, kinds[name]) for name, tests in by_column.items()]
+    if term.column is None:
+        return phrases or [INTERCEPT]
+    factor = f"{term.column} (days since 1970-01-01)" if kinds[term.column] == "date" else term.column
+    return [f"{factor}, where {phrases[0]}", *phrases[1:]] if phrases else [factor]
+
+
+def _column_phrase(name: str, tests: Sequence[Condition], kind: Kind) -> str:
+    ops = sorted(test.op for test in tests)
+    values = [value_text(test.value, kind) for test in sorted(tests, key=lambda test: test.op)]
+    if ops == ["<=", ">"]:
+        return f"{values[1]} < {name} <= {values[0]}"
+    if len(ops) > 1 and set(ops) == {"!="}:
+        return f"{name} not in ({listed(values, limit=12)})"
+    return " AND ".join(f"{name} {op} {value}".rstrip() for op, value in zip(ops, values, strict=True))

@@ -1,0 +1,110 @@
+"""Sparse linear models over rules, each an AND of conditions (Wei, Dash, Gao and Günlük 2019).
+
+They minimise mean(loss) + scale·Σ (lambda0 + lambda1·conditions)·|coefficient|. For regression the scale is half
+the typical size of the loss's slope at the best constant, which makes lambda0 free of the target's units.
+"""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from linfit.models.base.arrays import FloatArray
+from linfit.models.base.estimator import Estimator, Problem
+from linfit.models.base.terms import Fit, Link, quantile_name
+from linfit.models.class_splits import split_classes
+from linfit.models.design import sensitive_values
+from linfit.models.fairness import counted_classes
+from linfit.models.ratio_search import fit_within_bound
+from linfit.models.rules.fair import FairLogLoss, Restrained
+from linfit.models.rules.fitting import Task
+from linfit.models.rules.learner import Learner, Units, encode, standardized
+from linfit.models.rules.objectives import LogLoss, Objective, Squared, imbalanced_objective
+from linfit.models.rules.options import LinearRuleOptions, LogisticRuleOptions
+from linfit.models.rules.quantile import Pinball, robustly_standardized
+
+# What did best in general on real data. The defaults of the options are the published ones.
+RECOMMENDED = {"lambda0": "auto", "useOrd": True, "numThresh": 31, "max_conditions": 4, "max_rules": 150}
+
+
+def fit_linear_rules(problem: Problem, options: LinearRuleOptions, linear_only: Collection[str] | None = None) -> Fit:
+    """`linear_only` names the features that `useOrd` offers in place of all, and they then give no conditions."""
+    encoding = encode(problem, options, linear_only)
+    quantiles = options.quantiles()
+    standardize = robustly_standardized if quantiles else standardized
+    centre, y, size = standardize(problem.targets(problem.frame), encoding.weights)
+    rows = encoding.cases(y)
+    objectives: dict[str, Objective]
+    if quantiles:
+        objectives = {quantile_name(q) if len(quantiles) > 1 else "prediction": Pinball.at(q) for q in quantiles}
+    elif options.overestimation_punishment_factor in (None, 1):
+        objectives = {"prediction": Squared()}
+    else:
+        objectives = {"prediction": imbalanced_objective(rows, options.overestimation_punishment_factor)}
+    tasks = [Task(name, rows, objective) for name, objective in objectives.items()]
+    units = Units(centre, size, size if quantiles else size * size)
+    return Learner(encoding, tasks, options, problem.seed).fit("sorted" if len(tasks) > 1 else "identity", units)
+
+
+def fit_logistic_rules(
+    problem: Problem, options: LogisticRuleOptions, linear_only: Collection[str] | None = None
+) -> Fit:
+    """`linear_only` is as for regression."""
+    encoding, classes = encode(problem, options, linear_only), problem.targets(problem.frame)
+    link, splits = split_classes(problem.classes)
+    favourable, groups = options.favourable(problem.classes), sensitive_values(problem, problem.frame)
+    objectives: list[Objective] = [LogLoss()] * len(splits)
+    if options.is_bounded and groups is not None:
+        rows = encoding.cases(classes, np.vstack([groups.T, classes]))
+        counted = [counted_classes(options.criterion(), favourable, split) for split in splits]
+        objectives = [FairLogLoss(features=problem.sensitive, counted=c, threshold=options.threshold) for c in counted]
+    else:
+        rows = encoding.cases(classes)
+    tasks = [
+        Task(split.name, replace(rows, y=(rows.y == split.positive).astype(float)), objective)
+        for split, objective in zip(splits, objectives, strict=True)
+    ]
+    learner = Learner(encoding, tasks, options, problem.seed)
+    if not problem.sensitive:
+        return learner.fit(link, Units())
+    return _fit_within_bound(problem, options, learner, link)
+
+
+def _fit_within_bound(problem: Problem, options: LogisticRuleOptions, learner: Learner, link: Link) -> Fit:
+    def fit_at(threshold: float | None) -> Fit:
+        for fitter in learner.fitters:
+            if isinstance(fitter.objective, FairLogLoss):
+                fitter.objective = replace(fitter.objective, threshold=threshold)
+        return learner.fit(link, Units())
+
+    def free_covariances() -> FloatArray:
+        """Asked for only when the fit without a bound misses `min_ratio`, and so the search begins here."""
+        found = []
+        for fitter, pool in zip(learner.fitters, learner.pools, strict=True):
+            assert isinstance(fitter.objective, FairLogLoss)
+            found.append(fitter.objective.covariances(pool) @ pool.coef)
+            fitter.objective = replace(fitter.objective, loss=Restrained(), free=found[-1])
+        return np.concatenate(found)
+
+    return fit_within_bound(problem, options, fit_at, free_covariances, past_zero=True)[0]
+
+
+_POSITIONAL = ("lambda0", "lambda1", "useOrd", "debias", "K", "iterMax", "B", "wLB", "stopEarly", "eps")
+
+LINEAR_RULES = Estimator(
+    name="LinearRuleRegression",
+    summary="A short table of rules whose coefficients add up to the prediction.",
+    options=LinearRuleOptions,
+    fit=fit_linear_rules,
+    positional=_POSITIONAL,
+    form="rules",
+)
+LOGISTIC_RULES = Estimator(
+    name="LogisticRuleRegression",
+    summary="A short table of rules whose coefficients add up to the log-odds.",
+    options=LogisticRuleOptions,
+    fit=fit_logistic_rules,
+    positional=_POSITIONAL,
+    task="classification",
+    form="rules",
+)

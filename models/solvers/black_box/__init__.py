@@ -1,1 +1,0 @@
-"""Minimising a loss of which only values and gradients are known, with SciPy."""

@@ -1,0 +1,162 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from command_line import run
+from hypothesis import given
+from hypothesis import strategies as st
+
+from linfit.config.loading import Document
+from linfit.init.config_text import scalar
+from linfit.models.registry import NAMES, find_estimator
+
+pytestmark = pytest.mark.usefixtures("folder")
+LINEAR = ("--estimator", "ImbalancedLinearRegression")
+
+
+def sales(rows=80):
+    rng = np.random.default_rng(0)
+    price, size = rng.uniform(1, 9, rows).round(2), rng.integers(1, 30, rows)
+    units = (50 - 3 * price + size + rng.normal(0, 5, rows)).round()
+    return pd.DataFrame({"price": price, "size": size, "city": rng.choice(["Oslo", "Rome"], rows), "y": units})
+
+
+def init(table, *options, target="y", code=0):
+    table.to_csv("sales.csv", index=False)
+    return run("init", "sales.csv", "--target", target, *options, code=code)
+
+
+def drafted(table, *options, **keywords):
+    return yaml.safe_load(init(table, *options, **keywords).out)
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "BaseScipyMinimizeRegressor"])
+def test_the_config_trains_as_it_stands(name):
+    table = sales().assign(gappy=lambda table: table.price.where(table["size"] > 3) % 1)
+    if find_estimator(name).task == "classification":
+        table["y"] = np.where(table.y > 50, "yes", "no")
+    init(table, "--estimator", name.lower(), "-o", "job.yaml")
+    trained = run("train", "job.yaml", "--json").json
+    assert (trained["estimator"], trained["rows"], trained["output"]) == (name, 80, "job.pkl")
+
+
+def test_estimators_that_need_more_say_what():
+    assert "subclass" in init(sales(), "--estimator", "BaseScipyMinimizeRegressor", code=2).err
+    table = sales().assign(y=lambda table: table.y > 50)
+    fair = ("--estimator", "DemographicParityClassifier")
+    assert "no fairness bound" in init(table, *fair).err
+    bound = ("--set", "params.sensitive_cols=[city]", "--set", "params.min_ratio=0.8")
+    assert drafted(table, *fair, *bound)["params"] == {"sensitive_cols": ["city"], "min_ratio": 0.8}
+
+
+@pytest.mark.parametrize(
+    ("target", "expected"),
+    [("y", "LinearRuleRegression"), ("CITY", "LogisticRuleRegression"), ("flag", "LogisticRuleRegression")],
+)
+def test_the_default_is_a_rule_model_that_suits_the_target(target, expected):
+    config = drafted(sales().assign(flag=np.arange(80) % 2), target=target)
+    assert (config["estimator"], config["params"]["lambda0"]) == (expected, "auto")
+
+
+def test_identifiers_are_left_out_and_codes_become_labels():
+    rows = np.arange(80)
+    table = sales().assign(
+        instant=rows + 1,
+        orderId=rows * 7,
+        ref=[f"R{row}" for row in rows],
+        year=rows + 1940,
+        shop_id=rows % 4,
+        paid=rows % 7,
+    )
+    data = drafted(table, *LINEAR)["data"]
+    assert (data["exclude"], data["categorical"]) == (["instant", "orderId", "ref"], ["shop_id"])
+
+
+def test_a_lone_feature_stays():
+    assert "exclude" not in drafted(pd.DataFrame({"x": range(9, 19), "y": np.arange(10) ** 2}), *LINEAR)["data"]
+
+
+@pytest.mark.parametrize(
+    ("leaking", "excluded"),
+    [
+        (lambda t: {"a": t.index % 9, "b": t.y - t.index % 9}, ["a", "b"]),
+        (lambda t: {"a": t.y, "b": t.y}, ["a", "b"]),
+        (lambda t: {"a": 1 + t.index % 9, "b": t.y / (1 + t.index % 9)}, ["a", "b"]),
+        (lambda t: {"a": 100 * t.y + 3}, None),
+        (lambda t: {"a": np.exp(t.y / 10) + 1}, None),
+    ],
+)
+def test_columns_that_give_a_number_away(leaking, excluded):
+    table = sales(400)
+    result = init(table.assign(**leaking(table)), *LINEAR)
+    assert yaml.safe_load(result.out)["data"]["exclude"] == excluded
+    warnings = [line for line in result.err.splitlines() if "given away" in line]
+    assert "'a'" in warnings[0]
+    assert not any("price" in line for line in warnings)
+
+
+def test_columns_that_give_a_class_away():
+    table = sales(400).assign(y=lambda table: table.y > 50)
+    result = init(table.assign(word=table.y.map({True: "hi", False: "lo"}), paid=table.y * table.price))
+    assert yaml.safe_load(result.out)["data"]["exclude"] == ["word"]
+    assert "'paid' all but determines the target" in result.err
+
+
+def test_honest_columns_raise_no_alarm():
+    result = init(sales(400), *LINEAR)
+    assert "Warning" not in result.err
+    assert "Oslo" in result.err
+
+
+@given(st.text(min_size=1) | st.sampled_from(["no", "null", "None", "2024", "1e3", ".5", "a: b", "a #b", "~", "x "]))
+def test_any_name_survives_yaml(name):
+    assert yaml.safe_load(f"- {scalar(name)}  # why") == [name]
+    document = Document({})
+    document.override([f"names=[{scalar(name)}]"])
+    assert document.tree == {"names": [name]}
+
+
+def test_hostile_names_and_read_settings_reach_training():
+    names = ["no", "a: #b\n- c", "*é", "[y]"]
+    table = sales().set_axis(names, axis=1)
+    table["copy\n: '"] = table["[y]"]
+    table.to_csv("sales.csv", index=False, sep="^", decimal=",", encoding="cp1252")
+    settings = ["encoding=cp1252", "separator=^", "decimal=,", "missing=-200", "date_format=%d/%m/%Y"]
+    options = [word for setting in settings for word in ("--set", f"data.read.{setting}")]
+    run("init", "sales.csv", "--target", "[y]", *LINEAR, *options, "-o", "job.yaml")
+    assert run("train", "job.yaml", "--json").json["rows"] == 80
+
+
+def test_paths_are_right_wherever_the_config_is_written(monkeypatch):
+    Path("real/deep").mkdir(parents=True)
+    Path("link").symlink_to("real/deep")
+    init(sales(), *LINEAR, "-o", "link/job.yaml")
+    assert yaml.safe_load(Path("link/job.yaml").read_text())["data"]["path"] == "../../sales.csv"
+    Path("real/printed.yaml").write_text(init(sales(), *LINEAR).out)
+    monkeypatch.chdir("real")
+    assert run("train", "deep/job.yaml", "--json").json["output"] == "deep/job.pkl"
+    assert run("train", "printed.yaml", "--json").json["output"] == "sales-y.pkl"
+
+
+def test_neither_a_config_nor_another_model_is_overwritten():
+    Path("job.pkl").write_text("another model")
+    init(sales(), *LINEAR, "-o", "job.yaml")
+    first = Path("job.yaml").read_text()
+    assert yaml.safe_load(first)["output"] == "job-2.pkl"
+    assert "never overwrites" in init(sales(), "-o", "job.yaml", code=2).err
+    assert Path("job.yaml").read_text() == first
+
+
+def test_a_bad_cell_writes_nothing_and_the_advice_works():
+    table = sales().astype({"size": str})
+    table.loc[5, "size"] = "30+"
+    assert "sales.csv:7" in init(table, "-o", "job.yaml", code=3).err
+    assert not Path("job.yaml").exists()
+    assert drafted(table, "--set", "data.categorical=[size]")["data"]["categorical"] == ["size"]
+
+
+def test_data_from_a_pipe():
+    result = run("init", "-", "--target", "y", *LINEAR, stdin=sales().to_csv(index=False))
+    assert yaml.safe_load(result.out)["data"]["path"] == "-"

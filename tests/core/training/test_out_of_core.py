@@ -1,0 +1,159 @@
+"""Training in passes over Parquet, here and on a real Dask cluster on loopback."""
+
+import json
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from command_line import coefficients, run, write_config
+from hypothesis import given
+from hypothesis import strategies as st
+from pytest import approx
+from samples import shops
+
+from linfit import cluster
+from linfit.io import table as batch_work
+from linfit.models.base.frame import Column, Frame
+from linfit.models.base.medians import medians
+from linfit.training import dataset as passes
+from linfit.training import memory
+
+pytestmark = [pytest.mark.usefixtures("folder"), pytest.mark.xdist_group("cluster")]
+
+NUMBERS = {"exclude": ["won"]}
+JOBS = {
+    "QuantileRegression": ({"quantile": 0.8, "alpha": 0.01}, NUMBERS | {"standardize": True, "calendar": ["weekday"]}),
+    "ImbalancedLinearRegression": ({"overestimation_punishment_factor": 5}, NUMBERS | {"weight": "w"}),
+    "ProbWeightRegression": ({}, {"features": ["price", "w"]}),
+    "DemographicParityClassifier": (
+        {"covariance_threshold": 0.01, "sensitive_cols": ["town"], "positive_target": "yes"},
+        {"target": "won", "exclude": ["y"]},
+    ),
+}
+
+
+def write_parts(estimator, **keys):
+    table = shops(6000).assign(w=lambda rows: rows.index % 5).sort_values("town")
+    table.loc[::50, ["y", "won"]] = None
+    Path("parts").mkdir()
+    for k in range(6):
+        table[k * 1000 : (k + 1) * 1000].to_parquet(f"parts/{k}.parquet")
+    params, data = JOBS[estimator]
+    write_config("", estimator, params, data | {"path": "parts"}, **keys)
+
+
+def trained(*options):
+    return run("train", "config.yaml", "--json", *options).json, coefficients()
+
+
+@pytest.mark.parametrize("estimator", JOBS)
+def test_passes_reach_the_optimum_found_in_memory(estimator, monkeypatch):
+    write_parts(estimator)
+    (in_memory, expected), fill = trained(), run("explain", "--format", "json").json["fill"]
+    monkeypatch.setattr(memory, "PASSES_ABOVE_BYTES", 0)
+    in_passes, found = trained()
+    assert any("in passes" in note for note in in_passes["notes"])
+    assert (in_passes["rows"], in_passes["warnings"]) == (in_memory["rows"], in_memory["warnings"])
+    assert in_passes["objective"] == approx(in_memory["objective"], rel=1e-8)
+    assert in_passes["gap"] <= 1e-8
+    # Rows that lie on the plane fall on either side of it by rounding.
+    for done in (in_passes, in_memory):
+        done["metrics"]["train"].pop("coverage", None)
+    assert in_passes["metrics"]["train"] == approx(in_memory["metrics"]["train"], rel=1e-3)
+    assert found == approx(expected, rel=1e-3, abs=1e-4)
+    assert run("explain", "--format", "json").json["fill"] == fill
+
+
+def test_a_huge_row_group_is_streamed_to_the_same_model(monkeypatch):
+    write_parts("ImbalancedLinearRegression")
+    monkeypatch.setattr(memory, "PASSES_ABOVE_BYTES", 0)
+    run("train", "config.yaml", "-o", "by-part.pkl")
+    monkeypatch.setattr(batch_work, "_MAX_PART_ROWS", 10)
+    run("train", "config.yaml")
+    assert Path("model.pkl").read_bytes() == Path("by-part.pkl").read_bytes()
+
+
+class Pieces:
+    def __init__(self, values, count):
+        self.frames = [Frame({"x": Column("number", part)}, len(part)) for part in np.array_split(values, count)]
+
+    def map(self, function):
+        return map(function, self.frames)
+
+
+@given(st.integers(1, 20_000), st.sampled_from([2, 50, 10**9]), st.integers(1, 7), st.booleans())
+def test_medians_in_passes_are_exact(rows, distinct, pieces, is_sorted):
+    values = np.random.default_rng(rows).integers(0, distinct, rows).astype(float)
+    values = np.append(np.sort(values) if is_sorted else values, np.nan)
+    for source in (Pieces(values, pieces), Pieces(values, 1).frames[0]):
+        assert medians(source, ["x"]) == {"x": np.nanmedian(values)}
+
+
+@pytest.fixture(scope="module")
+def dask(tmp_path_factory):
+    """The scheduler's address, and the processes of its two workers."""
+    from distributed import Client
+
+    home = tmp_path_factory.mktemp("dask")
+
+    def start(*arguments):
+        command = [sys.executable, "-m", "dask", *arguments, "--host", "127.0.0.1", "--no-dashboard"]
+        command += ["--dashboard-address", "127.0.0.1:0", "--scheduler-file", "scheduler.json"]
+        return subprocess.Popen(command, cwd=home, stderr=subprocess.DEVNULL)
+
+    processes = [start("scheduler", "--port", "0"), *(start("worker", "--nthreads", "1", "--no-nanny") for _ in "ab")]
+    try:
+        with Client(scheduler_file=str(home / "scheduler.json"), timeout=60) as client:
+            client.wait_for_workers(2, timeout=60)
+        yield json.loads((home / "scheduler.json").read_text())["address"], processes[1:]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def test_folds_groups_and_predictions_on_a_cluster_equal_the_local_ones(dask):
+    address, _ = dask
+    write_parts("ImbalancedLinearRegression", by=["town"], tune={"alpha": [0, 1]}, validation={"folds": 2})
+    run("train", "config.yaml", "-o", "local.pkl")
+    run("train", "config.yaml", "--scheduler", address)
+    assert Path("model.pkl").read_bytes() == Path("local.pkl").read_bytes()
+    arguments = ["predict", "model.pkl", "parts", "--keep", "town", "--reasons", 1]
+    assert run(*arguments, "--scheduler", address) == run(*arguments)
+    pd.read_parquet("parts").to_csv("rows.csv", index=False)
+    assert run("predict", "model.pkl", "rows.csv", "--scheduler", address) == run("predict", "model.pkl", "rows.csv")
+
+
+def test_a_worker_killed_midway_through_a_fit_changes_nothing(dask, monkeypatch):
+    address, workers = dask
+    write_parts("QuantileRegression")
+    monkeypatch.setattr(memory, "PASSES_ABOVE_BYTES", 0)
+    run("train", "config.yaml", "-o", "local.pkl")
+    parts_read = []
+
+    def kill_in_the_fifth_pass(*_):
+        parts_read.append(1)
+        if len(parts_read) == 6 * 4 + 1:
+            workers[0].kill()
+
+    monkeypatch.setattr(passes, "report_progress", kill_in_the_fifth_pass)
+    run("train", "config.yaml", "--scheduler", address)
+    assert workers[0].wait(timeout=5) < 0
+    assert Path("model.pkl").read_bytes() == Path("local.pkl").read_bytes()
+
+
+def test_an_unreachable_scheduler_is_a_clear_error(monkeypatch):
+    write_parts("ProbWeightRegression")
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.5)
+    # A port that is bound but not listening refuses connections, and cannot be anyone else's.
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
+        assert (
+            f"No Dask scheduler answered at {address}"
+            in run("train", "config.yaml", "--scheduler", address, code=1).err
+        )

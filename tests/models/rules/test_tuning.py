@@ -1,0 +1,86 @@
+"""The choices that a rule model makes itself: its prices, how far to debias, and the fairness threshold."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from rule_twin import small_table
+
+from linfit import LinearRuleRegression, LogisticRuleRegression
+from linfit.models.base.errors import DataError, LinfitWarning
+from linfit.models.rules.estimators import RECOMMENDED
+
+
+def test_the_path_marks_a_choice_that_reproduces_the_model():
+    table, y = small_table(0, rows=500)
+    model = LinearRuleRegression(**RECOMMENDED).fit(table, y)
+    path, chosen = pd.DataFrame(model.fit_.path), model.fit_.chosen
+    (row,) = path[path.chosen].itertuples()
+    assert (row.lambda0, row.debias) == (chosen["lambda0"], chosen["debias"])
+    assert chosen["lambda1"] == pytest.approx(chosen["lambda0"] / 5)
+    assert path.terms.is_monotonic_increasing
+    assert row.terms <= path.terms[path.score.idxmax()]
+    assert row.score == pytest.approx(model.score(*small_table(1, rows=5000)), abs=0.08)
+    again = LinearRuleRegression(**RECOMMENDED | dict(chosen)).fit(table, y)
+    np.testing.assert_array_equal(again.predict(table), model.predict(table))
+
+
+def test_noise_gets_no_table_and_no_score():
+    rng = np.random.default_rng(0)
+    with pytest.warns(LinfitWarning, match="No term"):
+        model = LinearRuleRegression("auto").fit(rng.normal(size=(300, 8)), rng.normal(size=300))
+    assert max(row["score"] for row in model.fit_.path) < 0.01
+
+
+def test_auto_beats_a_price_that_is_too_low_with_a_shorter_table():
+    table, y = small_table(2, rows=200)
+    auto, cheap = LinearRuleRegression("auto").fit(table, y), LinearRuleRegression(0.002, 0.0004).fit(table, y)
+    assert len(auto.coef_) < len(cheap.coef_) / 3
+    assert auto.score(*small_table(3, rows=3000)) > cheap.score(*small_table(3, rows=3000)) + 0.1
+
+
+@pytest.mark.filterwarnings("ignore:No term")
+@pytest.mark.parametrize("max_rules", [0, 3])
+def test_auto_keeps_to_max_rules(max_rules):
+    model = LinearRuleRegression("auto", max_rules=max_rules).fit(*small_table(0, rows=300))
+    assert len(model.coef_) == max_rules
+
+
+def test_an_outer_quantile_does_not_run_away_on_few_rows():
+    model = LinearRuleRegression("auto", loss="quantile", quantile=0.02, min_support=0.2).fit(*small_table(0, rows=300))
+    assert min(row["score"] for row in model.fit_.path) > -1
+
+
+def test_a_given_debias_is_kept():
+    table, y = small_table(0, rows=200)
+    assert LogisticRuleRegression("auto", debias=False).fit(table, y > 0).fit_.chosen["debias"] == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*No term")
+def test_a_class_with_one_row_does_not_stop_the_folds():
+    table, y = small_table(0, rows=100)
+    labels = np.where(np.arange(100) == 0, 2, y > 0)
+    assert np.isfinite(LogisticRuleRegression("auto").fit(table, labels).predict_proba(table)).all()
+
+
+def test_too_few_rows_are_refused():
+    with pytest.raises(DataError, match="at least 5 rows"):
+        LinearRuleRegression("auto").fit(np.eye(4), np.arange(4))
+
+
+@pytest.mark.parametrize("options", [{}, {"max_rules": 5, "useOrd": True}, {"lambda0": "auto", "max_conditions": 2}])
+@pytest.mark.parametrize("fairness", ["demographic_parity", "equal_opportunity"])
+def test_the_saved_model_reaches_min_ratio(fairness, options):
+    rng = np.random.default_rng(0)
+    group = rng.integers(0, 2, 700)
+    table = pd.DataFrame({"proxy": group + 0.7 * rng.normal(size=700), "skill": rng.normal(size=700), "group": group})
+    y = (1.5 * table.proxy + 1.5 * table.skill + rng.logistic(size=700) > 1).astype(int)
+    rows = y == 1 if fairness == "equal_opportunity" else y >= 0
+
+    def ratio(model):
+        rates = pd.Series(model.predict(table))[rows].groupby(table.group).mean()
+        return rates.min() / rates.max()
+
+    shared = {"sensitive_cols": ["group"], "positive_target": 1, **options}
+    model = LogisticRuleRegression(fairness=fairness, min_ratio=0.92, **shared).fit(table, y)
+    assert ratio(LogisticRuleRegression(**shared).fit(table, y)) < 0.92 <= ratio(model)
+    assert model.score(table, y) > 0.65

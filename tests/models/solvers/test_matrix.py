@@ -1,0 +1,55 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from linfit.models.solvers.linalg import System
+from linfit.models.solvers.matrix import Levels, Matrix, stack_matrices
+
+shapes = given(st.booleans(), st.integers(0, 3), st.lists(st.integers(1, 6), max_size=3), st.integers(0, 1000))
+
+
+def with_twin(intercept, columns, widths, rng, rows=80):
+    dense = rng.normal(size=(rows, columns))
+    levels = tuple(Levels(rng.integers(0, width + 1, rows), width) for width in widths)
+    indicators = [np.eye(group.width + 1)[group.codes][:, 1:] for group in levels]
+    return Matrix(dense, intercept, levels), np.hstack([np.ones((rows, int(intercept))), dense, *indicators])
+
+
+@shapes
+def test_products_equal_those_of_the_full_array(intercept, columns, widths, seed):
+    rng = np.random.default_rng(seed)
+    X, full = with_twin(intercept, columns, widths, rng)
+    coef, values, weights = rng.normal(size=(X.width, 2)), rng.normal(size=(80, 2)), rng.random(80)
+    for found, expected in [
+        (X.to_array(), full),
+        (X.compact().to_array(), full),
+        (X.to_array(intercept_last=True), np.roll(full, -intercept, axis=1)),
+        (stack_matrices([X.take(slice(30)), X.take(np.arange(30, 80))]).to_array(), full),
+        (X.times(coef), full @ coef),
+        (X.times(coef[:, 0]), full @ coef[:, 0]),
+        (X.transposed_times(values), full.T @ values),
+        (X.transposed_times(weights), full.T @ weights),
+        (X.gram(), full.T @ full),
+        (X.gram(weights), full.T * weights @ full),
+        (X.squares(), (full**2).sum(axis=0)),
+    ]:
+        assert_allclose(found, expected, atol=1e-12)
+
+
+@shapes
+def test_eliminating_the_levels_first_gives_least_squares(intercept, columns, widths, seed):
+    rng = np.random.default_rng(seed)
+    X, full = with_twin(intercept, columns, widths, rng)
+    y, root, movable = rng.normal(size=80), rng.uniform(0.1, 3, 80), rng.random(X.width) < 0.8
+    system = System(*X.gram_parts(root**2), movable)
+    expected = np.zeros(X.width)
+    expected[movable] = np.linalg.lstsq(full[:, movable] * root[:, None], y * root)[0]
+    assert system.has_pivots_above(1e-5)
+    assert_allclose(system.solve(X.transposed_times(root**2 * y)), expected, atol=1e-9)
+
+
+def test_levels_that_add_up_to_another_column_leave_no_pivot():
+    codes = np.arange(40) % 8 + 1
+    X = Matrix(1.0 * (codes <= 3)[:, None], False, (Levels(codes, 8),))
+    assert not System(*X.gram_parts()).has_pivots_above(1e-5)

@@ -1,0 +1,55 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from linfit.models.base.families import Imbalanced, Logistic
+from linfit.models.solvers import smooth
+from linfit.models.solvers.matrix import Matrix
+from linfit.models.solvers.qp import Constraints
+from linfit.models.solvers.rows import Block, Rows
+from linfit.models.solvers.smooth import SmoothProblem
+from linfit.models.solvers.solution import Penalty
+
+LOSSES = [Imbalanced(7), Logistic()]
+PENALTY = Penalty(np.array([0, 0.01, 0.01, 1]), np.array([0, 0.1, 0, 0]), np.array([False, False, True, False]))
+BOUND = Constraints.within(np.array([[0.0, 1, 0.5, 0]]), 0.2)
+
+
+def rows_of(count):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(count, 3))
+    y = 1.0 * (X @ [2, -1, 0] + rng.logistic(size=count) > 0)
+    return Rows.in_memory(Block(Matrix(X, True), y, rng.random(count)))
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_derivatives_match_differences(loss):
+    y, prediction = np.arange(20.0) % 2, np.linspace(-9, 9, 20)
+    low, middle, high = (np.array(loss.derivatives(y, prediction + h)) for h in (-1e-6, 0, 1e-6))
+    np.testing.assert_allclose((high - low)[:2] / 2e-6, middle[1:], rtol=1e-5)
+
+
+def test_the_gap_of_an_unfinished_imbalanced_fit_bounds_its_excess():
+    early, optimum = (SmoothProblem(rows_of(200), Imbalanced(7), PENALTY).solve(None, None, n) for n in (1, None))
+    assert 1e-6 < 1 - optimum.objective / early.objective <= early.gap
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_cvxpy_rescues_a_fit_that_falls_short(loss, monkeypatch):
+    optimum = SmoothProblem(rows_of(200), loss, PENALTY).solve(BOUND)
+    monkeypatch.setattr(smooth, "MAX_ITERATIONS", 0)
+    monkeypatch.setattr(smooth, "_FINISHING_ITERATIONS", 1)
+    rescued = SmoothProblem(rows_of(200), loss, PENALTY).solve(BOUND)
+    assert rescued.gap <= 1e-8
+    np.testing.assert_allclose(rescued.coef, optimum.coef, rtol=1e-6)
+    monkeypatch.setattr(smooth, "minimize_with_cvxpy", lambda *_: None)
+    assert SmoothProblem(rows_of(200), loss, PENALTY).solve(BOUND).gap > 1e-8
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_large_fit_takes_few_passes(loss):
+    rows, passes = rows_of(200_000), []
+    counting = replace(rows, map=lambda function: passes.append(1) or rows.map(function))
+    assert SmoothProblem(counting, loss, PENALTY).solve(BOUND).gap <= 1e-8
+    assert len(passes) <= 6
