@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 
-def _table(rows: int, numbers: int = 12, label_counts: tuple[int, ...] = (), whole: bool = False) -> pd.DataFrame:
+def _table(rows: int, numbers: int = 12, level_counts: tuple[int, ...] = (), whole: bool = False) -> pd.DataFrame:
     rng = np.random.default_rng(2024)
     X = rng.poisson(1.5, (rows, numbers)) if whole else rng.gamma(2.0, size=(rows, numbers)).round(4)
     table = pd.DataFrame(X).add_prefix("x")
     y = X @ (rng.normal(size=numbers) / numbers**0.5) + 2.0 * (X[:, 0] > 2) * (X[:, 1] > 1) + rng.laplace(size=rows)
-    for j, count in enumerate(label_counts):
+    for j, count in enumerate(level_counts):
         shares = 1 / np.arange(10, count + 10)
         codes = rng.choice(count, rows, p=shares / shares.sum())
         table[f"t{j}"] = np.array([f"label {k}" for k in range(count)])[codes]
@@ -21,9 +21,9 @@ def _table(rows: int, numbers: int = 12, label_counts: tuple[int, ...] = (), who
 
 
 def _with_gaps(rows: int) -> pd.DataFrame:
-    table = _table(rows, label_counts=(8,))
-    is_gap = np.random.default_rng(1).random(table.shape) < 0.1
-    return table.mask(is_gap & ~table.columns.isin(["s", "y", "won"]))
+    table = _table(rows, level_counts=(8,))
+    is_missing = np.random.default_rng(1).random(table.shape) < 0.1
+    return table.mask(is_missing & ~table.columns.isin(["s", "y", "won"]))
 
 
 SHAPES: dict[str, Callable[[int], pd.DataFrame]] = {

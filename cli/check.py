@@ -8,7 +8,7 @@ def check(config: ConfigArgument, settings: ConfigSettings = None) -> None:
     from linfit.cli.terminal import progress, say_notes, show
     from linfit.config.job import load_job
     from linfit.models.base.errors import counted
-    from linfit.reporting.summary import reading_sheet
+    from linfit.reporting.summary import reading_table
     from linfit.training.dataset import load_dataset, open_training_table
     from linfit.training.destination import check_destination, model_path
     from linfit.training.run import check_job
@@ -22,4 +22,4 @@ def check(config: ConfigArgument, settings: ConfigSettings = None) -> None:
         notes = check_job(job, dataset)
     say_notes(notes)
     rows = counted(dataset.source.rows, "row")
-    show(reading_sheet(dataset, {}), f"Ready to train {job.estimator.name} on {rows} of {table.name}, into {path}.")
+    show(reading_table(dataset, {}), f"Ready to train {job.estimator.name} on {rows} of {table.name}, into {path}.")

@@ -14,12 +14,12 @@ def evaluate(
     from linfit.model.storage import load
     from linfit.models.base.errors import counted
     from linfit.models.base.threads import own_threads
-    from linfit.reporting.summary import evaluation_sheet, rate_sheets
+    from linfit.reporting.summary import evaluation_table, rate_tables
 
     read = read_settings(settings or ())
     trained = load(model)
     with progress(), own_threads():
-        new_data = NewData(trained, data, read, scored=True)
+        new_data = NewData(trained.predictor, data, read, scored=True)
         scores = score_data(trained, new_data)
     say_notes(new_data.notes())
     if as_json:
@@ -28,4 +28,4 @@ def evaluate(
     headline = (
         f"{trained.estimator} of {trained.roles.target} on {counted(scores['rows'], 'row')} of {new_data.table.name}"
     )
-    show(headline, evaluation_sheet(scores), *rate_sheets({"Model": scores}))
+    show(headline, evaluation_table(scores), *rate_tables({"Model": scores}))

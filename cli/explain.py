@@ -50,14 +50,14 @@ def explain(
     from linfit.model.explanation import explanation
     from linfit.model.storage import load
     from linfit.models.base.errors import ConfigError, Note
-    from linfit.reporting.explain import footnotes, left_out_note, term_sheets
+    from linfit.reporting.explain import footnotes, left_out_note, term_tables
     from linfit.text import markdown_safe
 
     trained = load(model)
-    if trained.form == "smoother" and (top or interactions):
+    if trained.predictor.form == "smoother" and (top or interactions):
         raise ConfigError(f"--top and --interactions choose among terms, and {trained.estimator} has none.")
     for_people = layout in (Format.table, Format.markdown)
-    explained = explanation(trained, top, interactions, OUTLINE_POINTS if for_people else CURVE_POINTS)
+    explained = explanation(trained.predictor, top, interactions, OUTLINE_POINTS if for_people else CURVE_POINTS)
     if plot is not None:
         from linfit.io.files import check_output
         from linfit.reporting.plots import save_effect_plot
@@ -66,9 +66,9 @@ def explain(
         say_notes(save_effect_plot(trained, Path(plot)))
     left_out = [left_out_note(explained)] if explained["left_out"] else []
     if layout is Format.table:
-        show(*term_sheets(trained, explained, precision), "\n".join(left_out + footnotes(trained, explained)))
+        show(*term_tables(trained, explained, precision), "\n".join(left_out + footnotes(trained, explained)))
     elif layout is Format.markdown:
-        tables = [sheet.markdown() for sheet in term_sheets(trained, explained, precision)]
+        tables = [table.markdown() for table in term_tables(trained, explained, precision)]
         write("\n\n".join([*tables, *map(markdown_safe, left_out + footnotes(trained, explained))]) + "\n")
     else:
         _round(explained, precision)

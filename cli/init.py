@@ -48,9 +48,9 @@ def init(
     say_notes(draft.notes)
     if is_stream(path):
         with redirect_stdout(sys.stderr):
-            show(draft.sheet)
+            show(draft.columns)
     else:
-        show(draft.sheet, f"Wrote {path}, for {draft.estimator.name}. Next: linfit train {shlex.quote(output)}")
+        show(draft.columns, f"Wrote {path}, for {draft.estimator.name}. Next: linfit train {shlex.quote(output)}")
 
 
 def _redirected_to() -> Path | None:

@@ -11,7 +11,7 @@ from operator import le
 
 from rich.cells import cell_len, chop_cells
 
-from linfit.text import Sheet, printable
+from linfit.text import TextTable, printable
 
 _GAP = "  "
 _HANGING = "    "
@@ -25,15 +25,15 @@ class Layout:
     def paragraph(self, text: str) -> list[str]:
         return [line for part in printable(text, keep="\n").split("\n") for line in _wrapped(part, self._room)]
 
-    def table(self, sheet: Sheet) -> Iterator[str]:
-        headings, *rows = ([printable(cell) for cell in row] for row in (sheet.headings, *sheet.rows))
-        widths = self._column_widths([headings, *rows], sheet.text_columns)
-        title = self.paragraph(printable(sheet.title)) if sheet.title else []
-        yield from map(self._bold, (*title, *self._row(headings, widths, sheet.text_columns)))
+    def table(self, table: TextTable) -> Iterator[str]:
+        headings, *rows = ([printable(cell) for cell in row] for row in (table.headings, *table.rows))
+        widths = self._column_widths([headings, *rows], table.text_columns)
+        title = self.paragraph(printable(table.title)) if table.title else []
+        yield from map(self._bold, (*title, *self._row(headings, widths, table.text_columns)))
         yield "─" * (sum(widths) + len(_GAP) * (len(widths) - 1))
         for row in rows:
-            yield from self._row(row, widths, sheet.text_columns)
-        yield from self.paragraph(sheet.caption) if sheet.caption else ()
+            yield from self._row(row, widths, table.text_columns)
+        yield from self.paragraph(table.caption) if table.caption else ()
 
     def _column_widths(self, rows: Sequence[Sequence[str]], text_columns: int) -> list[int]:
         """Text gives way first, then the headings over figures, and figures only when nothing else can."""

@@ -43,7 +43,7 @@ def predict(
     trained = load(model)
     # A progress bar would tangle with rows that go to the same terminal.
     with progress(quiet=is_stream(path)), own_threads(), connected(scheduler):
-        new_data = NewData(trained, data, read, names_in(keep), strict=strict)
+        new_data = NewData(trained.predictor, data, read, names_in(keep), strict=strict)
         check_output(path, [model, *new_data.table.paths])
         check_not_among(path, data)
         notes = write_predictions(trained, new_data, writer, path, reasons)

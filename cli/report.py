@@ -29,7 +29,7 @@ def report(
         raise ConfigError(f"-o {path}: the report is a web page, so its name must end in .html.")
     trained = load(model)
     with progress(), own_threads():
-        new_data = NewData(trained, data, read, scored=True)
+        new_data = NewData(trained.predictor, data, read, scored=True)
         check_output(path, [model, *new_data.table.paths])
         page = report_page(trained, new_data)
     with replacing(path) as file:

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from linfit.io.files import STDOUT, naming
 from linfit.models.base.errors import Note
 from linfit.progress import listening
-from linfit.text import Sheet, printable
+from linfit.text import TextTable, printable
 
 _WIDTH_IN_PIPES = 120
 
@@ -41,7 +41,7 @@ def drop_stdout() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def show(*blocks: Sheet | str) -> None:
+def show(*blocks: TextTable | str) -> None:
     """Print tables and paragraphs, with a blank line between them."""
     from linfit.cli.layout import Layout
 

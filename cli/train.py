@@ -31,7 +31,7 @@ def train(
     from linfit.cluster import connected
     from linfit.config.job import load_job
     from linfit.io.files import is_stream
-    from linfit.model.storage import saving
+    from linfit.model.pickling import saving
     from linfit.models.base.errors import RequirementError
     from linfit.models.base.threads import own_threads
     from linfit.training.dataset import load_dataset, open_training_table
@@ -45,7 +45,7 @@ def train(
         table = open_training_table(job)
         check_destination(job, path, table.paths, is_default=output is None and job.config.output is None)
         run = run_job(job, load_dataset(job, table))
-    say_notes(run.model.notes, quiet)
+    say_notes(run.model.record.notes, quiet)
     try:
         enforce_requirements(job, run.model)
     except RequirementError:
@@ -78,7 +78,7 @@ def _as_json(run: "Run", path: Path | None) -> dict[str, Any]:
         and {"method": record.validation["method"], "used_for_tuning": bool(record.tuning)},
         "tuning": record.tuning,
         "path": model.predictor.pooled.path,
-        "calibration_rows": record.calibration_rows,
+        "calibration_rows": model.predictor.calibration_rows,
         "positive_label": model.roles.positive,
         "groups": {name: scores["groups"] for name, scores in scored.items() if "groups" in scores},
     }
@@ -91,7 +91,7 @@ def _as_json(run: "Run", path: Path | None) -> dict[str, Any]:
         "params": model.params,
         "metrics": {name: scores["metrics"] for name, scores in scored.items()},
         "baseline": {name: scores["baseline"] for name, scores in scored.items()},
-        "warnings": [note.text for note in model.notes if note.warning],
-        "notes": [note.text for note in model.notes if not note.warning],
+        "warnings": [note.text for note in model.record.notes if note.warning],
+        "notes": [note.text for note in model.record.notes if not note.warning],
         "output": path and str(path),
     } | {name: value for name, value in optional.items() if value}

@@ -35,7 +35,7 @@ def markdown_safe(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class TextTable:
     title: str
     headings: Sequence[str]
     rows: Sequence[Sequence[str]]

@@ -28,27 +28,27 @@ class _Indicators:
     """The 0/1 columns of one feature: its levels, and "is missing"."""
 
     feature: Feature
-    labels: tuple[str, ...] = ()  # those with a column of their own
+    levels: tuple[str, ...] = ()  # those with a column of their own
     catch_all: bool = False  # the reference level has a column too, shared with every unlisted label
 
     @cached_property
     def terms(self) -> list[Term]:
         name = self.feature.name
-        tests: list[tuple[Condition, ...]] = [(Condition(name, "==", label),) for label in self.labels]
+        tests: list[tuple[Condition, ...]] = [(Condition(name, "==", label),) for label in self.levels]
         if self.catch_all:
-            others = tuple(Condition(name, "!=", label) for label in self.labels)
-            tests.append(others or (Condition(name, "is not missing"),) * self.feature.has_gaps)
-        if self.feature.has_gaps:
+            others = tuple(Condition(name, "!=", label) for label in self.levels)
+            tests.append(others or (Condition(name, "is not missing"),) * self.feature.has_missing)
+        if self.feature.has_missing:
             tests.append((Condition(name, "is missing"),))
         return [Term(0.0, conditions) for conditions in tests]
 
     def positions(self, frame: Frame) -> IntArray:
         """For each row, which of these columns is 1; -1 for none."""
         column = frame[self.feature.name]
-        if column.kind != "label":
-            return column.gaps().astype(np.int32) - 1
-        other = len(self.labels) if self.catch_all else -1
-        return column.positions_in(self.labels, other, gap=len(self.terms) - 1)
+        if column.kind != "categorical":
+            return column.missing().astype(np.int32) - 1
+        other = len(self.levels) if self.catch_all else -1
+        return column.positions_in(self.levels, other, gap=len(self.terms) - 1)
 
 
 class Layout:
@@ -57,12 +57,12 @@ class Layout:
     def __init__(self, problem: Problem, intercept: bool) -> None:
         self.intercept = intercept
         self._problem = problem
-        self._numeric = [feature for feature in problem.features if feature.kind != "label"]
-        groups = [_Indicators(feature) for feature in self._numeric if feature.has_gaps]
-        labelled = [feature for feature in problem.features if feature.kind == "label"]
+        self._numeric = [feature for feature in problem.features if feature.kind != "categorical"]
+        groups = [_Indicators(feature) for feature in self._numeric if feature.has_missing]
+        labelled = [feature for feature in problem.features if feature.kind == "categorical"]
         for index, feature in enumerate(labelled):
             # The reference level is the one that unseen labels fall into: the pool, or the most frequent.
-            labels = feature.labels if feature.pooled else feature.labels[1:]
+            labels = feature.levels if feature.pooled else feature.levels[1:]
             groups.append(_Indicators(feature, labels, catch_all=not intercept and index == 0))
         self._dense = [group for group in groups if len(group.terms) <= _MAX_DENSE_LEVELS]
         # The widest comes last, where solvers eliminate it for next to nothing.
@@ -96,7 +96,7 @@ class Layout:
         else:
             dense = np.empty((frame.rows, self.dense_width), order="F")
             for j, feature in enumerate(self._numeric):
-                dense[:, j] = self._problem.numbers(frame, feature)
+                dense[:, j] = self._problem.encoder.numbers(frame, feature.name)
             start = len(self._numeric)
             for group in self._dense:
                 width = len(group.terms)
@@ -116,12 +116,12 @@ class Layout:
 
 
 def sensitive_values(problem: Problem, frame: Frame) -> FloatArray | None:
-    """Rows × sensitive columns: numbers as they are, labels as positions in `Feature.labels`, gaps as NaN."""
+    """Rows × sensitive columns: numbers as they are, labels as positions in `Feature.levels`, gaps as NaN."""
 
     def values(feature: Feature) -> FloatArray:
-        if feature.kind != "label":
+        if feature.kind != "categorical":
             return frame[feature.name].values
-        positions = frame[feature.name].positions_in(feature.labels)
+        positions = frame[feature.name].positions_in(feature.levels)
         return np.where(positions < 0, np.nan, positions)
 
     return np.column_stack([values(feature) for feature in problem.sensitive]) if problem.sensitive else None

@@ -155,7 +155,7 @@ DEMOGRAPHIC_PARITY = Estimator(
     fit=fit_fair,
     positional=("covariance_threshold", *_POSITIONAL),
     task="classification",
-    in_passes=True,
+    out_of_core=True,
 )
 EQUAL_OPPORTUNITY = Estimator(
     name="EqualOpportunityClassifier",
@@ -164,5 +164,5 @@ EQUAL_OPPORTUNITY = Estimator(
     fit=fit_fair,
     positional=("covariance_threshold", "positive_target", *_POSITIONAL),
     task="classification",
-    in_passes=True,
+    out_of_core=True,
 )

@@ -117,7 +117,7 @@ class Contrasts:
     def learn(cls, rows: Rows, features: tuple[Feature, ...], classes: tuple[int, ...] | None) -> "Contrasts":
         """One pass."""
         for feature in features:
-            if len(feature.labels) > MAX_GROUPS:
+            if len(feature.levels) > MAX_GROUPS:
                 raise DataError(
                     f"Sensitive column {feature.name!r} has more than {MAX_GROUPS} groups, which is the limit. "
                     "Merge the small ones."
@@ -170,13 +170,13 @@ class Contrasts:
 
     def _implied(self) -> BoolArray:
         return np.concatenate(
-            [_levels(feature) == 0 if feature.kind == "label" else [False] for feature in self.features]
+            [_levels(feature) == 0 if feature.kind == "categorical" else [False] for feature in self.features]
         )
 
 
 def _levels(feature: Feature) -> FloatArray:
     """The codes that get an indicator; a gap's is the last. Of two levels, each indicator mirrors the other."""
-    count = len(feature.labels) + feature.has_gaps
+    count = len(feature.levels) + feature.has_missing
     return np.arange(1.0 if count == 2 else 0.0, count)
 
 
@@ -185,8 +185,8 @@ def _values(features: Sequence[Feature], block: Block) -> FloatArray:
     assert block.sensitive is not None
     parts = []
     for feature, values in zip(features, block.sensitive.T, strict=True):
-        if feature.kind == "label":
-            codes = np.where(np.isnan(values), len(feature.labels), values) if feature.has_gaps else values
+        if feature.kind == "categorical":
+            codes = np.where(np.isnan(values), len(feature.levels), values) if feature.has_missing else values
             parts.append(codes == _levels(feature)[:, None])
         else:
             parts.append(values[None])

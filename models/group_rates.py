@@ -100,7 +100,9 @@ class Selection:
 
 
 def _with_groups(rates: dict[tuple[Feature, int], GroupRates]) -> dict[tuple[Feature, int], GroupRates]:
-    return {key: of for key, of in rates.items() if key[0].kind == "label" or len(of.groups) <= MAX_NUMERIC_GROUPS}
+    return {
+        key: of for key, of in rates.items() if key[0].kind == "categorical" or len(of.groups) <= MAX_NUMERIC_GROUPS
+    }
 
 
 def measure_selection(problem: Problem, options: FairnessOptions, fit: Fit) -> Selection:

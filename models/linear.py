@@ -122,7 +122,7 @@ QUANTILE = Estimator(
     options=QuantileOptions,
     fit=fit_quantiles,
     positional=(*POSITIONAL, "quantile"),
-    in_passes=True,
+    out_of_core=True,
 )
 LAD = Estimator(
     name="LADRegression",
@@ -130,7 +130,7 @@ LAD = Estimator(
     options=LadOptions,
     fit=fit_quantiles,
     positional=POSITIONAL,
-    in_passes=True,
+    out_of_core=True,
 )
 
 
@@ -156,7 +156,7 @@ IMBALANCED = Estimator(
     options=ImbalancedOptions,
     fit=fit_imbalanced,
     positional=(*POSITIONAL, "overestimation_punishment_factor"),
-    in_passes=True,
+    out_of_core=True,
 )
 
 
@@ -177,5 +177,5 @@ SIMPLEX = Estimator(
     fit=fit_simplex,
     positional=("non_negative",),
     numeric_only=True,
-    in_passes=True,
+    out_of_core=True,
 )

@@ -53,7 +53,10 @@ def fit_lowess(problem: Problem, options: LowessOptions) -> Fit:
         points, targets, weights = points.take(order), targets[order], weights[order]
     smoother = {
         **vars(options),
-        "features": [{**vars(feature), "labels": list(feature.labels)} for feature in problem.features],
+        "features": [
+            {"name": f.name, "kind": f.kind, "has_missing": f.has_missing, "levels": list(f.levels), "pooled": f.pooled}
+            for f in problem.features
+        ],
         "numbers": points.numbers,
         "codes": points.codes,
         "scales": scales,
@@ -75,7 +78,9 @@ def smooth(smoother: Smoother, frame: Frame, fill: Fill) -> FloatArray:
 
 
 def _features(smoother: Smoother) -> list[Feature]:
-    return [Feature(**{**stored, "labels": tuple(stored["labels"])}) for stored in smoother["features"]]
+    return [
+        Feature(f["name"], f["kind"], f["has_missing"], tuple(f["levels"]), f["pooled"]) for f in smoother["features"]
+    ]
 
 
 def _sample(smoother: Smoother) -> Sample:
@@ -87,7 +92,7 @@ def _sample(smoother: Smoother) -> Sample:
 def _encode(features: Sequence[Feature], frame: Frame, fill: Fill) -> Points:
     """A number that had gaps in training is its filled value, and also a label that says whether it is missing."""
     evaluator = Evaluator(frame, fill)
-    numeric = [feature for feature in features if feature.kind != "label"]
+    numeric = [feature for feature in features if feature.kind != "categorical"]
     numbers = np.array([evaluator.numbers(feature.name) for feature in numeric]).reshape(len(numeric), frame.rows)
     # Training has refused such numbers already, but other models can predict from them.
     if (largest := largest_size(numbers.ravel())) > LARGEST:
@@ -96,15 +101,15 @@ def _encode(features: Sequence[Feature], frame: Frame, fill: Fill) -> Points:
             f"Column {name!r} has a number of size {largest:.3g}, and LOWESS measures distances only "
             f"up to {LARGEST:g}. Correct the value, or rescale the column."
         )
-    codes: list[Any] = [frame[feature.name].gaps() for feature in numeric if feature.has_gaps]
-    codes += [_label_codes(feature, frame[feature.name]) for feature in features if feature.kind == "label"]
+    codes: list[Any] = [frame[feature.name].missing() for feature in numeric if feature.has_missing]
+    codes += [_label_codes(feature, frame[feature.name]) for feature in features if feature.kind == "categorical"]
     return Points(numbers, np.array(codes, dtype=np.int32).reshape(len(codes), frame.rows))
 
 
 def _label_codes(feature: Feature, column: Column) -> IntArray:
     """An unseen label joins the pool of rare ones, or else the most frequent, as does a gap that is new."""
-    count = len(feature.labels)
-    return column.positions_in(feature.labels, other=count * feature.pooled, gap=(count + 1) * feature.has_gaps)
+    count = len(feature.levels)
+    return column.positions_in(feature.levels, other=count * feature.pooled, gap=(count + 1) * feature.has_missing)
 
 
 def _unit_scales(points: Points, weights: FloatArray) -> FloatArray:

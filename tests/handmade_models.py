@@ -1,9 +1,11 @@
 """Models with chosen terms, for shapes that training would take long to reach."""
 
 from linfit.io.formats import ColumnFormat
-from linfit.model.model import Model, Record
+from linfit.model.model import Model
 from linfit.model.predictor import Predictor
+from linfit.model.record import Record
 from linfit.model.roles import Roles
+from linfit.models.base.encoder import Encoder, Feature
 from linfit.models.base.terms import Condition, Fit, Output, Term
 
 
@@ -20,21 +22,26 @@ def fit_of(outputs, link="identity"):
 def save_model(columns, pooled, classes=(), by=(), groups=None, fill=None, ranges=None):
     """Write model.pkl. `columns` gives each column's kind, or its labels."""
     formats = {
-        name: ColumnFormat(name, kind) if isinstance(kind, str) else ColumnFormat(name, "label", labels=tuple(kind))
+        name: ColumnFormat(name, kind)
+        if isinstance(kind, str)
+        else ColumnFormat(name, "categorical", levels=tuple(kind))
         for name, kind in {**columns, "y": classes or "number"}.items()
     }
     features = {name: formats[name].kind for name in columns if name not in by}
-    model = Model(
+    fill, ranges = fill or {}, ranges or {}
+    encoded = {
+        name: Feature(name, kind, name not in fill, formats[name].levels, range=tuple(ranges.get(name, ())))
+        for name, kind in features.items()
+    }
+    predictor = Predictor(
         estimator="LinearRuleRegression",
         form="rules",
-        params={},
-        quantiles=(),
+        roles=Roles(features, "y", tuple(classes), by=tuple(by)),
+        encoder=Encoder(encoded, fill),
+        pooled=pooled,
+        groups=groups or {},
         formats=formats,
-        predictor=Predictor(Roles(features, "y", tuple(classes), by=tuple(by)), fill or {}, pooled, groups or {}),
-        record=Record({"data": {"read": {"missing": []}}}, "", {}, 0, {}),
-        seen_labels={name: formats[name].labels for name, kind in features.items() if kind == "label"},
-        seen_gaps=tuple(name for name in features if name not in (fill or {})),
-        ranges=ranges or {},
     )
+    model = Model(predictor, Record(config={}, data_sha256="", versions={}, rows=0, train={}))
     model.save("model.pkl")
     return model

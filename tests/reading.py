@@ -35,8 +35,8 @@ def cells(result):
     """Each column as a list: numbers, ISO dates or labels, with None for a gap."""
 
     def listed(column):
-        if column.kind == "label":
-            return [column.labels[code] if code >= 0 else None for code in column.values]
+        if column.kind == "categorical":
+            return [column.levels[code] if code >= 0 else None for code in column.values]
         spell = date_text if column.kind == "date" else float
         return [None if math.isnan(value) else spell(value) for value in column.values]
 

@@ -3,10 +3,12 @@
 import itertools
 import math
 import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -86,9 +88,22 @@ def _placing_errors(document: Document) -> Iterator[None]:
 def _estimator(name: str, config_file: Path | None) -> Estimator:
     if ":" not in name:
         return find_estimator(name)
-    from linfit.sklearn.custom_loss import declaration_of
-
-    return declaration_of(name, config_file.parent if config_file else None)
+    module, _, attribute = (part.strip() for part in name.partition(":"))
+    folder = (config_file.parent if config_file else Path()).resolve()
+    # Last on the path, so that a stray file there cannot stand in for a library.
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+    try:
+        found = getattr(import_module(module), attribute)
+    except Exception as error:
+        raise OptionError(
+            "estimator",
+            f"is {name!r}, which cannot be imported ({type(error).__name__}: {error}). "
+            f"Write package.module:Class, for a module that is installed or is in {folder}.",
+        ) from error
+    if not (isinstance(found, type) and hasattr(found, "_declare")):
+        raise OptionError("estimator", f"is {name!r}, which is no subclass of linfit.BaseScipyMinimizeRegressor.")
+    return found._declare(name)
 
 
 def _candidates(config: Config, estimator: Estimator) -> tuple[Options, ...]:

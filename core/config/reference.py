@@ -9,15 +9,15 @@ from linfit.config.keys import Config
 from linfit.models.base.estimator import Estimator
 from linfit.models.base.options import Field, alternatives, describe, fields_of
 from linfit.models.registry import NAMES, find_estimator
-from linfit.text import Sheet
+from linfit.text import TextTable
 
 
-def estimators_sheet(estimators: Sequence[Estimator]) -> Sheet:
-    return Sheet("", ["Estimator", "What it fits"], [[found.name, found.summary] for found in estimators], 2)
+def estimators_table(estimators: Sequence[Estimator]) -> TextTable:
+    return TextTable("", ["Estimator", "What it fits"], [[found.name, found.summary] for found in estimators], 2)
 
 
-def options_sheet(title: str, declaration: type) -> Sheet:
-    return Sheet(title, ["Key", "Default", "Meaning"], list(_rows(declaration, "")), text_columns=3)
+def options_table(title: str, declaration: type) -> TextTable:
+    return TextTable(title, ["Key", "Default", "Meaning"], list(_rows(declaration, "")), text_columns=3)
 
 
 def _rows(declaration: type, prefix: str) -> Iterator[list[str]]:
@@ -42,11 +42,11 @@ def reference_page() -> str:
         "# Reference",
         "Generated from the declarations in the code by `python -m linfit.config.reference > docs/reference.md`.",
         "## Config",
-        options_sheet("", Config).markdown(),
+        options_table("", Config).markdown(),
         "## Estimators",
         "An estimator's options go under `params` in a config, and to its constructor in Python.",
         *(
-            f"### {found.name}\n\n{found.summary}\n\n{options_sheet('', found.options).markdown()}"
+            f"### {found.name}\n\n{found.summary}\n\n{options_table('', found.options).markdown()}"
             for found in estimators
         ),
     ]

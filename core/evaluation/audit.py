@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from linfit.evaluation.names import RATIOS
-from linfit.io.formats import ColumnFormat, ReadOptions, match_label, match_name
+from linfit.io.formats import ColumnFormat, ReadOptions, match_level, match_name
 from linfit.io.table import open_table
 from linfit.model.effects import natural_order
 from linfit.model.roles import GroupKey, split_rows
@@ -52,10 +52,10 @@ def read_decisions(data: Any, asked: Question, read: Mapping[str, Any]) -> Decis
     names = [match_name(name, table.names) or name for name in names]
     for name in {name for name in names if names.count(name) > 1}:
         raise ConfigError(f"Column {name!r} is named twice among --decision, --sensitive and --outcome.")
-    loaded = table.learn(dict.fromkeys(names, "label"))
+    loaded = table.learn(dict.fromkeys(names, "categorical"))
     decision, *sensitive = names
     outcome = sensitive.pop() if asked.outcome else None
-    frame = loaded.frame.take(np.flatnonzero(~loaded.frame[decision].gaps()))
+    frame = loaded.frame.take(np.flatnonzero(~loaded.frame[decision].missing()))
     if not frame.rows:
         raise DataError(f"{table.name} has no rows with a value of {decision!r} to audit.")
     formats = loaded.formats
@@ -66,8 +66,8 @@ def read_decisions(data: Any, asked: Question, read: Mapping[str, Any]) -> Decis
 
 
 def _label(given: str, column: ColumnFormat, option: str) -> str:
-    if (label := match_label(given, column)) is None:
-        labels = listed(map(repr, column.labels)) or "none"
+    if (label := match_level(given, column)) is None:
+        labels = listed(map(repr, column.levels)) or "none"
         raise DataError(f"{option} is {given!r}, which occurs nowhere in column {column.name!r}. Its labels: {labels}.")
     return label
 
@@ -76,14 +76,14 @@ def _outcome_label(asked: Question, decision: ColumnFormat, outcome: ColumnForma
     """Sharing one label is not enough: 1 may be good among 0 and 1, and bad among 1 and 2."""
     if asked.outcome_positive is not None:
         return _label(asked.outcome_positive, outcome, "--outcome-positive")
-    shared = {match_label(label, outcome) for label in decision.labels}
-    others = [label for label in outcome.labels if label not in shared and match_label(label, decision) is None]
-    label = match_label(asked.positive, outcome)
+    shared = {match_level(label, outcome) for label in decision.levels}
+    others = [label for label in outcome.levels if label not in shared and match_level(label, decision) is None]
+    label = match_level(asked.positive, outcome)
     # Where everyone was selected, the decisions cannot show what the other label is.
-    if label is None or len(others) > (len(decision.labels) == 1):
+    if label is None or len(others) > (len(decision.levels) == 1):
         raise DataError(
-            f"Column {outcome.name!r} has the labels {listed(map(repr, outcome.labels)) or 'none'}, but "
-            f"{decision.name!r} has {listed(map(repr, decision.labels))}. "
+            f"Column {outcome.name!r} has the labels {listed(map(repr, outcome.levels)) or 'none'}, but "
+            f"{decision.name!r} has {listed(map(repr, decision.levels))}. "
             "Name the favourable outcome with --outcome-positive LABEL."
         )
     return label
@@ -93,10 +93,10 @@ def _notes(question: Question, frame: Frame, rows_read: int) -> list[Note]:
     notes = []
     if dropped := rows_read - frame.rows:
         notes.append(Note(f"Dropped {counted(dropped, 'row')} with no {question.decision}.", warning=True))
-    if question.outcome and (unknown := int(frame[question.outcome].gaps().sum())):
+    if question.outcome and (unknown := int(frame[question.outcome].missing().sum())):
         notes.append(Note(f"The error rates leave out {counted(unknown, 'row')} with no {question.outcome}.", True))
     for name, positive in ((question.decision, question.positive), (question.outcome, question.outcome_positive)):
-        if name and len(others := [label for label in frame[name].labels if label != positive]) > 1:
+        if name and len(others := [label for label in frame[name].levels if label != positive]) > 1:
             notes.append(
                 Note(f"In {name!r} only {positive!r} is favourable, and not {listed(map(repr, others))}.", True)
             )
@@ -116,9 +116,9 @@ def audit_decisions(decisions: Decisions) -> tuple[Entry, list[Note]]:
     """What `linfit audit --json` prints, but for its warnings."""
     question, frame, events = decisions.question, decisions.frame, _events(decisions)
     for name in question.sensitive:
-        if len(frame[name].labels) > MAX_GROUPS:
+        if len(frame[name].levels) > MAX_GROUPS:
             raise DataError(
-                f"Column {name!r} has {len(frame[name].labels):,} values, and the limit is {MAX_GROUPS:,} groups. "
+                f"Column {name!r} has {len(frame[name].levels):,} values, and the limit is {MAX_GROUPS:,} groups. "
                 "Put the values into bands first."
             )
     tables, notes = [], list(decisions.notes)
@@ -141,7 +141,7 @@ def _events(decisions: Decisions) -> Events:
     if question.outcome is None:
         return events
     known, positive = (
-        ~decisions.frame[question.outcome].gaps(),
+        ~decisions.frame[question.outcome].missing(),
         decisions.has(question.outcome, question.outcome_positive),
     )
     return events | {
@@ -160,7 +160,7 @@ def _column_sets(names: Sequence[str]) -> Iterator[tuple[str, ...]]:
 
 def _groups(frame: Frame, columns: Sequence[str]) -> tuple[list[GroupKey], FloatArray]:
     """The groups in order, and each row's position among them. Rows with a gap get the position after the last."""
-    orders = [natural_order(frame[name].labels) or frame[name].labels for name in columns]
+    orders = [natural_order(frame[name].levels) or frame[name].levels for name in columns]
     ranks: list[dict[str | None, int]] = [{label: rank for rank, label in enumerate(order)} for order in orders]
     rows = {key: found for key, found in split_rows(frame, columns).items() if None not in key}
     keys = sorted(rows, key=lambda key: [rank[label] for rank, label in zip(ranks, key, strict=True)])

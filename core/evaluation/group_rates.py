@@ -37,15 +37,15 @@ class ParityTally:
                     rates = group_rates(groups[among], decisions[among] == code, weights[among])
                     key = ratio, label, name
                     self._rates[key] = rates = self._rates[key] + rates if key in self._rates else rates
-                    if column.kind != "label" and len(rates.groups) > MAX_NUMERIC_GROUPS:
+                    if column.kind != "categorical" and len(rates.groups) > MAX_NUMERIC_GROUPS:
                         self._measurements.add(name)
 
     def _groups(self, name: str, column: Column) -> FloatArray:
         """Each batch codes its labels in its own way, so they get codes here that last."""
-        if column.kind != "label":
+        if column.kind != "categorical":
             return column.values
         codes = self._codes[name]
-        return np.array([*(codes.setdefault(label, len(codes)) for label in column.labels), np.nan])[column.values]
+        return np.array([*(codes.setdefault(label, len(codes)) for label in column.levels), np.nan])[column.values]
 
     def _columns(self) -> list[str]:
         return list(dict.fromkeys(name for _, _, name in self._rates if name not in self._measurements))
@@ -68,10 +68,15 @@ class ParityTally:
         true_rates = dict(zip(opportunity.groups.tolist(), opportunity.rates.tolist(), strict=True))
         kind, labels = self._roles.sensitive[name], list(self._codes[name])
         found: list[tuple[Any, ...]] = [
-            (labels[int(group)] if kind == "label" else value_text(group, kind), int(rows), rate, true_rates.get(group))
+            (
+                labels[int(group)] if kind == "categorical" else value_text(group, kind),
+                int(rows),
+                rate,
+                true_rates.get(group),
+            )
             for group, rows, rate in zip(selection.groups, selection.rows, selection.rates.tolist(), strict=True)
         ]
-        if kind == "label":
+        if kind == "categorical":
             found.sort()
         if self._unknown[name]:
             found.append((None, self._unknown[name], None, None))

@@ -155,7 +155,7 @@ def _finite(metrics: Metrics) -> Metrics:
 
 def score_data(model: "Model", data: "NewData", watch: Callable[[Scored], None] = lambda _: None) -> dict[str, Any]:
     """The scores of a whole file. `watch` sees each batch too."""
-    scorer = Scorer(model.roles, model.quantiles, model.params)
+    scorer = Scorer(model.roles, model.predictor.quantiles, model.params)
     predictor = model.predictor
     for scored in data.map(lambda frame, _: scored_rows(predictor, frame)):
         scorer.add(scored)

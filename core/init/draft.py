@@ -18,14 +18,14 @@ from linfit.io.formats import Want, match_name, name_key
 from linfit.io.table import Table, open_table
 from linfit.models.base.errors import ConfigError, DataError, Note
 from linfit.models.base.estimator import Estimator
-from linfit.models.base.frame import GAP, Column
+from linfit.models.base.frame import MISSING, Column
 from linfit.models.base.options import build
 from linfit.models.fairness import FairnessOptions
 from linfit.models.registry import find_estimator
-from linfit.reporting.summary import reading_sheet
-from linfit.text import Sheet
+from linfit.reporting.summary import reading_table
+from linfit.text import TextTable
 from linfit.training.dataset import load_dataset
-from linfit.training.memory import prefers_passes, require_room
+from linfit.training.memory import prefers_out_of_core, require_room
 from linfit.training.run import check_job
 
 
@@ -35,7 +35,7 @@ class Draft:
     reasons: dict[str, str]  # why each column is under data.exclude or data.categorical
     doubts: dict[str, str]  # features that the user may want to exclude, and why
     estimator: Estimator
-    sheet: Sheet
+    columns: TextTable
     notes: list[Note]
 
 
@@ -85,7 +85,7 @@ def draft_config(path: str, target: str, name: str | None, settings: Iterable[st
     if tree["data"]["path"] == "-":
         notes.append(Note("The data came from a pipe, so pipe it to `linfit train` too, or set data.path.", True))
     reasons = columns.excluded | columns.categorical
-    return Draft(tree, reasons, columns.doubts, estimator, reading_sheet(dataset, columns.excluded), notes)
+    return Draft(tree, reasons, columns.doubts, estimator, reading_table(dataset, columns.excluded), notes)
 
 
 def _given_tree(path: str, target: str, settings: Iterable[str]) -> dict[str, Any]:
@@ -111,9 +111,9 @@ def _read_columns(
     unused = set(map(name_key, filter(None, [*data.exclude, data.weight])))
     offered = set(map(name_key, data.features or table.names)) - unused
     wants: dict[str, Want] = {name: "optional" for name in table.names if name_key(name) in offered}
-    wants[target] = "feature" if estimator is None else "number" if estimator.task == "regression" else "label"
-    wants |= {name: "categorical" for name in wants if match_name(name, set(data.categorical))}
-    if prefers_passes(table.rows_hint or 0, len(wants)) and table.parts():
+    wants[target] = "feature" if estimator is None else "number" if estimator.task == "regression" else "categorical"
+    wants |= {name: "as_typed" for name in wants if match_name(name, set(data.categorical))}
+    if prefers_out_of_core(table.rows_hint or 0, len(wants)) and table.parts():
         formats, _ = table.learn_formats(wants)
         return dict(next(table.batches(formats)).frame.columns), {}
     require_room(table.rows_hint or 0, len(wants), "Run init on the first rows, or convert the data to Parquet.")
@@ -124,23 +124,23 @@ def _read_columns(
 def _fitting_estimator(name: str, target: Column) -> Estimator:
     if target.kind == "date":
         raise DataError(f"The target {name!r} holds dates. Predict a number, such as the days until then, or a label.")
-    values = np.unique(target.values[~target.gaps()])
+    values = np.unique(target.values[~target.missing()])
     is_yes_or_no = len(values) == 2 and bool((values == np.floor(values)).all())
     return find_estimator(
-        "LogisticRuleRegression" if target.kind == "label" or is_yes_or_no else "LinearRuleRegression"
+        "LogisticRuleRegression" if target.kind == "categorical" or is_yes_or_no else "LinearRuleRegression"
     )
 
 
 def _as_task_sees_it(target: Column, estimator: Estimator) -> Column:
-    if estimator.task == "regression" or target.kind == "label":
+    if estimator.task == "regression" or target.kind == "categorical":
         return target
-    return Column("label", np.where(target.gaps(), GAP, np.unique(target.values, return_inverse=True)[1]))
+    return Column("categorical", np.where(target.missing(), MISSING, np.unique(target.values, return_inverse=True)[1]))
 
 
 def _choose_columns(columns: _Columns, target: Column, estimator: Estimator) -> _Columns:
     for name, column in list(columns.features.items()):
         sort = identifier_sort(name, column)
-        if estimator.numeric_only and (column.kind != "number" or column.gaps().any()):
+        if estimator.numeric_only and (column.kind != "number" or column.missing().any()):
             columns.exclude([name], f"{estimator.name} needs a number in every cell")
         elif sort == "code" and not estimator.numeric_only:
             columns.categorical[name] = "looks like a code, not an amount"
@@ -168,7 +168,7 @@ def _complete_params(tree: dict[str, Any], estimator: Estimator, target: Column)
         tree["data"].setdefault("standardize", True)
     elif issubclass(estimator.options, FairnessOptions) and not given.keys() & {"covariance_threshold", "min_ratio"}:
         given["covariance_threshold"] = None
-        counts = target.label_counts()
+        counts = target.level_counts()
         if counts and estimator.name == "EqualOpportunityClassifier":
             given.setdefault("positive_target", min(counts, key=lambda label: counts[label]))
         advice = (

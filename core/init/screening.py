@@ -21,7 +21,7 @@ _LONG_NUMBER = 1e12
 
 def identifier_sort(name: str, column: Column) -> Literal["identifier", "row counter", "code"] | None:
     """A code, such as a shop's number, recurs, and so can serve as a label."""
-    values = column.values[~column.gaps()]
+    values = column.values[~column.missing()]
     if column.kind != "number" or len(values) < 2 or (values != np.floor(values)).any():
         return None
     distinct = len(np.unique(values))
@@ -54,7 +54,7 @@ class Leak:
 
 
 def find_leaks(features: Mapping[str, Column], target: Column) -> list[Leak]:
-    known = np.flatnonzero(~target.gaps())
+    known = np.flatnonzero(~target.missing())
     size = min(len(known), _MAX_ROWS, max(_MAX_CELLS // max(len(features), 1), 10 * _MIN_ROWS))
     rows = np.random.default_rng(0).choice(known, size, replace=False)
     features, target = {name: column.take(rows) for name, column in features.items()}, target.take(rows)
@@ -66,7 +66,7 @@ def find_leaks(features: Mapping[str, Column], target: Column) -> list[Leak]:
     for name, column in features.items():
         if name not in named and _explained(groups := _groups(column), outcomes) >= _SUSPICIOUS:
             pairs = len(np.unique(np.column_stack([groups, _groups(target)]), axis=0))
-            is_copy = target.kind == "label" and pairs == groups.max() + 1 == outcomes.shape[1]
+            is_copy = target.kind == "categorical" and pairs == groups.max() + 1 == outcomes.shape[1]
             reason = "is the target in other words" if is_copy else "all but determines the target"
             leaks.append(Leak((name,), f"{name!r} {reason}", is_copy))
     return leaks
@@ -82,14 +82,14 @@ def _groups(column: Column) -> IntArray:
     """Rows with the same label, or with nearby numbers. Gaps are a group of their own."""
     keys = column.values
     bins = min(_MAX_BINS, len(keys) // _ROWS_PER_BIN)
-    if column.kind != "label" and len(np.unique(keys)) > bins:
-        keys = np.where(column.gaps(), -1, np.floor(_ranks(keys) * bins))
+    if column.kind != "categorical" and len(np.unique(keys)) > bins:
+        keys = np.where(column.missing(), -1, np.floor(_ranks(keys) * bins))
     return np.unique(keys, return_inverse=True)[1]
 
 
 def _outcomes(target: Column) -> FloatArray:
     """One indicator for each class, or the ranks of a number, so that a few large values do not decide."""
-    if target.kind == "label":
+    if target.kind == "categorical":
         return (target.values[:, None] == np.unique(target.values)).astype(float)
     return _ranks(target.values)[:, None]
 
@@ -106,7 +106,7 @@ def _explained(groups: IntArray, outcomes: FloatArray) -> float:
 
 def _formulas(features: Mapping[str, Column], target: FloatArray) -> Iterator[Leak]:
     """Weighted sums and products of columns that equal the target. There may be several."""
-    numbers = {name: c.values for name, c in features.items() if c.kind == "number" and c.gaps().mean() < 0.1}
+    numbers = {name: c.values for name, c in features.items() if c.kind == "number" and c.missing().mean() < 0.1}
     views = {"sum": (numbers, target)}
     if (target > 0).all():
         logs = {name: np.log(values) for name, values in numbers.items() if not (values <= 0).any()}

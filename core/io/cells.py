@@ -17,7 +17,7 @@ from linfit.io.arrow import bytes_of, text_array, text_from_bytes, text_scalar, 
 from linfit.models.base.arrays import IntArray
 from linfit.models.base.errors import DataError, Note
 from linfit.models.base.frame import Kind
-from linfit.models.base.options import label_of
+from linfit.models.base.options import level_of
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ def unmerged_text(cells: pa.ChunkedArray) -> Text:
 
 
 def _float_label(text: str) -> str:
-    return "" if "nan" in text else label_of(float(text))
+    return "" if "nan" in text else level_of(float(text))
 
 
 def plain(cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -137,7 +137,7 @@ def declared_kind(kind: pa.DataType) -> Kind | None:
         return "date"
     if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind) or types.is_duration(kind):
         return "number"
-    return None if is_text(kind) or types.is_null(kind) else "label"
+    return None if is_text(kind) or types.is_null(kind) else "categorical"
 
 
 def is_flat(kind: pa.DataType) -> bool:

@@ -12,11 +12,11 @@ from linfit.io.arrow import floats_of, mask_of, one_of, pick, values_of
 from linfit.io.cells import Text, declared_kind, is_text, located, plain, refuse_unless_flat, text_of, unmerged_text
 from linfit.io.dates import MICROSECONDS_PER_DAY, order_of, read_date, usual_moments
 from linfit.io.formats import ColumnFormat, ReadOptions
-from linfit.io.levels import GAP_WORDS, Vocabulary, gap_test, number_key, tidy
+from linfit.io.levels import MISSING_WORDS, Vocabulary, missing_test, number_key, tidy
 from linfit.io.numbers import NumberReader, as_shown
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.errors import DataError
-from linfit.models.base.frame import GAP, Column, Frame
+from linfit.models.base.frame import MISSING, Column, Frame
 
 _TRIAL = 100
 _LABELS_REMEMBERED = 2**16
@@ -31,11 +31,11 @@ class Converter:
         self._formats = formats
         self._read = read
         self._numbers = NumberReader(read, training)
-        self._is_gap = gap_test(read.missing)
+        self._is_missing = missing_test(read.missing)
         # Every chunk brings much the same labels.
         self._label = lru_cache(_LABELS_REMEMBERED)(self._spell)
         numbers = (text for text in map(tidy, read.missing) if number_key(text) or text.lower() in ("inf", "-inf"))
-        self._gap_numbers = [float(text.replace(",", ".")) for text in numbers]
+        self._missing_numbers = [float(text.replace(",", ".")) for text in numbers]
 
     def frame(self, cells: Mapping[str, pa.ChunkedArray], rows: int, where: Callable[[int], str]) -> Frame:
         columns = {key: self.column(cells[format.name], format, where) for key, format in self._formats.items()}
@@ -44,14 +44,14 @@ class Converter:
     def column(self, cells: pa.ChunkedArray | Text, format: ColumnFormat, where: Callable[[int], str]) -> Column:
         if not isinstance(cells, Text):
             # A bare 12 could mean 12% or 1200%, so it is refused, by way of text.
-            if format.kind != "label" and format.unit != "%" and declared_kind(cells.type) == format.kind:
+            if format.kind != "categorical" and format.unit != "%" and declared_kind(cells.type) == format.kind:
                 values = _typed_numbers(cells) if format.kind == "number" else _typed_days(cells)
                 return self._checked(values, format, where)
             refuse_unless_flat(format.name, cells.type, where(0))
             cells = unmerged_text(cells) if format.kind == "number" and is_text(cells.type) else text_of(cells)
         text = cells
         with located(format.name, lambda value: where(text.first_row(value))):
-            if format.kind == "label":
+            if format.kind == "categorical":
                 return self._labels(text, format)
             read = self._numbers.read if format.kind == "number" else self._days
             values = read(text.distinct, format)
@@ -59,7 +59,7 @@ class Converter:
 
     def _checked(self, values: FloatArray, format: ColumnFormat, where: Callable[[int], str]) -> Column:
         if format.kind == "number":
-            for number in self._gap_numbers:
+            for number in self._missing_numbers:
                 values[values == number] = np.nan
             bad, fault = np.isinf(values), "an infinite number"
         else:
@@ -73,11 +73,13 @@ class Converter:
     def _labels(self, text: Text, format: ColumnFormat) -> Column:
         spelled = [self._label(value, format.vocabulary) for value in text.values]
         labels = tuple(sorted(set(spelled) - {""}))
-        codes = {"": GAP} | {label: code for code, label in enumerate(labels)}
-        return Column("label", np.array([codes[label] for label in spelled], dtype=np.int32).take(text.codes), labels)
+        codes = {"": MISSING} | {label: code for code, label in enumerate(labels)}
+        return Column(
+            "categorical", np.array([codes[label] for label in spelled], dtype=np.int32).take(text.codes), labels
+        )
 
     def _spell(self, text: str, vocabulary: Vocabulary) -> str:
-        return "" if self._is_gap(tidy(text)) else vocabulary.spell(text)
+        return "" if self._is_missing(tidy(text)) else vocabulary.spell(text)
 
     def _days(self, texts: pa.Array, format: ColumnFormat) -> FloatArray:
         stated = self._read.date_format or ""
@@ -91,8 +93,8 @@ class Converter:
         others = text_of(pa.chunked_array([pick(texts, rest)]))
 
         def microseconds(value: str) -> float:
-            is_gap = value.strip().lower() in GAP_WORDS or self._is_gap(tidy(value))
-            return np.nan if is_gap else read_date(value, pattern, order)
+            is_missing = value.strip().lower() in MISSING_WORDS or self._is_missing(tidy(value))
+            return np.nan if is_missing else read_date(value, pattern, order)
 
         moments[rest] = np.array([microseconds(value) for value in others.values], dtype=np.float64)[others.codes]
         return moments / MICROSECONDS_PER_DAY

@@ -15,7 +15,7 @@ from linfit.io.arrow import matches, one_of
 from linfit.io.cells import Chunk, Request, Text
 from linfit.io.formats import Names, ReadOptions, name_key
 from linfit.io.header import NOT_UTF8, fields_of, find_layout, with_decimal_commas
-from linfit.io.levels import GAP_WORDS
+from linfit.io.levels import MISSING_WORDS
 from linfit.io.records import Records, field_separator, split_records
 from linfit.io.sources import BLOCK_BYTES, Input
 from linfit.models.base.arrays import FloatArray, IntArray
@@ -84,7 +84,9 @@ _SAMPLE_BYTES = 1 << 16
 # Each block under way is held with its columns, and memory has to stay bounded.
 _MAX_THREADS = 8
 _BYTES_AHEAD = 64 << 20
-_GAP_SPELLINGS = sorted({case(word) for word in GAP_WORDS for case in (str.lower, str.upper, str.title)} | {"NaN"})
+_MISSING_SPELLINGS = sorted(
+    {case(word) for word in MISSING_WORDS for case in (str.lower, str.upper, str.title)} | {"NaN"}
+)
 
 
 class DelimitedFile:
@@ -174,7 +176,7 @@ class DelimitedFile:
             csv.ConvertOptions(
                 column_types=types,
                 include_columns=list(types),
-                null_values=[*_GAP_SPELLINGS, *(word.encode(errors="replace") for word in self._read.missing)],
+                null_values=[*_MISSING_SPELLINGS, *(word.encode(errors="replace") for word in self._read.missing)],
                 decimal_point=mark,
             ),
         )

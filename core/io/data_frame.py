@@ -12,7 +12,7 @@ from linfit.io.arrow import text_array
 from linfit.io.cells import Chunk, Request
 from linfit.io.formats import Names, Want
 from linfit.models.base.errors import DataError
-from linfit.models.base.options import label_of
+from linfit.models.base.options import level_of
 
 
 class DataFrameFile:
@@ -60,5 +60,5 @@ def _cells(series: Any) -> pa.ChunkedArray:
         cells = None
     if cells is None or "interval" in str(cells.type):
         # Mixed values, and those that Arrow has no flat type for, are read as a CSV file would spell them.
-        cells = text_array("" if gap else label_of(value) for value, gap in zip(series, series.isna(), strict=True))
+        cells = text_array("" if gap else level_of(value) for value, gap in zip(series, series.isna(), strict=True))
     return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])

@@ -3,13 +3,13 @@
 import dataclasses
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from linfit.io.levels import Vocabulary, trim
+from linfit.io.levels import Vocabulary, level_type_of, trim
 from linfit.models.base.errors import DataError, listed, suggest
 from linfit.models.base.options import Option, OptionError, build
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from linfit.models.base.frame import Kind
 
 # What training asks of a column. `optional` is a feature that nobody named, so it may be left out.
-Want = Literal["feature", "optional", "number", "label", "categorical"]
+Want = Literal["feature", "optional", "number", "categorical", "as_typed"]
 
 SPACES = " "  # as a separator: any run of spaces and tabs
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES, "whitespace": SPACES, "comma": ",", "semicolon": ";"}
@@ -119,7 +119,9 @@ class ColumnFormat:
     name: str
     kind: "Kind"
     as_typed: bool = False  # letter case and leading zeros tell labels apart
-    labels: tuple[str, ...] = ()
+    levels: tuple[str, ...] = ()
+    # What all of training's levels were: number, boolean, time or text. Empty where `levels` still lists them all.
+    level_type: str = ""
     decimal: str = "."
     thousands: str = ""  # a point or a comma, if one stood between thousands
     unit: str = ""  # a currency or percent sign that every number bore
@@ -127,7 +129,7 @@ class ColumnFormat:
     date_order: str = ""  # "day" or "month", whichever came first, if dates were written as 31/01/2024
     date_format: str = ""
     # Times bore an offset or a zone other than UTC. Reading does not depend on this, so the model file leaves it out.
-    shifted: bool = field(default=False, compare=False, metadata={"saved": False})
+    shifted: bool = field(default=False, compare=False)
 
     def details(self) -> list[str]:
         """What was not plain about the column's spelling, in words."""
@@ -143,7 +145,12 @@ class ColumnFormat:
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary(self.labels, self.as_typed)
+        return Vocabulary(self.levels, self.as_typed, self.level_type or level_type_of(self.levels))
+
+    def listing(self, levels: Collection[str]) -> "ColumnFormat":
+        """With these of its levels only. Text matches them just as it did."""
+        kept = tuple(level for level in self.levels if level in levels)
+        return dataclasses.replace(self, levels=kept, level_type=self.level_type or level_type_of(self.levels))
 
 
 def name_key(name: str) -> str:
@@ -168,7 +175,7 @@ def _names_by_key(names: tuple[str, ...]) -> dict[str, list[str]]:
     return by_key
 
 
-def match_label(text: str, format: ColumnFormat) -> str | None:
+def match_level(text: str, format: ColumnFormat) -> str | None:
     """The known label that typed text stands for."""
     return format.vocabulary.match(text)
 

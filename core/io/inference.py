@@ -13,7 +13,7 @@ from linfit.io.arrow import matches, text_array
 from linfit.io.cells import CellError, declared_kind, is_flat, is_text, located, refuse_unless_flat
 from linfit.io.dates import has_offset, learn_order, readings
 from linfit.io.formats import ColumnFormat, ReadOptions, Want
-from linfit.io.levels import GAP_WORDS, gap_test, learn_labels, tidy
+from linfit.io.levels import MISSING_WORDS, learn_levels, missing_test, tidy
 from linfit.io.numbers import LOOKS_NUMERIC, Spellings, learn_number, proven_mark
 from linfit.models.base.arrays import IntArray
 from linfit.models.base.errors import Note, counted
@@ -39,7 +39,7 @@ def needs_values(kind: pa.DataType, want: Want) -> bool:
     """Whether a survey must list the column's values."""
     if want == "number":
         return is_flat(kind) and declared_kind(kind) is None
-    return is_flat(kind) and (want in ("label", "categorical") or declared_kind(kind) in (None, "label"))
+    return is_flat(kind) and (want in ("categorical", "as_typed") or declared_kind(kind) in (None, "categorical"))
 
 
 class _Candidate:
@@ -55,13 +55,15 @@ class _Candidate:
         distinct, counts = self.survey.distinct, self.survey.counts
         if distinct is None or counts is None:
             return {}
-        is_gap = gap_test(self.read.missing)
+        is_missing = missing_test(self.read.missing)
         if len(distinct) <= _SAMPLE:
             pairs = zip(distinct.to_pylist(), counts.tolist(), strict=True)
         else:
             positions = _evenly_spaced(len(distinct))
             pairs = zip([distinct[at].as_py() for at in positions], counts[positions].tolist(), strict=True)
-        return {text: n for text, n in pairs if not is_gap(tidy(text)) and text.strip().lower() not in GAP_WORDS}
+        return {
+            text: n for text, n in pairs if not is_missing(tidy(text)) and text.strip().lower() not in MISSING_WORDS
+        }
 
     def mostly(self, test: Callable[[str], object], share: float = 0.5) -> bool:
         """Whether that share of the rows pass, or nearly all of many distinct values."""
@@ -71,15 +73,15 @@ class _Candidate:
 
     @cached_property
     def kind(self) -> Kind:
-        if self.want in ("label", "categorical"):
-            return "label"
+        if self.want in ("categorical", "as_typed"):
+            return "categorical"
         if self.want == "number":
             return "number"
         if declared := declared_kind(self.survey.type):
             return declared
         if self.mostly(lambda text: readings(text, self.read.date_format or "")):
             return "date"
-        return "number" if not self.sample or self.mostly(_looks_numeric) or self._has_unit() else "label"
+        return "number" if not self.sample or self.mostly(_looks_numeric) or self._has_unit() else "categorical"
 
     def _has_unit(self) -> bool:
         """Whether the values are measurements such as `12 kg`. Two, such as `36 months` and `60 months`, are labels."""
@@ -99,14 +101,16 @@ class _Candidate:
 
     @property
     def is_empty(self) -> bool:
-        return self.survey.empty or (self.survey.distinct is not None and not self.sample and self.kind != "label")
+        return self.survey.empty or (
+            self.survey.distinct is not None and not self.sample and self.kind != "categorical"
+        )
 
     def reason_to_leave_out(self) -> str:
         if not is_flat(self.survey.type):
             return "is nested" if pa.types.is_nested(self.survey.type) else "is binary"
         if self.is_empty:
             return "is empty"
-        if self.kind == "label" and self.survey.distinct is not None and self.survey.counts is not None:
+        if self.kind == "categorical" and self.survey.distinct is not None and self.survey.counts is not None:
             counts = self.survey.counts[~matches(self.survey.distinct, r"\s*")]
             if not len(counts):
                 return "is empty"
@@ -115,7 +119,7 @@ class _Candidate:
         return ""
 
     def format(self, file_mark: str) -> ColumnFormat:
-        if self.kind == "label":
+        if self.kind == "categorical":
             return self._label_format()
         if self.is_empty and self.want == "feature":
             self.notes.append(Note(f"Column {self.name!r} is empty.", warning=True))
@@ -137,7 +141,7 @@ class _Candidate:
 
     def _label_format(self) -> ColumnFormat:
         assert self.survey.distinct is not None and self.survey.counts is not None
-        if self.want == "label" and is_text(self.survey.type) and self.mostly(_looks_numeric, share=0.9):
+        if self.want == "categorical" and is_text(self.survey.type) and self.mostly(_looks_numeric, share=0.9):
             for text in self.sample:
                 if not _looks_numeric(text.strip()):
                     advice = "Correct the cell, or list it in data.read.missing, or the column in data.categorical."
@@ -145,16 +149,17 @@ class _Candidate:
         counts: Counter[str] = Counter()
         for text, count in zip(self.survey.distinct.to_pylist(), self.survey.counts.tolist(), strict=True):
             counts[text] += count
-        as_typed = self.want == "categorical"
-        labels, merged = learn_labels(counts, as_typed, self.read.missing)
+        as_typed = self.want == "as_typed"
+        labels, merged = learn_levels(counts, as_typed, self.read.missing)
         if merged:
             self.notes.append(
                 Note(
-                    f"Column {self.name!r} has {counted(len(merged), 'label')} in several spellings, such as "
-                    f"{merged[0][0]!r} and {merged[0][1]!r}. To keep them apart, list it under data.categorical."
+                    f"Column {self.name!r} has {counted(len(merged), 'level')} in several spellings, such as "
+                    f"{merged[0][0]!r} and {merged[0][1]!r}. To keep them apart, list it under data.categorical.",
+                    quotes_data=True,
                 )
             )
-        return ColumnFormat(self.name, "label", as_typed, labels)
+        return ColumnFormat(self.name, "categorical", as_typed, labels)
 
 
 def seldom_repeats(cells: pa.ChunkedArray, want: Want, read: ReadOptions) -> bool:
@@ -164,7 +169,7 @@ def seldom_repeats(cells: pa.ChunkedArray, want: Want, read: ReadOptions) -> boo
     # These are the rows by which such a survey's kind will be decided.
     texts = [cells[at].as_py() or "" for at in _evenly_spaced(len(cells))]
     candidate = _Candidate("", Survey(cells.type, distinct=text_array(texts), counts=np.ones(_SAMPLE, int)), want, read)
-    return len(candidate.sample) > 0.8 * _SAMPLE and candidate.kind != "label"
+    return len(candidate.sample) > 0.8 * _SAMPLE and candidate.kind != "categorical"
 
 
 def _evenly_spaced(count: int) -> list[int]:

@@ -24,7 +24,7 @@ from linfit.io.data_frame import DataFrameFile
 from linfit.io.dates import readings
 from linfit.io.formats import ColumnFormat, ReadOptions, Want, name_key
 from linfit.io.inference import LEADING_ZEROS, Survey, learn_formats, needs_values, seldom_repeats
-from linfit.io.levels import GAP_WORDS
+from linfit.io.levels import MISSING_WORDS
 from linfit.models.base.arrays import BoolArray
 from linfit.models.base.errors import DataError, Note, listed
 from linfit.models.base.frame import Frame
@@ -32,7 +32,7 @@ from linfit.models.base.frame import Frame
 
 def plan(file: DelimitedFile, request: Request, wants: Mapping[str, Want], read: ReadOptions) -> tuple[Request, str]:
     """The request with its numeric columns, and the decimal mark that those show, if any."""
-    names = [name for name, want in wants.items() if want not in ("label", "categorical")]
+    names = [name for name, want in wants.items() if want not in ("categorical", "as_typed")]
     if not names or (sample := file.sample(request)) is None:
         return request, ""
     cells = pa.concat_arrays([chunk for name in names for chunk in sample.columns[name].chunks])
@@ -49,7 +49,7 @@ def plan(file: DelimitedFile, request: Request, wants: Mapping[str, Want], read:
         """The columns with a number that, unlike 12 or 1.234, needs this mark to be the decimal one."""
         return fit(rf"-?(\d+[{mark}](\d\d?|\d{{4,}})|(0|\d{{4,}})[{mark}]\d+)").any(axis=1)
 
-    gaps = one_of(cells, [*GAP_WORDS, *read.missing]).reshape(len(names), -1)
+    gaps = one_of(cells, [*MISSING_WORDS, *read.missing]).reshape(len(names), -1)
 
     def plain(mark: str) -> Any:
         return (numbers(mark) | gaps).all(axis=1) & numbers(mark).any(axis=1) & ~fit(LEADING_ZEROS).any(axis=1)
@@ -71,7 +71,7 @@ File: TypeAlias = "DelimitedFile | ParquetFile | DataFrameFile"
 Wants = Mapping[str, Want]
 
 _MANY_ROWS = 50_000
-_MAX_SURVEYED_VALUES = 200_000  # distinct values per column that `learn_in_passes` holds
+_MAX_SURVEYED_VALUES = 200_000  # distinct values per column that `learn_out_of_core` holds
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,7 @@ def require_columns(files: Sequence[File], names: Iterable[str]) -> None:
 
 def learn(name: str, files: Sequence[File], wants: Wants, read: ReadOptions) -> Loaded:
     require_columns(files, wants)
-    as_typed = {name_key(column) for column, want in wants.items() if want == "categorical"}
+    as_typed = {name_key(column) for column, want in wants.items() if want == "as_typed"}
     request = Request(list(wants), (), read.decimal_mark or ".", lambda column, _: name_key(column) in as_typed)
     text_files = [file for file in files if isinstance(file, DelimitedFile)]
     if len(text_files) == len(files):
@@ -192,7 +192,7 @@ def _learn(name: str, gathered: _Gathered, wants: Wants, read: ReadOptions, show
     formats = learned.formats
     if any(formats[column].decimal != request.marks for column in request.numeric if column in formats):
         raise _NeedsText
-    words = [*learned.left_out, *(key for key, found in formats.items() if found.labels and not found.as_typed)]
+    words = [*learned.left_out, *(key for key, found in formats.items() if found.levels and not found.as_typed)]
     texts = [text for column in words if isinstance(text := cells[column], Text)]
     converter = Converter(formats, read, training=True)
     columns = gathered.for_each(lambda key: converter.column(cells.pop(key), formats[key], gathered.where), formats)
@@ -229,16 +229,16 @@ def _is_empty(cells: pa.ChunkedArray) -> bool:
     return bool(np.isnan(floats_of(cells)).all())
 
 
-def learn_in_passes(
+def learn_out_of_core(
     name: str, files: "Sequence[ParquetFile]", wants: Wants, read: ReadOptions
 ) -> tuple[dict[str, ColumnFormat], tuple[Note, ...]]:
     _require_rows(name, sum(file.rows_hint for file in files))
-    surveys = {column: _survey_in_passes(files, column, want) for column, want in wants.items()}
+    surveys = {column: _survey_out_of_core(files, column, want) for column, want in wants.items()}
     learned = learn_formats(surveys, wants, read, lambda column, value: name)
     return learned.formats, (*_extra_columns(files), *learned.notes)
 
 
-def _survey_in_passes(files: "Sequence[ParquetFile]", name: str, want: Want) -> Survey:
+def _survey_out_of_core(files: "Sequence[ParquetFile]", name: str, want: Want) -> Survey:
     types = [file.type_of(name) for file in files]
     kind = types[0] if len({declared_kind(each) for each in types}) == 1 else pa.large_string()
     pieces = (chunk.columns[name] for file in files for chunk in file.chunks(Request([name])))

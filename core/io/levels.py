@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from decimal import Decimal
 
 # Gaps in a column of numbers, dates or booleans. In text they are labels: NA may be Namibia.
-GAP_WORDS = frozenset({"", "na", "n/a", "nan", "null", "?"})
+MISSING_WORDS = frozenset({"", "na", "n/a", "nan", "null", "?"})
 BOOLEANS = {"false": 0, "true": 1}
 
 # Three digits after a mark may be thousands, so 12.000 and 1,234 are left as they are.
@@ -44,17 +44,20 @@ def _boolean_key(label: str) -> str | None:
     return {"true": "true", "false": "false", "1": "true", "0": "false"}.get(label.casefold())
 
 
-def _key_for(labels: Collection[str]) -> Callable[[str], str | None] | None:
-    """The key of the one sort of value, if any, that all of the labels are."""
-    return next((key for key in (number_key, _boolean_key, _time_key) if labels and all(map(key, labels))), None)
+_VALUE_KEYS = {"number": number_key, "boolean": _boolean_key, "time": _time_key}
+
+
+def level_type_of(levels: Collection[str]) -> str:
+    """The one sort of value that all of the levels are, or else text."""
+    return next((name for name, key in _VALUE_KEYS.items() if levels and all(map(key, levels))), "text")
 
 
 class Vocabulary:
     """The labels known from training, found by any of their spellings."""
 
-    def __init__(self, labels: Collection[str], as_typed: bool) -> None:
+    def __init__(self, labels: Collection[str], as_typed: bool, level_type: str) -> None:
         self._as_typed = as_typed
-        self._value_key = _key_for(labels)
+        self._value_key = _VALUE_KEYS.get(level_type)
         if as_typed and self._value_key is not _boolean_key:
             self._value_key = None
         self._exact = set(labels)
@@ -72,28 +75,28 @@ class Vocabulary:
         if (known := self.match(text)) is not None:
             return known
         label = tidy(text)
-        return "" if self._value_key and label.casefold() in GAP_WORDS else label
+        return "" if self._value_key and label.casefold() in MISSING_WORDS else label
 
 
-def gap_test(missing: Iterable[str]) -> Callable[[str], bool]:
+def missing_test(missing: Iterable[str]) -> Callable[[str], bool]:
     """Whether a tidy label is empty or one of the user's `missing` values."""
     keys = {number_key(text) or text.casefold() for text in map(tidy, missing)}
     return lambda label: not label or (bool(keys) and (number_key(label) or label.casefold()) in keys)
 
 
-def learn_labels(
+def learn_levels(
     counts: Mapping[str, int], as_typed: bool, missing: Iterable[str]
 ) -> tuple[tuple[str, ...], list[list[str]]]:
     """The labels, each in its most frequent spelling, and the groups of spellings that were merged."""
-    is_gap = gap_test(missing)
+    is_missing = missing_test(missing)
     tidied: Counter[str] = Counter()
     for text, count in counts.items():
-        if not is_gap(label := tidy(text)):
+        if not is_missing(label := tidy(text)):
             tidied[label] += count
     if as_typed:
         return tuple(sorted(tidied)), []
-    values = [label for label in tidied if label.casefold() not in GAP_WORDS]
-    value_key = _key_for(values)
+    values = [label for label in tidied if label.casefold() not in MISSING_WORDS]
+    value_key = _VALUE_KEYS.get(level_type_of(values))
     spellings = defaultdict(list)
     for label in sorted(values if value_key else tidied, key=lambda label: (-tidied[label], label)):
         spellings[(value_key or str.casefold)(label)].append(label)

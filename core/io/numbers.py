@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from linfit.io.arrow import floats_of, mask_of, matches, one_of, pick
 from linfit.io.cells import CellError, shapes_of
 from linfit.io.formats import ColumnFormat, ReadOptions
-from linfit.io.levels import BOOLEANS, GAP_WORDS
+from linfit.io.levels import BOOLEANS, MISSING_WORDS
 from linfit.models.base.arrays import BoolArray, FloatArray
 
 OTHER_MARK = {".": ",", ",": "."}
@@ -58,7 +58,7 @@ class Spellings:
         shapes = shapes_of(texts, leading_zeros=True)
         self._shapes, self._codes = pc.utf8_trim_whitespace(shapes.distinct), shapes.codes.astype(np.intp)
         self._trimmed = texts if self._shapes.equals(shapes.distinct) else pc.utf8_trim_whitespace(texts)
-        self.gaps = one_of(self._shapes, GAP_WORDS)[self._codes]
+        self.gaps = one_of(self._shapes, MISSING_WORDS)[self._codes]
         if missing:
             self.gaps |= one_of(texts, missing)
 

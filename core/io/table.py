@@ -15,8 +15,8 @@ from linfit.io.cells import Chunk, Request
 from linfit.io.conversion import Converter
 from linfit.io.csv import DelimitedFile
 from linfit.io.data_frame import DataFrameFile
-from linfit.io.formats import ColumnFormat, ReadOptions, Want, match_label, name_key
-from linfit.io.learning import File, Loaded, Places, joined, learn, learn_in_passes, require_columns
+from linfit.io.formats import ColumnFormat, ReadOptions, Want, match_level, name_key
+from linfit.io.learning import File, Loaded, Places, joined, learn, learn_out_of_core, require_columns
 from linfit.io.sources import Input, find_inputs
 from linfit.models.base.errors import DataError, Note
 from linfit.models.base.frame import Column, Frame
@@ -78,7 +78,7 @@ class Table:
 
     def learn_formats(self, columns: Mapping[str, Want]) -> tuple[dict[str, ColumnFormat], tuple[Note, ...]]:
         """The formats that `learn` finds in Parquet files, in bounded memory."""
-        return learn_in_passes(self.name, self._parquet_files(), columns, self._read)
+        return learn_out_of_core(self.name, self._parquet_files(), columns, self._read)
 
     def batches(self, formats: Mapping[str, ColumnFormat], keep: Sequence[str] = (), rows: int = 0) -> Iterator[Batch]:
         """All rows under known formats, in bounded memory. There is at least one batch.
@@ -149,8 +149,8 @@ def _as_one(batches: Sequence[Batch]) -> Batch:
 
 
 def _stacked(columns: Sequence[Column]) -> Column:
-    labels = tuple(sorted({label for column in columns for label in column.labels}))
-    values = [column.positions_in(labels) if column.kind == "label" else column.values for column in columns]
+    labels = tuple(sorted({label for column in columns for label in column.levels}))
+    values = [column.positions_in(labels) if column.kind == "categorical" else column.values for column in columns]
     return Column(columns[0].kind, np.concatenate(values), labels)
 
 
@@ -165,12 +165,12 @@ def _request(formats: Mapping[str, ColumnFormat], keep: Sequence[str], read: Rea
     if not read.decimal_mark and any(format.decimal == "," for format in numbers):
         marks = "," if any(format.thousands == "." for format in numbers) else ",."
         numbers = [format for format in numbers if format.decimal == ","]
-    labelled = {name_key(format.name): format for format in formats.values() if format.kind == "label"}
+    labelled = {name_key(format.name): format for format in formats.values() if format.kind == "categorical"}
     as_text = {*map(name_key, keep), *labelled}
     numeric = {format.name for format in numbers if not format.unit and name_key(format.name) not in as_text}
 
     def is_label(name: str, text: str) -> bool:
-        return name_key(name) in labelled and match_label(text, labelled[name_key(name)]) is not None
+        return name_key(name) in labelled and match_level(text, labelled[name_key(name)]) is not None
 
     return Request(_names(formats, keep), numeric, marks, is_label, predicting=True)
 

@@ -147,8 +147,8 @@ def writer_for(path: Path, verbatim: bool) -> Writer:
 
 def arrow_of(column: Column) -> pa.Array:
     """A column of numbers or labels, with a null for each gap."""
-    values = array_of(column.values, column.gaps())
-    return text_array(column.labels).take(values) if column.kind == "label" else values
+    values = array_of(column.values, column.missing())
+    return text_array(column.levels).take(values) if column.kind == "categorical" else values
 
 
 def _is_number(kind: pa.DataType) -> bool:

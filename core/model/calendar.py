@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from linfit.models.base.arrays import FloatArray, IntArray
-from linfit.models.base.frame import GAP, SECONDS_PER_DAY, Column, Frame
+from linfit.models.base.frame import MISSING, SECONDS_PER_DAY, Column, Frame
 
 # Written out, because the names from Python's calendar module follow the locale.
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
@@ -19,7 +19,7 @@ def part_name(column: str, part: str) -> str:
     return f"{part}({column})"
 
 
-def part_label(part: str, number: int) -> str:
+def part_level(part: str, number: int) -> str:
     """The label of a part's number. Weekdays count from Monday = 1; the others as on a calendar or clock."""
     if part in ("weekday", "month"):
         return (WEEKDAYS if part == "weekday" else MONTHS)[number - 1]
@@ -35,9 +35,9 @@ def _part_column(days: FloatArray, part: str) -> Column:
     known = ~np.isnan(days)
     numbers = _part_numbers(days[known], part)
     first, last = (int(numbers.min()), int(numbers.max())) if len(numbers) else (1, 0)
-    codes = np.full(len(days), GAP, dtype=np.int32)
+    codes = np.full(len(days), MISSING, dtype=np.int32)
     codes[known] = numbers - first
-    return Column("label", codes, tuple(part_label(part, number) for number in range(first, last + 1)))
+    return Column("categorical", codes, tuple(part_level(part, number) for number in range(first, last + 1)))
 
 
 def _part_numbers(days: FloatArray, part: str) -> IntArray:

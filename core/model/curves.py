@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from linfit.model.effects import Effect
-from linfit.models.base.frame import GAP, Column, Frame
+from linfit.models.base.frame import MISSING, Column, Frame
 from linfit.models.base.terms import Fill, Fit
 from linfit.models.lowess import smooth
 
@@ -34,9 +34,13 @@ def _paths(smoother: Mapping[str, Any], points: int) -> Iterator[tuple[str, Colu
     numbers = smoother["numbers"]
     spans = zip(numbers.min(axis=1), numbers.max(axis=1), np.median(numbers, axis=1), strict=True)
     for feature in smoother["features"]:
-        if feature["kind"] == "label":
-            labels = tuple(feature["labels"])
-            yield feature["name"], Column("label", np.arange(len(labels), dtype=np.int32), labels), 0 if labels else GAP
+        if feature["kind"] == "categorical":
+            labels = tuple(feature["levels"])
+            yield (
+                feature["name"],
+                Column("categorical", np.arange(len(labels), dtype=np.int32), labels),
+                0 if labels else MISSING,
+            )
         else:
             low, high, median = next(spans)
             yield feature["name"], Column(feature["kind"], np.unique(np.linspace(low, high, points))), median
@@ -49,7 +53,7 @@ def _fitted(
     bounds = [0, *accumulate(len(paths[name].values) for name in names)]
     rows = dict(zip(names, map(slice, bounds, bounds[1:]), strict=True))
     columns = {
-        name: Column(path.kind, np.full(bounds[-1], typical[name], path.values.dtype), path.labels)
+        name: Column(path.kind, np.full(bounds[-1], typical[name], path.values.dtype), path.levels)
         for name, path in paths.items()
     }
     for name in names:
@@ -57,5 +61,5 @@ def _fitted(
     values = smooth(smoother, Frame(columns, bounds[-1]), fill)
     for name in names:
         path, y = paths[name], values[rows[name]]
-        x = path.labels if path.kind == "label" else path.values
+        x = path.levels if path.kind == "categorical" else path.values
         yield Effect(name, path.kind, x, y, importance=float(y.std()) if len(y) else 0.0)

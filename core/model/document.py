@@ -1,25 +1,172 @@
 """A model as plain data: JSON text, and the bytes of the arrays that the text points into.
 
-This is format 1. It uses the field names of the dataclasses below as keys, so renaming or removing one of
-those needs a new format number and a migration here; a new field with a default does not, but
-earlier releases cannot open a file that has it.
+The tables below are the format. Each pairs a key of the file with the attribute that it fills, so an attribute can be
+renamed freely. A value that is at its attribute's default is left out, so a default must keep its meaning. Any other
+change to a released format needs a new number, and a step in `migrations.py`.
 """
 
+import dataclasses
 import json
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from linfit.io.formats import ColumnFormat
-from linfit.model.model import Model, Record
+from linfit.model.migrations import migrated
 from linfit.model.predictor import Predictor
+from linfit.model.record import Record
 from linfit.model.roles import Roles
+from linfit.models.base.encoder import Encoder, Feature
 from linfit.models.base.errors import Note
 from linfit.models.base.terms import Condition, Fit, Output, Term
 
+FORMAT = 2
 
-def to_document(model: Model) -> tuple[str, bytes]:
+
+class _Codec(NamedTuple):
+    write: Callable[[Any], Any]
+    read: Callable[[Any], Any]
+
+
+def _list_of(item: _Codec) -> _Codec:
+    return _Codec(lambda values: list(map(item.write, values)), lambda saved: tuple(map(item.read, saved)))
+
+
+def _by_name(item: _Codec) -> _Codec:
+    return _Codec(
+        lambda values: {name: item.write(value) for name, value in values.items()},
+        lambda saved: {name: item.read(entry) for name, entry in saved.items()},
+    )
+
+
+def _object(kind: type, unsaved: tuple[str, ...] = (), /, **keys: str | tuple[str, _Codec]) -> _Codec:
+    """`keys` gives each key's attribute, with a codec unless the value is plain data."""
+    fields = {key: (entry, None) if isinstance(entry, str) else entry for key, entry in keys.items()}
+    defaults = {field.name: field.default for field in dataclasses.fields(kind)}
+    if unlisted := defaults.keys() ^ {*unsaved, *(attribute for attribute, _ in fields.values())}:
+        raise TypeError(f"The model file's keys and the attributes of {kind.__name__} differ in {unlisted}.")
+
+    def write(value: Any) -> dict[str, Any]:
+        return {
+            key: codec.write(part) if codec else part
+            for key, (attribute, codec) in fields.items()
+            if (part := getattr(value, attribute)) != defaults[attribute]
+        }
+
+    def read(saved: Mapping[str, Any]) -> Any:
+        values = {}
+        for key, entry in saved.items():
+            attribute, codec = fields[key]
+            values[attribute] = codec.read(entry) if codec and entry is not None else entry
+        return kind(**values)
+
+    return _Codec(write, read)
+
+
+_TUPLE = _Codec(list, tuple)
+_SET = _Codec(sorted, frozenset)
+_NOTE = _object(Note, ("quotes_data",), text="text", warning="warning")
+_NOTES = _Codec(lambda notes: [_NOTE.write(note) for note in notes if not note.quotes_data], _list_of(_NOTE).read)
+_TERM = _object(
+    Term,
+    coefficient="coefficient",
+    conditions=("conditions", _list_of(_object(Condition, column="column", op="op", value="value"))),
+    column="column",
+    support="support",
+    mean="mean",
+    importance="importance",
+    std_error="std_error",
+    interval=("interval", _TUPLE),
+)
+_FIT = _object(
+    Fit,
+    outputs=(
+        "outputs",
+        _list_of(_object(Output, name="name", terms=("terms", _list_of(_TERM)), calibration="calibration")),
+    ),
+    link="link",
+    objective="objective",
+    gap="gap",
+    notes=("notes", _NOTES),
+    iterations="iterations",
+    chosen="chosen",
+    path=("path", _TUPLE),
+    smoother="smoother",
+)
+_GROUPS = _Codec(
+    lambda groups: [[key, _FIT.write(fit)] for key, fit in groups.items()],
+    lambda saved: {tuple(key): _FIT.read(fit) for key, fit in saved},
+)
+_ROLES = _object(
+    Roles,
+    features="features",
+    target="target",
+    classes=("classes", _TUPLE),
+    positive="positive",
+    weight="weight",
+    by=("by", _TUPLE),
+    time="time",
+    cluster="cluster",
+    sensitive="sensitive",
+    calendar="calendar",
+)
+_FEATURE = _object(
+    Feature,
+    name="name",
+    kind="kind",
+    has_missing="has_missing",
+    levels=("levels", _TUPLE),
+    pooled="pooled",
+    range=("range", _TUPLE),
+    hidden=("hidden", _SET),
+)
+_COLUMN_FORMAT = _object(
+    ColumnFormat,
+    ("shifted",),
+    name="name",
+    kind="kind",
+    as_typed="as_typed",
+    levels=("levels", _TUPLE),
+    level_type="level_type",
+    decimal="decimal",
+    thousands="thousands",
+    unit="unit",
+    takes_booleans="takes_booleans",
+    date_order="date_order",
+    date_format="date_format",
+)
+_PREDICTOR = _object(
+    Predictor,
+    estimator="estimator",
+    form="form",
+    params="params",
+    quantiles=("quantiles", _TUPLE),
+    roles=("roles", _ROLES),
+    encoder=("encoder", _object(Encoder, features=("features", _by_name(_FEATURE)), fill="fill")),
+    pooled=("pooled", _FIT),
+    groups=("groups", _GROUPS),
+    pooled_groups=("pooled_groups", _SET),
+    baseline=("baseline", _TUPLE),
+    calibration_rows="calibration_rows",
+    formats=("formats", _by_name(_COLUMN_FORMAT)),
+    read="read",
+)
+_RECORD = _object(
+    Record,
+    config="config",
+    config_file="config_file",
+    data_sha256="data_sha256",
+    versions="versions",
+    rows="rows",
+    train="train",
+    validation="validation",
+    tuning="tuning",
+    notes=("notes", _NOTES),
+)
+
+
+def to_document(predictor: Predictor, record: Record) -> tuple[str, bytes]:
     arrays = bytearray()
 
     def plain(value: Any) -> Any:
@@ -27,66 +174,18 @@ def to_document(model: Model) -> tuple[str, bytes]:
             entry = {"array": value.dtype.str, "shape": value.shape, "offset": len(arrays)}
             arrays.extend(value.tobytes())
             return entry
-        if isinstance(value, Predictor):
-            return {**vars(value), "groups": list(value.groups.items())}
-        if isinstance(value, np.generic):
-            return value.item()
-        if isinstance(value, Mapping):
-            return dict(value)
-        fields = value.__dataclass_fields__.items()
-        return {name: getattr(value, name) for name, field in fields if field.metadata.get("saved", True)}
+        return value.item() if isinstance(value, np.generic) else dict(value)
 
-    return json.dumps(model, default=plain, separators=(",", ":")), bytes(arrays)
+    saved = {"predictor": _PREDICTOR.write(predictor), "record": _RECORD.write(record)}
+    return json.dumps(saved, default=plain, separators=(",", ":")), bytes(arrays)
 
 
-def from_document(document: str, arrays: bytes) -> Model:
-    saved = json.loads(document)
-    return _revive(
-        Model,
-        saved,
-        formats={name: _revive(ColumnFormat, entry) for name, entry in saved["formats"].items()},
-        predictor=_predictor(saved["predictor"], arrays),
-        record=Record(**saved["record"]),
-        seen_labels={name: tuple(labels) for name, labels in saved["seen_labels"].items()},
-        pooled_groups=tuple(map(tuple, saved["pooled_groups"])),
-        notes=tuple(Note(**note) for note in saved["notes"]),
-    )
+def from_document(version: int, document: str, arrays: bytes) -> tuple[Predictor, Record]:
+    def revived(entry: dict[str, Any]) -> Any:
+        if "offset" not in entry or entry.keys() != {"array", "shape", "offset"} or type(entry["offset"]) is not int:
+            return entry
+        # Copied, so that the array is aligned whatever its offset.
+        return np.ndarray(entry["shape"], np.dtype(entry["array"]), arrays, entry["offset"]).copy()
 
-
-def _revive(kind: Any, saved: Mapping[str, Any], **revived: Any) -> Any:
-    """The dataclass from its saved fields. JSON made lists of its tuples."""
-    return kind(**{name: tuple(value) if isinstance(value, list) else value for name, value in saved.items()} | revived)
-
-
-def _predictor(saved: Mapping[str, Any], arrays: bytes) -> Predictor:
-    return _revive(
-        Predictor,
-        saved,
-        roles=_revive(Roles, saved["roles"]),
-        pooled=_fit(saved["pooled"], arrays),
-        groups={tuple(key): _fit(fit, arrays) for key, fit in saved["groups"]},
-    )
-
-
-def _fit(saved: Mapping[str, Any], arrays: bytes) -> Fit:
-    def term(entry: dict[str, Any]) -> Term:
-        # Spelt out, since a model with many groups has a great many terms.
-        entry["conditions"] = tuple([Condition(**test) for test in entry["conditions"]])
-        entry["interval"] = entry["interval"] and tuple(entry["interval"])
-        return Term(**entry)
-
-    smoother = saved["smoother"]
-    return _revive(
-        Fit,
-        saved,
-        outputs=tuple(_revive(Output, out, terms=tuple(map(term, out["terms"]))) for out in saved["outputs"]),
-        notes=tuple(Note(**note) for note in saved["notes"]),
-        smoother=smoother and {name: _array_or_value(entry, arrays) for name, entry in smoother.items()},
-    )
-
-
-def _array_or_value(entry: Any, arrays: bytes) -> Any:
-    if not (isinstance(entry, dict) and entry.keys() == {"array", "shape", "offset"}):
-        return entry
-    # Copied, so that the array is aligned whatever its offset.
-    return np.ndarray(entry["shape"], np.dtype(entry["array"]), arrays, entry["offset"]).copy()
+    saved = migrated(json.loads(document, object_hook=revived if arrays else None), version)
+    return _PREDICTOR.read(saved["predictor"]), _RECORD.read(saved["record"])

@@ -1,7 +1,7 @@
 """Each feature's additive effect: the sum of the terms that read that column alone."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +9,9 @@ import numpy as np
 from linfit.model.calendar import MONTHS, WEEKDAYS
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.encoder import Feature
-from linfit.models.base.frame import GAP, Column, Frame, Kind
+from linfit.models.base.frame import MISSING, Column, Frame, Kind
 from linfit.models.base.scores import Evaluator
 from linfit.models.base.terms import Fill, Output, Term
-
-# The lowest and highest training value of each number or date column.
-Ranges = Mapping[str, Sequence[float]]
 
 # Points along a smoother's curve: all of it, and the outline that a table shows.
 CURVE_POINTS, OUTLINE_POINTS = 101, 11
@@ -30,22 +27,6 @@ class Effect:
     importance: float = 0.0  # orders the features
 
 
-def value_ranges(frame: Frame, kinds: Mapping[str, Kind]) -> dict[str, list[float]]:
-    numeric = {name: frame[name].values for name, kind in kinds.items() if kind != "label" and frame.rows}
-    found = {name: [float(np.fmin.reduce(values)), float(np.fmax.reduce(values))] for name, values in numeric.items()}
-    return {name: ends for name, ends in found.items() if not math.isnan(ends[0])}
-
-
-def widest(parts: Iterable[Ranges]) -> dict[str, list[float]]:
-    """The ranges of several frames together."""
-    whole: dict[str, list[float]] = {}
-    for part in parts:
-        for name, ends in part.items():
-            values = [*whole.get(name, ()), *ends]
-            whole[name] = [min(values), max(values)]
-    return whole
-
-
 def additive_terms(output: Output) -> dict[str, list[Term]]:
     """By column, the terms that read no other."""
     by_column: dict[str, list[Term]] = {}
@@ -55,17 +36,17 @@ def additive_terms(output: Output) -> dict[str, list[Term]]:
     return by_column
 
 
-def effect_of(terms: Sequence[Term], feature: Feature, fill: Fill, ranges: Ranges) -> Effect:
+def effect_of(terms: Sequence[Term], feature: Feature, fill: Fill) -> Effect:
     """The sum of one column's terms, less the `mean` of each, so that 0 is the average training row."""
     x: FloatArray | Sequence[str]
-    if feature.kind == "label":
-        x = feature.labels
-        column = Column("label", np.array([*range(len(x)), GAP], dtype=np.int32), feature.labels)
+    if feature.kind == "categorical":
+        x = feature.levels
+        column = Column("categorical", np.array([*range(len(x)), MISSING], dtype=np.int32), feature.levels)
     else:
-        x = _corners(terms, ranges.get(feature.name, ()))
+        x = _corners(terms, feature.range)
         column = Column(feature.kind, np.append(x, np.nan))
     values = Evaluator(Frame({feature.name: column}, len(x) + 1), fill).total(terms) - sum(t.mean for t in terms)
-    missing = float(values[-1]) if feature.has_gaps else None
+    missing = float(values[-1]) if feature.has_missing else None
     return Effect(feature.name, feature.kind, x, values[:-1], missing, math.hypot(*(t.importance for t in terms)))
 
 

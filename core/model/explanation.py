@@ -3,7 +3,7 @@
 from typing import Any
 
 from linfit.model.effects import CURVE_POINTS
-from linfit.model.model import Model
+from linfit.model.predictor import Predictor
 from linfit.model.roles import GroupKey, Roles
 from linfit.models.base.errors import counted, listed
 from linfit.models.base.frame import date_text
@@ -11,13 +11,13 @@ from linfit.models.base.terms import Output, Term, term_text
 
 
 def explanation(
-    model: Model, top: int | None = None, interactions: bool = False, curve_points: int = CURVE_POINTS
+    predictor: Predictor, top: int | None = None, interactions: bool = False, curve_points: int = CURVE_POINTS
 ) -> dict[str, Any]:
     """`top` keeps that many terms of each output beside its intercept; `interactions` those over several columns.
 
     Of a smoother, `top` keeps the curves of the first features.
     """
-    predictor, roles = model.predictor, model.roles
+    roles = predictor.roles
     terms, left_out = [], 0
     for key, fit in predictor.fits.items():
         for output in fit.outputs:
@@ -26,27 +26,29 @@ def explanation(
             place = {"output": output.name} if len(fit.outputs) > 1 else {}
             terms += [_term_entry(term, roles) | place | _group_entry(key, roles) for term in shown]
     entry = {
-        "estimator": model.estimator,
+        "estimator": predictor.estimator,
         "target": roles.target,
         "link": predictor.pooled.link,
         "fill": {name: _json_value(value, name, roles) for name, value in predictor.fill.items()},
         "terms": terms,
         "left_out": left_out,
-        "notes": reading_notes(model),
+        "notes": reading_notes(predictor),
     }
-    optional = _optional_parts(model) | (_smoother_parts(model, curve_points, top) if model.form == "smoother" else {})
+    optional = _optional_parts(predictor) | (
+        _smoother_parts(predictor, curve_points, top) if predictor.form == "smoother" else {}
+    )
     return entry | {name: value for name, value in optional.items() if value}
 
 
-def _optional_parts(model: Model) -> dict[str, Any]:
-    roles = model.roles
+def _optional_parts(predictor: Predictor) -> dict[str, Any]:
+    roles = predictor.roles
     return {
         "classes": list(roles.classes),
         "by": list(roles.by),
         "calendar": {name: {"column": column, "part": part} for name, (column, part) in roles.calendar.items()},
         "calibration": [
             {"output": output.name, **_group_entry(key, roles), "shift": output.calibration}
-            for key, fit in model.predictor.fits.items()
+            for key, fit in predictor.fits.items()
             for output in fit.outputs
             if output.calibration is not None
         ],
@@ -89,48 +91,53 @@ def _json_value(value: Any, column: str, roles: Roles) -> Any:
     return date_text(value) if roles.features[column] == "date" and value is not None else value
 
 
-def _smoother_parts(model: Model, points: int, top: int | None) -> dict[str, Any]:
+def _smoother_parts(predictor: Predictor, points: int, top: int | None) -> dict[str, Any]:
     from linfit.model.curves import curves
 
     entries = []
-    for key, fit in model.predictor.fits.items():
-        for curve in curves(fit, model.predictor.fill, points, list(model.roles.features)[:top]):
-            x = curve.x if curve.kind == "label" else map(float, curve.x)
-            shown = [_json_value(value, curve.column, model.roles) for value in x]
+    for key, fit in predictor.fits.items():
+        for curve in curves(fit, predictor.fill, points, list(predictor.roles.features)[:top]):
+            x = curve.x if curve.kind == "categorical" else map(float, curve.x)
+            shown = [_json_value(value, curve.column, predictor.roles) for value in x]
             entries.append(
-                {"column": curve.column, **_group_entry(key, model.roles), "x": shown, "y": curve.y.tolist()}
+                {"column": curve.column, **_group_entry(key, predictor.roles), "x": shown, "y": curve.y.tolist()}
             )
     settings = {
-        name: value for name, value in model.params.items() if name != "sigma" or model.params["kernel"] == "gaussian"
+        name: value
+        for name, value in predictor.params.items()
+        if name != "sigma" or predictor.params["kernel"] == "gaussian"
     }
-    return {"settings": {**settings, "rows": model.record.rows}, "curves": entries}
+    return {"settings": {**settings, "rows": len((predictor.pooled.smoother or {})["targets"])}, "curves": entries}
 
 
-def reading_notes(model: Model) -> list[str]:
+def reading_notes(predictor: Predictor) -> list[str]:
     """Whatever enters a prediction besides the terms, in sentences."""
-    pooled, roles = model.predictor.pooled, model.roles
-    notes = [_link_note(model)]
+    pooled, roles, features = predictor.pooled, predictor.roles, predictor.encoder.features
+    notes = [_link_note(predictor)]
     if roles.by:
         notes.append(
             f"Each {listed(roles.by)} with a table of its own uses that; every other group uses the pooled table."
         )
     if pooled.outputs[0].calibration is not None:
-        rows = counted(model.record.calibration_rows, "held-out row")
+        rows = counted(predictor.calibration_rows, "held-out row")
         notes.append(f"Each intercept includes a calibration shift, measured on {rows}.")
-    if pooled.smoother is None and (reference := _reference_labels(model)):
-        notes.append(f"Labels with no term of their own add nothing: {reference}, and any new label.")
-    if set(roles.features) - set(model.predictor.fill) and model.seen_gaps and pooled.smoother is None:
-        unfilled = listed((name for name in model.seen_gaps if name not in model.predictor.fill), limit=1000)
-        notes.append(f"A gap in {unfilled} meets no condition but `is missing`.")
+    if pooled.smoother is None and (reference := _reference_levels(predictor)):
+        notes.append(f"A new level counts as one that no term names: {reference}.")
+    if unfilled := [name for name in predictor.used if name not in predictor.fill and features[name].has_missing]:
+        notes += [f"A missing {listed(unfilled, limit=1000)} meets no condition but `is missing`."] * (
+            not pooled.smoother
+        )
     return notes
 
 
-def _link_note(model: Model) -> str:
-    pooled, target = model.predictor.pooled, model.roles.target
+def _link_note(predictor: Predictor) -> str:
+    pooled, target = predictor.pooled, predictor.roles.target
     if pooled.smoother is not None:
         return f"LOWESS has no terms. Each curve is {target} along one feature, with the others at their fill values."
     if pooled.link == "logistic":
-        meaning = f"is the log-odds that {target} is {model.roles.classes[1]}: its probability is 1 / (1 + exp(-sum))."
+        meaning = (
+            f"is the log-odds that {target} is {predictor.roles.classes[1]}: its probability is 1 / (1 + exp(-sum))."
+        )
     else:
         meaning = {
             "identity": f"is the predicted {target}.",
@@ -142,14 +149,9 @@ def _link_note(model: Model) -> str:
     return f"The sum of the terms that apply to a row {meaning}"
 
 
-def _reference_labels(model: Model) -> str:
-    """Only a linear model has one label in each column without a term."""
-    outputs = model.predictor.pooled.outputs
-    if model.form == "rules" or model.roles.by or not any(term.is_intercept for term in outputs[0].terms):
-        return ""
-    listed_labels = {(test.column, test.value) for out in outputs for term in out.terms for test in term.conditions}
-    absent = {
-        name: [label for label in labels if (name, label) not in listed_labels]
-        for name, labels in model.seen_labels.items()
-    }
-    return "; ".join(f"{name} == {listed(labels, limit=3)}" for name, labels in absent.items() if labels)
+def _reference_levels(predictor: Predictor) -> str:
+    """Each categorical feature's one level without a term, where it has just one."""
+    features = predictor.encoder.features
+    unnamed = {name: set(features[name].levels) - named for name, named in predictor.used.items()}
+    lone = {name: levels.pop() for name, levels in unnamed.items() if len(levels) == 1 and not features[name].hidden}
+    return "; ".join(f"{name} == {level}" for name, level in lone.items())

@@ -2,50 +2,34 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from linfit.io.formats import ColumnFormat
-from linfit.model.effects import Ranges
+from linfit.model.document import FORMAT, from_document, to_document
+from linfit.model.explanation import explanation
+from linfit.model.pickling import ADDRESS, checksum, saving
 from linfit.model.predictor import Predictor
-from linfit.model.roles import GroupKey, Roles
+from linfit.model.record import Record
+from linfit.model.roles import Roles
 from linfit.models.base.arrays import FloatArray
-from linfit.models.base.errors import ConfigError, Note, issue_warnings
-
-
-@dataclass(frozen=True)
-class Record:
-    """What is known of the training run. All of it is plain data."""
-
-    config: Mapping[str, Any]
-    data_sha256: str
-    versions: Mapping[str, str]
-    rows: int  # with a target and a weight above zero
-    train: Mapping[str, Any]  # Scores of the rows that were fitted
-    calibration_rows: int = 0
-    validation: Mapping[str, Any] | None = None  # Scores, with the `method` that gave them
-    tuning: Mapping[str, Any] | None = None  # the `metric`, and each of the `candidates` with its metrics
-    config_file: str | None = None  # relative to the model file
+from linfit.models.base.errors import ConfigError, DataError, issue_warnings
 
 
 @dataclass(frozen=True, repr=False)
 class Model:
-    estimator: str
-    form: str  # linear, rules or smoother
-    params: Mapping[str, Any]  # after tuning
-    quantiles: tuple[float, ...]
-    formats: Mapping[str, ColumnFormat]
     predictor: Predictor
     record: Record
-    # What the fitted rows held, by feature, so that anything new in later data can be counted.
-    seen_labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    seen_gaps: tuple[str, ...] = ()
-    ranges: Ranges = field(default_factory=dict)
-    pooled_groups: tuple[GroupKey, ...] = ()  # seen, but with no model of their own
-    notes: tuple[Note, ...] = ()
+
+    @property
+    def estimator(self) -> str:
+        return self.predictor.estimator
+
+    @property
+    def params(self) -> Mapping[str, Any]:
+        return self.predictor.params
 
     @property
     def roles(self) -> Roles:
@@ -68,7 +52,7 @@ class Model:
     def classes_(self) -> np.ndarray:
         """The classes as numbers or booleans if they all are such, and otherwise as text."""
         classes = self.roles.classes
-        if not self.formats[self.roles.target].as_typed:
+        if not self.predictor.formats[self.roles.target].as_typed:
             if tuple(map(str.casefold, classes)) == ("false", "true"):
                 return np.array([False, True])
             if all(label.removeprefix("-").isdecimal() and str(int(label[:18])) == label for label in classes):
@@ -78,9 +62,7 @@ class Model:
     @property
     def columns(self) -> list[str]:
         """The names of the columns that `linfit predict` writes."""
-        if self.roles.classes:
-            return ["prediction", *(f"p_{label}" for label in self.roles.classes)]
-        return [output.name for output in self.predictor.pooled.outputs]
+        return self.predictor.columns
 
     def predict(self, data: Any) -> np.ndarray:
         """A value or label for each row of a data frame or file; rows × quantiles where there are several."""
@@ -97,13 +79,9 @@ class Model:
 
     def explain(self) -> dict[str, Any]:
         """What `linfit explain --format json` prints."""
-        from linfit.model.explanation import explanation
-
-        return explanation(self)
+        return explanation(self.predictor)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        from linfit.model.storage import saving
-
         with saving(self, Path(path)):
             pass
 
@@ -111,16 +89,27 @@ class Model:
         from linfit.model.new_data import NewData
         from linfit.models.base.threads import own_threads
 
-        new_data = NewData(self, data)
+        new_data = NewData(self.predictor, data)
         with own_threads():
             values = self.predictor.predict(new_data.whole())
         issue_warnings(new_data.notes(), stacklevel=3)
         return values
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from linfit.model.storage import reduced
-
-        return reduced(self)
+        document, arrays = to_document(self.predictor, self.record)
+        return restore_model, (FORMAT, checksum(FORMAT, document, arrays), document, arrays)
 
     def __repr__(self) -> str:
         return f"<linfit {self.estimator} of {self.roles.target!r}, trained on {self.record.rows:,} rows>"
+
+
+def restore_model(version: int, digest: str, document: str, arrays: bytes) -> Model:
+    if version > FORMAT:
+        raise DataError(f"it has format {version}, from a newer linfit; this one reads up to {FORMAT}. Upgrade linfit")
+    if digest != checksum(version, document, arrays):
+        raise DataError("it was altered or damaged (its checksum does not match). Restore a copy, or train again")
+    return Model(*from_document(version, document, arrays))
+
+
+# A pickle names a function by its module, and all model files share one address.
+restore_model.__module__ = ADDRESS[0]

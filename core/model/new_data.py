@@ -12,7 +12,8 @@ from linfit.cluster import current_client, map_in_order
 from linfit.io.formats import ReadOptions, carried_over, match_name
 from linfit.io.table import Batch, map_batches, open_table
 from linfit.model.calendar import with_calendar
-from linfit.model.model import Model
+from linfit.model.predictor import Predictor
+from linfit.model.privacy import group_hash, level_hash
 from linfit.model.roles import dropped_notes, group_text, split_rows, usable_rows
 from linfit.models.base.errors import DataError, Note, counted, listed
 from linfit.models.base.frame import Column, Frame
@@ -53,12 +54,12 @@ class Surprises:
 class _Preparer:
     """From a batch as read to the frame that the predictor takes. It travels to workers."""
 
-    model: Model
+    predictor: Predictor
     scored: bool
     strict: bool
 
     def __call__(self, batch: Batch) -> tuple[Frame, Surprises]:
-        roles = self.model.roles
+        roles = self.predictor.roles
         found = Surprises(notes=dict.fromkeys(batch.notes))
         frame, where = with_calendar(batch.frame, roles.calendar), batch.where
         if self.scored:
@@ -66,40 +67,47 @@ class _Preparer:
             numbered = batch.frame.adding({_ROW: Column("number", np.arange(frame.rows))})
             frame, found.dropped = usable_rows(numbered, roles, batch.where)
             where = partial(_place_before_dropping, frame, batch)
-        for name in roles.features:
+        for name in self.predictor.used:
             self._check_feature(frame, name, found, where)
         if roles.by:
             self._check_groups(frame, found, where)
         return frame, found
 
     def _check_feature(self, frame: Frame, name: str, found: Surprises, where: Callable[[int], str]) -> None:
-        column, model = frame[name], self.model
-        if name not in model.seen_gaps and (gaps := column.gaps()).any():
-            if self.strict or name not in model.predictor.fill:
-                why = "--strict refuses that" if self.strict else f"{model.estimator} cannot fill one"
-                raise DataError(f"{where(int(gaps.argmax()))}: {name!r} has a gap, but had none in training; {why}.")
-            found.count((name, "gap"), int(gaps.sum()))
-        if column.kind != "label":
+        column, predictor = frame[name], self.predictor
+        feature = predictor.encoder.features[name]
+        if not feature.has_missing and (missing := column.missing()).any():
+            if self.strict or name not in predictor.fill:
+                why = "--strict refuses that" if self.strict else f"{predictor.estimator} cannot fill one"
+                raise DataError(
+                    f"{where(int(missing.argmax()))}: {name!r} is missing, but never was in training; {why}."
+                )
+            found.count((name, "missing"), int(missing.sum()))
+        if column.kind != "categorical":
             return
-        unseen = column.positions_in(model.seen_labels[name], gap=0) < 0
+        known = set(feature.levels)
+        if feature.hidden:
+            format = predictor.formats[name]
+            known.update(level for level in set(column.levels) - known if level_hash(level, format) in feature.hidden)
+        unseen = column.positions_in(list(known), gap=0) < 0
         if unseen.any():
-            labels = [column.labels[code] for code in dict.fromkeys(column.values[unseen][:1000].tolist())]
+            levels = [column.levels[code] for code in dict.fromkeys(column.values[unseen][:1000].tolist())]
             if self.strict:
                 raise DataError(
-                    f"{where(int(unseen.argmax()))}: {name!r} is {labels[0]!r}, a label unseen in training; "
+                    f"{where(int(unseen.argmax()))}: {name!r} is {levels[0]!r}, a level unseen in training; "
                     "--strict refuses that."
                 )
-            found.count((name, "label"), int(unseen.sum()), [repr(label) for label in labels])
+            found.count((name, "level"), int(unseen.sum()), [repr(level) for level in levels])
 
     def _check_groups(self, frame: Frame, found: Surprises, where: Callable[[int], str]) -> None:
-        model = self.model
-        known = {*model.predictor.groups, *model.pooled_groups}
-        for key, rows in split_rows(frame, model.roles.by).items():
-            if key in known:
+        predictor = self.predictor
+        by, formats = predictor.roles.by, predictor.formats
+        for key, rows in split_rows(frame, by).items():
+            if key in predictor.groups or group_hash(key, by, formats) in predictor.pooled_groups:
                 continue
             if self.strict:
                 raise DataError(f"{where(int(rows[0]))}: the group {group_text(key)} is new; --strict refuses that.")
-            found.count((listed(model.roles.by), "group"), len(rows), [repr(group_text(key))])
+            found.count((listed(predictor.roles.by), "group"), len(rows), [repr(group_text(key))])
 
 
 def _place_before_dropping(frame: Frame, batch: Batch, row: int) -> str:
@@ -115,22 +123,24 @@ class NewData:
 
     def __init__(
         self,
-        model: Model,
+        predictor: Predictor,
         data: Any,
         read: Mapping[str, Any] | None = None,
         keep: Sequence[str] = (),
         scored: bool = False,
         strict: bool = False,
     ) -> None:
-        roles = model.roles
+        roles = predictor.roles
         needed = [*roles.inputs, *([roles.target] if scored else [])]
         optional = [name for name in (roles.weight, *roles.sensitive) if scored and name and name not in needed]
-        self.table = open_table(data, _read_options(model, read or {}), [*needed, *keep], optional)
+        self.table = open_table(
+            data, carried_over(build(ReadOptions, predictor.read), read or {}), [*needed, *keep], optional
+        )
         absent = [name for name in optional if match_name(name, self.table.names) is None]
-        self._formats = {name: model.formats[name] for name in (*needed, *optional) if name not in absent}
+        self._formats = {name: predictor.formats[name] for name in (*needed, *optional) if name not in absent}
         self._keep = tuple(keep)
-        self._model = model
-        self._prepare = _Preparer(model, scored, strict)
+        self._predictor = predictor
+        self._prepare = _Preparer(predictor, scored, strict)
         self._found = Surprises()
         for name in absent:
             effect = "every row counts alike" if name == roles.weight else "its groups' rates are left out"
@@ -150,10 +160,10 @@ class NewData:
         if current_client() is not None and (parts := self.table.parts()):
             results = map_batches(work, parts, self._formats, self._keep)
         else:
-            width = len(self._formats) + len(self._keep) + len(self._model.columns) + adds
-            rows = min(_ROWS_PER_GROUP * len(self._model.predictor.groups), _MAX_CELLS // width)
+            width = len(self._formats) + len(self._keep) + len(self._predictor.columns) + adds
+            rows = min(_ROWS_PER_GROUP * len(self._predictor.groups), _MAX_CELLS // width)
             # A smoother spreads each batch over the threads itself, and with many groups the work is Python's own.
-            in_turn = self._model.form == "smoother" or rows > _ROWS_ON_THREADS
+            in_turn = self._predictor.form == "smoother" or rows > _ROWS_ON_THREADS
             mapping = map if in_turn and current_client() is None else map_in_order
             results = mapping(work, self.table.batches(self._formats, self._keep, rows))
         for result, found in results:
@@ -167,19 +177,14 @@ class NewData:
         return [*found.notes, *dropped_notes(found.dropped), *counts]
 
     def _sentence(self, name: str, surprise: str, rows: int) -> str:
-        model, start = self._model, f"{counted(rows, 'row')} had"
+        predictor, start = self._predictor, f"{counted(rows, 'row')} had"
         examples = ", ".join(self._found.examples[name, surprise])
-        if surprise == "gap":
-            value = value_text(model.predictor.fill[name], model.roles.features[name])
-            return f"{start} a gap in {name!r}, which had none in training; filled with {value}."
+        if surprise == "missing":
+            value = value_text(predictor.fill[name], predictor.roles.features[name])
+            return f"{start} no {name!r}, which was never missing in training; filled with {value}."
         if surprise == "group":
             return f"{start} a new group of {name}, such as {examples}; scored with the pooled model."
-        return f"{start} a label of {name!r} unseen in training, such as {examples}."
-
-
-def _read_options(model: Model, given: Mapping[str, Any]) -> ReadOptions:
-    saved = model.record.config["data"]["read"]
-    return carried_over(build(ReadOptions, saved), given)
+        return f"{start} a level of {name!r} unseen in training, such as {examples}."
 
 
 def _work(prepare: _Preparer, function: Callable[[Frame, Batch], T], batch: Batch) -> tuple[T, Surprises]:

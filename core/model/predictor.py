@@ -1,27 +1,64 @@
-"""Everything learned from one set of training rows, and predicting with it."""
+"""All that is needed to predict. It is apart from the record of training, so that it can come from anywhere."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
+from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
+from linfit.io.formats import ColumnFormat
 from linfit.model.roles import GroupKey, Roles, split_rows
 from linfit.models.base.arrays import FloatArray, IntArray
+from linfit.models.base.encoder import Encoder
 from linfit.models.base.frame import Frame
-from linfit.models.base.scores import apply_link, scores
+from linfit.models.base.scores import predictions, scores
 from linfit.models.base.terms import Fill, Fit
 
 A = TypeVar("A", bound=np.ndarray)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Predictor:
+    estimator: str
+    form: str  # as its `Estimator` declares
+    params: Mapping[str, Any] = field(default_factory=dict)  # after tuning
+    quantiles: tuple[float, ...] = ()
     roles: Roles
-    fill: Fill
+    encoder: Encoder
     pooled: Fit  # fitted to all rows; the only fit when there is no `by`
     groups: Mapping[GroupKey, Fit] = field(default_factory=dict)
+    pooled_groups: frozenset[str] = frozenset()  # hashes of the groups that were seen, but have no fit of their own
     baseline: tuple[float, ...] = ()  # the best constant prediction, shaped like a row of `predict`
+    calibration_rows: int = 0
+    # How new data is read: as each column was in training, and under its `data.read` settings.
+    formats: Mapping[str, ColumnFormat] = field(default_factory=dict)
+    read: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def fill(self) -> Fill:
+        return self.encoder.fill
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the columns that `linfit predict` writes."""
+        if self.roles.classes:
+            return ["prediction", *(f"p_{label}" for label in self.roles.classes)]
+        return [output.name for output in self.pooled.outputs]
+
+    @cached_property
+    def used(self) -> dict[str, set[str]]:
+        """The features that predictions depend on, each with the levels that its terms name."""
+        if self.pooled.smoother is not None:
+            return {name: set(feature.levels) for name, feature in self.encoder.features.items()}
+        found: dict[str, set[str]] = {}
+        terms = (term for fit in self.fits.values() for output in fit.outputs for term in output.terms)
+        for column, conditions in {(term.column, term.conditions) for term in terms}:
+            if column is not None:
+                found.setdefault(column, set())
+            for test in conditions:
+                found.setdefault(test.column, set()).update([test.value] if isinstance(test.value, str) else [])
+        return {name: found[name] for name in self.roles.features if name in found}
 
     @property
     def fits(self) -> dict[GroupKey | None, Fit]:
@@ -61,4 +98,8 @@ class Predictor:
 
     def predict(self, frame: Frame) -> FloatArray:
         """Rows × predictions (one, or one for each quantile), or rows × class probabilities."""
-        return apply_link(self.pooled.link, self.scores(frame))
+        if self.pooled.smoother is None:
+            return self.per_row(frame, lambda fit, rows: predictions(fit, rows, self.fill))
+        from linfit.models.lowess import smooth
+
+        return self.per_row(frame, lambda fit, rows: smooth(fit.smoother or {}, rows, self.fill)[:, None])

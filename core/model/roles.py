@@ -12,7 +12,7 @@ from linfit.model.calendar import with_calendar
 from linfit.models.base.arrays import BoolArray, IntArray
 from linfit.models.base.errors import ConfigError, DataError, Note, counted, listed, suggest
 from linfit.models.base.estimator import Options
-from linfit.models.base.frame import GAP, Frame, Kind
+from linfit.models.base.frame import MISSING, Frame, Kind
 from linfit.models.fairness import FairnessOptions
 
 
@@ -68,11 +68,11 @@ def split_rows(frame: Frame, names: Sequence[str]) -> dict[GroupKey, IntArray]:
         return {}
     columns = [frame[name] for name in names]
     # Narrow codes take NumPy's radix sort.
-    order = np.lexsort([(c.values + 1).astype(np.min_scalar_type(len(c.labels))) for c in columns])
+    order = np.lexsort([(c.values + 1).astype(np.min_scalar_type(len(c.levels))) for c in columns])
     changes = np.any([np.diff(column.values[order]) for column in columns], axis=0)
     bounds = [0, *(np.flatnonzero(changes) + 1).tolist(), frame.rows]
     firsts = order[bounds[:-1]]
-    labels = ([None if code == GAP else c.labels[code] for code in c.values[firsts].tolist()] for c in columns)
+    labels = ([None if code == MISSING else c.levels[code] for code in c.values[firsts].tolist()] for c in columns)
     return {
         key: order[start:stop] for key, (start, stop) in zip(zip(*labels, strict=True), pairwise(bounds), strict=True)
     }
@@ -90,7 +90,7 @@ def usable_rows(frame: Frame, roles: Roles, where: Callable[[int], str]) -> tupl
             raise DataError(f"{where(int(faulty.argmax()))}: {problem}")
 
     target = frame[roles.target]
-    keep = ~target.gaps()
+    keep = ~target.missing()
     dropped = Counter({f"no {roles.target}": int(frame.rows - keep.sum())})
     if roles.weight and roles.weight in frame.columns:
         weights = frame[roles.weight].values
@@ -100,11 +100,11 @@ def usable_rows(frame: Frame, roles: Roles, where: Callable[[int], str]) -> tupl
     for name in (roles.time, roles.cluster):
         if name and name in frame.columns:
             refuse(
-                keep & frame[name].gaps(), f"{name!r} is empty, but splitting or resampling by it needs every row's."
+                keep & frame[name].missing(), f"{name!r} is empty, but splitting or resampling by it needs every row's."
             )
     if roles.classes:
         unknown = keep & (target.positions_in(roles.classes) < 0)
-        label = target.labels[target.values[unknown.argmax()]] if unknown.any() else None
+        label = target.levels[target.values[unknown.argmax()]] if unknown.any() else None
         refuse(
             unknown,
             f"{roles.target!r} is {label!r}, which training never saw. Its labels were {listed(roles.classes)}. "

@@ -6,7 +6,7 @@ from typing import Any
 from linfit.model.roles import group_text
 from linfit.models.base.errors import counted
 from linfit.models.group_rates import SMALL_GROUP
-from linfit.text import Sheet, percent
+from linfit.text import TextTable, percent
 
 Entry = Mapping[str, Any]
 
@@ -15,7 +15,7 @@ _OPPORTUNITY = {"true_positive_rate": "True positive rate", "opportunity_ratio":
 _ERRORS = {"false_positive_rate": "False positive rate", "error_rate": "Error rate"}
 
 
-def audit_summary(audit: Entry) -> list[Sheet | str]:
+def audit_summary(audit: Entry) -> list[TextTable | str]:
     overall = audit["overall"]
     lines = [
         f"{audit['decision']} is {audit['positive']} for {overall['selected']:,} of {counted(audit['rows'], 'row')}: "
@@ -26,19 +26,19 @@ def audit_summary(audit: Entry) -> list[Sheet | str]:
             f"Against {audit['outcome']} being {audit['outcome_positive']}, "
             f"the error rate is {_measure(overall, 'error_rate')}."
         )
-    sheets = [sheet for table in audit["tables"] for sheet in _sheets(table)]
-    return ["\n".join([*lines, "Brackets hold 95% intervals."]), *sheets]
+    tables = [table for entry in audit["tables"] for table in _tables(entry)]
+    return ["\n".join([*lines, "Brackets hold 95% intervals."]), *tables]
 
 
-def _sheets(table: Entry) -> Iterator[Sheet]:
+def _tables(table: Entry) -> Iterator[TextTable]:
     title = " × ".join(table["columns"])
     selection = _rows(table, lambda entry: [f"{entry['rows']:,}", f"{entry['selected']:,}"], list(_SELECTION))
     headings = ["Group", "Rows", "Selected", *_SELECTION.values()]
-    yield Sheet(f"Selection by {title}", headings, selection, caption=_caption(table, "parity_ratio"))
+    yield TextTable(f"Selection by {title}", headings, selection, caption=_caption(table, "parity_ratio"))
     if "opportunity_ratio" in table:
         measures = _OPPORTUNITY | _ERRORS
         errors = _rows(table, lambda _: [], list(measures))
-        yield Sheet(
+        yield TextTable(
             f"Errors by {title}", ["Group", *measures.values()], errors, 1, _caption(table, "opportunity_ratio")
         )
 

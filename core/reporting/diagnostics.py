@@ -42,7 +42,7 @@ class RowSample:
 def diagnostic_plot(model: Model, sample: RowSample, rows: int) -> tuple[bytes, str]:
     """An SVG, and a caption for it. `rows` is how many the sample was drawn from."""
     targets, weights, predictions = sample.columns()
-    classes, quantiles = model.roles.classes, model.quantiles
+    classes, quantiles = model.roles.classes, model.predictor.quantiles
     with drawing([model.roles.target, *classes]):
         panels = Panels(2 + bool(quantiles))
         axes = panels.axes

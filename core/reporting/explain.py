@@ -9,37 +9,32 @@ from linfit.model.model import Model
 from linfit.model.roles import group_text
 from linfit.models.base.errors import counted
 from linfit.models.base.terms import value_text
-from linfit.text import Sheet, figure, percent
+from linfit.text import TextTable, figure, percent
 
 Entry = Mapping[str, Any]
 
 _USUAL_DIGITS = 6
 
 
-def term_sheets(model: Model, explained: Entry, precision: int | None = None) -> list[Sheet]:
+def term_tables(model: Model, explained: Entry, precision: int | None = None) -> list[TextTable]:
     """One table for each group and output of an `explanation`."""
     if "curves" in explained:
         settings = [[name, "none" if value is None else str(value)] for name, value in explained["settings"].items()]
-        curves = [_curve_sheet(model, curve, precision or _USUAL_DIGITS) for curve in explained["curves"]]
-        return [Sheet(_title(model, {}), ["Setting", "Value"], settings), *curves]
+        curves = [_curve_table(model, curve, precision or _USUAL_DIGITS) for curve in explained["curves"]]
+        return [TextTable(_title(model, {}), ["Setting", "Value"], settings), *curves]
     digits = precision or _digits_that_add_up(model)
     shifts = {_title(model, entry): entry["shift"] for entry in explained.get("calibration", ())}
     return [
-        _term_sheet(title, list(terms), digits, shifts.get(title))
+        _term_table(title, list(terms), digits, shifts.get(title))
         for title, terms in groupby(explained["terms"], key=lambda term: _title(model, term))
     ]
 
 
 def footnotes(model: Model, explained: Entry) -> list[str]:
     """All that a reader needs besides the tables to work out a prediction."""
-    fits = model.predictor.fits.values()
-    used = {name for fit in fits for output in fit.outputs for term in output.terms for name in term.columns}
-    fill = [
-        f"{name} = {value_text(value, model.roles.features[name])}"
-        for name, value in model.predictor.fill.items()
-        if name in used or model.form == "smoother"
-    ]
-    return [*explained["notes"], *([f"A gap takes its column's fill value: {', '.join(fill)}."] if fill else [])]
+    fill, kinds = model.predictor.fill, model.roles.features
+    values = [f"{name} = {value_text(fill[name], kinds[name])}" for name in model.predictor.used if name in fill]
+    return [*explained["notes"], *([f"A missing value is filled in: {', '.join(values)}."] if values else [])]
 
 
 def left_out_note(explained: Entry) -> str:
@@ -70,7 +65,7 @@ def _digits_that_add_up(model: Model) -> int:
     return min(_USUAL_DIGITS + int(math.log10(cancelling)), 17)
 
 
-def _term_sheet(title: str, terms: Sequence[Entry], digits: int, shift: float | None) -> Sheet:
+def _term_table(title: str, terms: Sequence[Entry], digits: int, shift: float | None) -> TextTable:
     has_intervals = any("std_error" in term for term in terms)
 
     def row(term: Entry) -> list[str]:
@@ -82,11 +77,11 @@ def _term_sheet(title: str, terms: Sequence[Entry], digits: int, shift: float | 
 
     headings = ["Term", "Coefficient", *["Std. error", "95% interval"] * has_intervals, "Support", "Importance"]
     caption = "" if shift is None else f"Calibration added {figure(shift, digits)} to the intercept."
-    return Sheet(title, headings, [row(term) for term in terms], caption=caption)
+    return TextTable(title, headings, [row(term) for term in terms], caption=caption)
 
 
-def _curve_sheet(model: Model, curve: Entry, digits: int) -> Sheet:
+def _curve_table(model: Model, curve: Entry, digits: int) -> TextTable:
     points = zip(curve["x"], curve["y"], strict=True)
     rows = [[figure(x, digits) if isinstance(x, float) else group_text([x]), figure(y, digits)] for x, y in points]
     title = " | ".join(part for part in (f"Along {curve['column']}", place_text(model, curve)) if part)
-    return Sheet(title, [curve["column"], model.roles.target], rows)
+    return TextTable(title, [curve["column"], model.roles.target], rows)

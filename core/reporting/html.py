@@ -19,10 +19,10 @@ from linfit.model.new_data import NewData
 from linfit.models.base.errors import counted
 from linfit.progress import report_progress
 from linfit.reporting.diagnostics import RowSample, diagnostic_plot
-from linfit.reporting.explain import footnotes, left_out_note, term_sheets
+from linfit.reporting.explain import footnotes, left_out_note, term_tables
 from linfit.reporting.plots import effect_plot
-from linfit.reporting.summary import evaluation_sheet, rate_sheets, training_summary
-from linfit.text import Sheet, printable
+from linfit.reporting.summary import evaluation_table, rate_tables, training_summary
+from linfit.text import TextTable, printable
 
 _MAX_TERMS = 200
 _MAX_TABLE_ROWS = 250
@@ -41,7 +41,7 @@ class Picture:
         return f"data:image/svg+xml;base64,{base64.b64encode(self.svg).decode()}"
 
 
-Block = Sheet | Picture | str
+Block = TextTable | Picture | str
 
 
 def report_page(model: Model, data: NewData) -> str:
@@ -53,10 +53,10 @@ def report_page(model: Model, data: NewData) -> str:
     sections: dict[str, list[Block]] = {
         "Results": list(_results(model, data, scores, digest)),
         "Calibration" if model.roles.classes else "Residuals": [Picture(fit_plot, "Plots of the fit", fit_caption)],
-        "Group rates": [*rate_sheets({"This data": scores})],
+        "Group rates": [*rate_tables({"This data": scores})],
         "The model": _tables(model),
         "Effects": [Picture(effect_plot(model, "svg")[0], "Each feature's effect")],
-        "Training": [*training_summary(model), *(note.text for note in model.notes)],
+        "Training": [*training_summary(model), *(note.text for note in model.record.notes)],
     }
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -88,28 +88,30 @@ def _facts(model: Model, data: NewData, rows: int, digest: str) -> dict[str, str
 def _results(model: Model, data: NewData, scores: Mapping[str, Any], digest: str) -> Iterator[Block]:
     if digest == model.record.data_sha256:
         yield "This is the training data, so expect worse on new rows."
-    yield evaluation_sheet(scores)
+    yield evaluation_table(scores)
     yield from (note.text for note in data.notes())
 
 
 def _tables(model: Model) -> list[Block]:
     predictor = model.predictor
-    tables_per_fit = len(model.roles.features) if model.form == "smoother" else len(predictor.pooled.outputs)
+    tables_per_fit = len(model.roles.features) if model.predictor.form == "smoother" else len(predictor.pooled.outputs)
     groups = dict(islice(predictor.groups.items(), max((_MAX_TABLES - 1) // tables_per_fit - 1, 0)))
     shown = replace(model, predictor=replace(predictor, groups=groups))
-    explained = explanation(shown, _MAX_TABLES if model.form == "smoother" else _MAX_TERMS, curve_points=OUTLINE_POINTS)
-    sheets = term_sheets(shown, explained)
+    explained = explanation(
+        shown.predictor, _MAX_TABLES if model.predictor.form == "smoother" else _MAX_TERMS, curve_points=OUTLINE_POINTS
+    )
+    tables = term_tables(shown, explained)
     cuts = [left_out_note(explained)] if explained["left_out"] else []
     if more := len(predictor.groups) - len(groups):
         cuts.append(f"The tables of {counted(more, 'more group')} are not shown.")
-    if len(sheets) > _MAX_TABLES:
+    if len(tables) > _MAX_TABLES:
         cuts.append(f"Only the first {_MAX_TABLES} tables are shown.")
     advice = " ".join([*cuts, "linfit explain prints them all."]) if cuts else ""
-    return [*sheets[:_MAX_TABLES], advice, *footnotes(shown, explained)]
+    return [*tables[:_MAX_TABLES], advice, *footnotes(shown, explained)]
 
 
 def _cut(block: Block) -> Block:
-    if not isinstance(block, Sheet) or len(block.rows) <= _MAX_TABLE_ROWS:
+    if not isinstance(block, TextTable) or len(block.rows) <= _MAX_TABLE_ROWS:
         return block
     caption = f"The first {_MAX_TABLE_ROWS} of {len(block.rows):,} rows. {block.caption}"
     return replace(block, rows=block.rows[:_MAX_TABLE_ROWS], caption=caption)

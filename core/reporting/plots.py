@@ -13,7 +13,6 @@ from linfit.model.effects import CURVE_POINTS, OUTLINE_POINTS, Effect, additive_
 from linfit.model.model import Model
 from linfit.model.roles import group_text
 from linfit.models.base.arrays import FloatArray
-from linfit.models.base.encoder import Feature
 from linfit.models.base.errors import ConfigError, Note, counted
 from linfit.models.base.frame import SECONDS_PER_DAY
 from linfit.models.base.terms import Fit, Output
@@ -42,14 +41,14 @@ def save_effect_plot(model: Model, path: Path) -> list[Note]:
 def effect_plot(model: Model, format: str) -> tuple[bytes, list[str]]:
     """The picture, and sentences on what it leaves out, which it also bears."""
     curves = _curves(model)
-    effects, count = _smoothed(model, curves) if model.form == "smoother" else _additive(model, curves)
+    effects, count = _smoothed(model, curves) if model.predictor.form == "smoother" else _additive(model, curves)
     left_out = list(_left_out(model, curves, count))
     names = [curve.name for curve in curves]
-    labels = [label for column in effects if column[0].kind == "label" for label in column[0].x]
+    labels = [label for column in effects if column[0].kind == "categorical" for label in column[0].x]
     with drawing([_title(model), *model.roles.by, *names, *(column[0].column for column in effects), *labels]):
         panels = Panels(len(effects))
         for axes, column in zip(panels.axes, effects, strict=True):
-            draw_effect(axes, column, from_zero=model.form != "smoother")
+            draw_effect(axes, column, from_zero=model.predictor.form != "smoother")
         if len(curves) > 1 and effects:
             panels.add_legend(names, "" if curves[0].fit is model.predictor.pooled else ", ".join(model.roles.by))
         return panels.render(format, _title(model), " ".join(left_out)), left_out
@@ -57,7 +56,7 @@ def effect_plot(model: Model, format: str) -> tuple[bytes, list[str]]:
 
 def _title(model: Model) -> str:
     target, link = shortened(model.roles.target, 40), model.predictor.pooled.link
-    if model.form == "smoother":
+    if model.predictor.form == "smoother":
         return f"Predicted {target} along each feature, with the others at their median or most frequent label"
     if link == "logistic":
         target = f"the log-odds that {target} is {shortened(model.roles.classes[1], 30)}"
@@ -82,15 +81,8 @@ def _most_important(effects: Iterable[Sequence[Effect]]) -> list[Sequence[Effect
 def _additive(model: Model, curves: list[_Curve]) -> tuple[list[Sequence[Effect]], int]:
     """For each feature to draw, its effect under each curve; and how many features have an effect."""
     terms = [additive_terms(curve.output) for curve in curves]
-    features = [
-        Feature(name, kind, name in model.seen_gaps, model.seen_labels.get(name, ()))
-        for name, kind in model.roles.features.items()
-        if any(name in by_column for by_column in terms)
-    ]
-    fill, ranges = model.predictor.fill, model.ranges
-    effects = (
-        [effect_of(found.get(feature.name, ()), feature, fill, ranges) for found in terms] for feature in features
-    )
+    features = [f for name, f in model.predictor.encoder.features.items() if any(name in found for found in terms)]
+    effects = ([effect_of(found.get(f.name, ()), f, model.predictor.fill) for found in terms] for f in features)
     return _most_important(effects), len(features)
 
 
@@ -137,7 +129,7 @@ def draw_effect(axes: "Axes", effects: Sequence[Effect], from_zero: bool = True)
     Without `from_zero` the values are predictions, not differences, so 0 is not marked and labels get dots.
     """
     axes.set_title(shortened(effects[0].column, 36), parse_math=False)
-    (_draw_labels if effects[0].kind == "label" else _draw_lines)(axes, effects, from_zero)
+    (_draw_labels if effects[0].kind == "categorical" else _draw_lines)(axes, effects, from_zero)
 
 
 def _draw_lines(axes: "Axes", effects: Sequence[Effect], from_zero: bool) -> None:
@@ -182,17 +174,17 @@ def _draw_missing(axes: "Axes", effects: Sequence[Effect]) -> None:
 def _draw_labels(axes: "Axes", effects: Sequence[Effect], from_zero: bool) -> None:
     values = [dict(zip(effect.x, effect.y.tolist(), strict=True)) for effect in effects]
     labels = _labels_to_show(values)
-    has_gaps = any(effect.missing is not None for effect in effects)
-    places = [*range(len(labels)), *[len(labels) + 0.5] * has_gaps]
+    has_missing = any(effect.missing is not None for effect in effects)
+    places = [*range(len(labels)), *[len(labels) + 0.5] * has_missing]
     thickness = 0.8 / len(effects)
     for index, (effect, by_label) in enumerate(zip(effects, values, strict=True)):
         sizes = [by_label.get(label, np.nan) for label in labels]
-        sizes += [np.nan if effect.missing is None else effect.missing] * has_gaps
+        sizes += [np.nan if effect.missing is None else effect.missing] * has_missing
         if from_zero:
             _draw_bars(axes, np.add(places, thickness * index - 0.4), sizes, thickness, f"C{index}")
         else:
             axes.plot(sizes, places, "o", color=f"C{index}")
-    names = [shortened(label, 22) for label in labels] + ["(missing)"] * has_gaps
+    names = [shortened(label, 22) for label in labels] + ["(missing)"] * has_missing
     axes.set_yticks(places, names, parse_math=False, fontsize=min(8, 170 / max(len(places), 1)))
     axes.set_ylim(max(places, default=0) + 0.6, -0.6)
     # Long labels leave a narrow panel.

@@ -22,7 +22,7 @@ _CELLS_PER_REASON = 10
 
 
 def write_predictions(model: Model, new_data: NewData, writer: Writer, path: Path, reasons: int) -> list[Note]:
-    if reasons and model.form == "smoother":
+    if reasons and model.predictor.form == "smoother":
         raise ConfigError(f"--reasons names terms, and {model.estimator} has none. `linfit explain` shows its curves.")
     rows = guarded = 0
     with replacing(path) as file, writer.into(file) as write:
@@ -43,7 +43,7 @@ def _encoded(model: Model, writer: Writer, reasons: int, frame: Frame, batch: Ba
         raise DataError(f"{batch.where(row)}: the values are so large that the prediction overflows. Check the row.")
     arrays = [arrow_of(Column("number", np.ascontiguousarray(column))) for column in values.T]
     if model.roles.classes:
-        decisions = arrow_of(Column("label", values.argmax(axis=1).astype(np.int32), model.roles.classes))
+        decisions = arrow_of(Column("categorical", values.argmax(axis=1).astype(np.int32), model.roles.classes))
         # CSV has no types, so there `TRUE` stays as the user spelt it.
         types = {} if isinstance(writer, CsvWriter) else {"b": pa.bool_(), "i": pa.int64()}
         arrays.insert(0, decisions.cast(types.get(model.classes_.dtype.kind, decisions.type)))

@@ -8,7 +8,7 @@ import numpy as np
 
 from linfit.model.predictor import Predictor
 from linfit.models.base.arrays import FloatArray, IntArray
-from linfit.models.base.frame import GAP, Column, Frame
+from linfit.models.base.frame import MISSING, Column, Frame
 from linfit.models.base.scores import Evaluator, apply_link, is_level, scores
 from linfit.models.base.terms import Fit, Output, Term, term_text
 
@@ -36,7 +36,7 @@ def reason_columns(predictor: Predictor, frame: Frame, count: int) -> dict[str, 
     found = predictor.per_row(frame, of_fit)
     columns = {}
     for rank in range(count):
-        columns[f"reason_{rank + 1}"] = Column("label", found[:, 0, rank].astype(np.int32), tuple(texts))
+        columns[f"reason_{rank + 1}"] = Column("categorical", found[:, 0, rank].astype(np.int32), tuple(texts))
         columns[f"effect_{rank + 1}"] = Column("number", found[:, 1, rank].copy())
     return columns
 
@@ -56,17 +56,17 @@ def _explained_output(fit: Fit, frame: Frame, predictor: Predictor) -> IntArray:
 
 
 def _largest(output: Output, frame: Frame, predictor: Predictor, count: int, texts: dict[str, int]) -> FloatArray:
-    """Rows × (code in `texts`, effect) × count. Where the terms run out, the code is GAP and the effect NaN."""
+    """Rows × (code in `texts`, effect) × count. Where the terms run out, the code is MISSING and the effect NaN."""
     terms = [term for term in output.terms if term.coefficient and not term.is_intercept]
     found = np.empty((frame.rows, 2, count))
-    found[:, 0], found[:, 1] = GAP, np.nan
+    found[:, 0], found[:, 1] = MISSING, np.nan
     # For each term, the codes of its text where it fails and where it holds. Only those in use get one.
-    codes = np.full((len(terms), 2), GAP)
+    codes = np.full((len(terms), 2), MISSING)
     for rows, kept in _contenders(terms, frame, count) if terms else ():
         best, held, effects = _ranked([terms[at] for at in kept], Evaluator(frame.take(rows), predictor.fill), count)
         best = kept[best]
         for at, holds in (divmod(pair, 2) for pair in np.flatnonzero(np.bincount((2 * best + held).ravel())).tolist()):
-            if codes[at, holds] == GAP:
+            if codes[at, holds] == MISSING:
                 name = term_text(terms[at], predictor.roles.features)
                 # A rule also moves the rows where it fails, and there its own text would be a false statement.
                 codes[at, holds] = texts.setdefault(name if holds else f"NOT ({name})", len(texts))
@@ -89,13 +89,13 @@ def _contenders(terms: Sequence[Term], frame: Frame, count: int) -> Iterator[tup
         return
     column = frame[name]
     by_size = np.array(sorted((at for at in levels if levels[at].column == name), key=lambda at: -abs(terms[at].mean)))
-    labels = np.array([column.codes.get(str(levels[at].value), len(column.labels)) for at in by_size.tolist()])
+    labels = np.array([column.codes.get(str(levels[at].value), len(column.levels)) for at in by_size.tolist()])
     order = np.argsort(column.values, kind="stable")
     for start in range(0, frame.rows, step):
         rows = order[start : start + step]
         first, last = column.values[rows[[0, -1]]]
         # A gap may be filled with any label.
-        is_absent = ((labels < first) | (labels > last)) & (first != GAP)
+        is_absent = ((labels < first) | (labels > last)) & (first != MISSING)
         yield rows, np.delete(np.arange(len(terms)), by_size[is_absent][count:])
 
 

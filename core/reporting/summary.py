@@ -13,7 +13,7 @@ from linfit.model.roles import Roles
 from linfit.models.base.errors import counted, listed
 from linfit.models.base.frame import Column, Frame, date_text
 from linfit.models.group_rates import SMALL_GROUP
-from linfit.text import Sheet, figure, percent
+from linfit.text import TextTable, figure, percent
 from linfit.training.dataset import Dataset
 
 Scores = Mapping[str, Any]
@@ -21,16 +21,20 @@ Scores = Mapping[str, Any]
 _COLUMNS_SHOWN = 40
 
 
-def training_summary(model: Model, fit_seconds: float | None = None) -> list[Sheet | str]:
+def training_summary(model: Model, fit_seconds: float | None = None) -> list[TextTable | str]:
     record = model.record
     scored = {"Training": record.train} | ({"Validation": record.validation} if record.validation else {})
     return [
         _headline(model, fit_seconds),
-        columns_sheet(model.formats, model.roles, model.seen_gaps),
-        *([_tuning_sheet(record.tuning, record.config["require"])] if record.tuning else []),
-        *([_path_sheet(model.predictor.pooled.path)] if model.predictor.pooled.path else []),
-        _metrics_sheet(scored, _validation_caption(model)),
-        *rate_sheets(scored),
+        columns_table(
+            model.predictor.formats,
+            model.roles,
+            [f.name for f in model.predictor.encoder.features.values() if f.has_missing],
+        ),
+        *([_tuning_table(record.tuning, record.config["require"])] if record.tuning else []),
+        *([_path_table(model.predictor.pooled.path)] if model.predictor.pooled.path else []),
+        _metrics_table(scored, _validation_caption(model)),
+        *rate_tables(scored),
         _limits_text(model),
     ]
 
@@ -40,8 +44,8 @@ def _headline(model: Model, fit_seconds: float | None) -> str:
     lines = [f"{model.estimator} of {roles.target} on {counted(record.rows, 'row')}"]
     if fit_seconds is not None:
         lines[0] += f", fitted in {figure(fit_seconds, 2)} s"
-    if record.calibration_rows:
-        lines.append(f"{record.calibration_rows:,} of the rows were set aside for calibration.")
+    if model.predictor.calibration_rows:
+        lines.append(f"{model.predictor.calibration_rows:,} of the rows were set aside for calibration.")
     if roles.by:
         lines.append(f"By {listed(roles.by)}: {counted(len(model.predictor.groups), 'model')}, and the pooled one.")
     if model.objective is not None:
@@ -50,9 +54,9 @@ def _headline(model: Model, fit_seconds: float | None) -> str:
     return "\n".join(lines)
 
 
-def columns_sheet(
-    formats: Mapping[str, ColumnFormat], roles: Roles, with_gaps: Sequence[str], shown: int = _COLUMNS_SHOWN
-) -> Sheet:
+def columns_table(
+    formats: Mapping[str, ColumnFormat], roles: Roles, with_missing: Sequence[str], shown: int = _COLUMNS_SHOWN
+) -> TextTable:
     """How each column was read."""
     uses = {
         "target": [roles.target],
@@ -65,9 +69,9 @@ def columns_sheet(
     }
 
     def row(name: str, found: ColumnFormat) -> list[str]:
-        reading = found.kind if found.kind != "label" else counted(len(found.labels), "label")
+        reading = found.kind if found.kind != "categorical" else counted(len(found.levels), "level")
         reading += "".join(f", {detail}" for detail in found.details())
-        reading += ", with gaps" * (name in with_gaps)
+        reading += ", with gaps" * (name in with_missing)
         parts = [part for column, part in roles.calendar.values() if column == name]
         reading += f", and its {listed(parts)}" * bool(parts)
         return [name, ", ".join(use for use, names in uses.items() if name in names), reading]
@@ -76,14 +80,14 @@ def columns_sheet(
     rest = len(names) - shown
     caption = f"{counted(rest, 'more column')}: `linfit check` lists all." if rest > 0 else ""
     rows = [row(name, formats[name]) for name in names[:shown]]
-    return Sheet("", ["Column", "Role", "Read as"], rows, text_columns=3, caption=caption)
+    return TextTable("", ["Column", "Role", "Read as"], rows, text_columns=3, caption=caption)
 
 
-def evaluation_sheet(scores: Scores) -> Sheet:
-    return _metrics_sheet({"Model": scores}, "The baseline predicts one constant, learned in training.")
+def evaluation_table(scores: Scores) -> TextTable:
+    return _metrics_table({"Model": scores}, "The baseline predicts one constant, learned in training.")
 
 
-def _metrics_sheet(scored: Mapping[str, Scores], caption: str) -> Sheet:
+def _metrics_table(scored: Mapping[str, Scores], caption: str) -> TextTable:
     """Each set of rows' metrics, beside those of the best constant prediction."""
     first = next(iter(scored.values()))
     label = f" ({first['positive_label']})" if "positive_label" in first else ""
@@ -94,7 +98,7 @@ def _metrics_sheet(scored: Mapping[str, Scores], caption: str) -> Sheet:
         ]
         for name in first["metrics"]
     ]
-    return Sheet("", ["Metric", *(head for name in scored for head in (name, "Baseline"))], rows, caption=caption)
+    return TextTable("", ["Metric", *(head for name in scored for head in (name, "Baseline"))], rows, caption=caption)
 
 
 def _validation_caption(model: Model) -> str:
@@ -106,23 +110,23 @@ def _validation_caption(model: Model) -> str:
     return caption
 
 
-def rate_sheets(scored: Mapping[str, Scores]) -> list[Sheet]:
+def rate_tables(scored: Mapping[str, Scores]) -> list[TextTable]:
     def row(group: Mapping[str, Any]) -> list[str]:
         name = "(unknown)" if group["group"] is None else group["group"] + " (too small)" * group["too_small"]
         rates = [percent(group["selection_rate"]), percent(group["true_positive_rate"])]
         return [group["column"], name, group["label"], f"{group['rows']:,}", *rates]
 
-    sheets = []
+    tables = []
     for name, scores in scored.items():
         if groups := scores.get("groups"):
             headings = ["Column", "Group", "Label", "Rows", "Predicted so", "Of those truly so"]
             caption = f"Groups under {SMALL_GROUP} rows are too small to rely on, but count in the ratios."
             caption *= any(group["too_small"] for group in groups)
-            sheets.append(Sheet(f"Group rates: {name.lower()}", headings, list(map(row, groups)), 3, caption))
-    return sheets
+            tables.append(TextTable(f"Group rates: {name.lower()}", headings, list(map(row, groups)), 3, caption))
+    return tables
 
 
-def _tuning_sheet(tuning: Mapping[str, Any], limits: Mapping[str, Any]) -> Sheet:
+def _tuning_table(tuning: Mapping[str, Any], limits: Mapping[str, Any]) -> TextTable:
     candidates = tuning["candidates"]
     ratios = [name for name in candidates[tuning["chosen"]]["metrics"] if "_ratio" in name]
     metrics = list(dict.fromkeys([tuning["metric"], *ratios, *limits]))
@@ -136,14 +140,14 @@ def _tuning_sheet(tuning: Mapping[str, Any], limits: Mapping[str, Any]) -> Sheet
 
     params = list(candidates[0]["params"])
     rows = [row(*entry) for entry in enumerate(candidates)]
-    return Sheet(f"Tuning, by held-out {tuning['metric']}", [*params, *metrics, ""], rows, len(params))
+    return TextTable(f"Tuning, by held-out {tuning['metric']}", [*params, *metrics, ""], rows, len(params))
 
 
-def _path_sheet(path: Sequence[Mapping[str, Any]]) -> Sheet:
+def _path_table(path: Sequence[Mapping[str, Any]]) -> TextTable:
     caption = "These cross-validated figures were used to choose the table. For another size, copy its row to params."
     rows = [[("chosen" if v else "") if isinstance(v, bool) else _cell(v) for v in step.values()] for step in path]
     headings = ["" if isinstance(value, bool) else name for name, value in path[0].items()]
-    return Sheet("Accuracy against table size", headings, rows, 0, caption)
+    return TextTable("Accuracy against table size", headings, rows, 0, caption)
 
 
 def _cell(value: Any) -> str:
@@ -168,26 +172,26 @@ _LABELS_SHOWN = 4
 _LABEL_WIDTH = 20
 
 
-def reading_sheet(dataset: Dataset, reasons: Mapping[str, str]) -> Sheet:
+def reading_table(dataset: Dataset, reasons: Mapping[str, str]) -> TextTable:
     """Every column of the table: its role, how it was read and its values, or the reason why it is not used."""
     # A range shows a misread at a glance. Data that is not in memory would need a pass for it.
     columns = dataset.source.columns if isinstance(dataset.source, Frame) else {}
-    with_gaps = [name for name, column in columns.items() if column.gaps().any()]
-    sheet = columns_sheet(dataset.formats, dataset.roles, with_gaps, shown=len(dataset.formats))
-    rows = [[*row, _values(columns[row[0]]) if columns else ""] for row in sheet.rows]
+    with_missing = [name for name, column in columns.items() if column.missing().any()]
+    table = columns_table(dataset.formats, dataset.roles, with_missing, shown=len(dataset.formats))
+    rows = [[*row, _values(columns[row[0]]) if columns else ""] for row in table.rows]
     rows += [
         [name, "left out", "", reasons.get(name, "")] for name in dataset.table.names if name not in dataset.formats
     ]
-    return replace(sheet, headings=[*sheet.headings, "Values"], rows=rows, text_columns=4)
+    return replace(table, headings=[*table.headings, "Values"], rows=rows, text_columns=4)
 
 
 def _values(column: Column) -> str:
-    if column.kind == "label":
-        counts = column.label_counts()
+    if column.kind == "categorical":
+        counts = column.level_counts()
         labels = sorted(counts, key=lambda label: -counts[label])
         shortened = (label if len(label) <= _LABEL_WIDTH else f"{label[:_LABEL_WIDTH]}…" for label in labels)
         return listed(shortened, _LABELS_SHOWN)
-    if column.gaps().all():
+    if column.missing().all():
         return ""
     ends = dict.fromkeys([float(np.nanmin(column.values)), float(np.nanmax(column.values))])
     return " to ".join(date_text(end) if column.kind == "date" else figure(end, 6) for end in ends)

@@ -13,10 +13,11 @@ from linfit.models.base.arrays import FloatArray
 from linfit.models.base.errors import DataError, issue_warnings
 from linfit.models.base.estimator import Estimator, Options, Problem
 from linfit.models.base.frame import Column, Frame
-from linfit.models.base.options import build, fields_of, label_of
+from linfit.models.base.options import build, fields_of, level_of
 from linfit.models.base.scores import apply_link, matrix_scores, scores
 from linfit.models.base.terms import Fit, term_text
 from linfit.models.base.threads import own_threads
+from linfit.models.lowess import smooth
 from linfit.sklearn.inputs import Inputs, class_column, number_column, weight_column
 from linfit.training.fit import make_problem
 from linfit.training.importance import measure_terms
@@ -123,7 +124,7 @@ class DeclaredEstimator(BaseEstimator):
         roles = Roles(
             features={name: frame[name].kind for name in features},
             target=_TARGET,
-            classes=target.labels,
+            classes=target.levels,
             weight=_WEIGHT if weights else None,
             sensitive={name: frame[name].kind for name in sensitive},
         )
@@ -148,6 +149,8 @@ class DeclaredEstimator(BaseEstimator):
         if (values := matrix_scores(self.fit_, frame)) is not None:
             return values
         with own_threads():
+            if self.fit_.smoother is not None:
+                return smooth(self.fit_.smoother, frame, self.fill_)[:, None]
             return scores(self.fit_, frame, self.fill_)
 
 
@@ -178,7 +181,7 @@ class Regressor(RegressorMixin, DeclaredEstimator):
 class Classifier(ClassifierMixin, DeclaredEstimator):
     def _target(self, y: Any, rows: int) -> Column:
         self.classes_, codes = class_column(y, rows)
-        return Column("label", codes, tuple(map(label_of, self.classes_)))
+        return Column("categorical", codes, tuple(map(level_of, self.classes_)))
 
     def decision_function(self, X: Any) -> FloatArray:
         """The log-odds of `classes_[1]`, or rows × classes where there are more than two."""

@@ -18,8 +18,8 @@ from linfit.io.formats import ReadOptions, Want
 from linfit.io.table import open_table
 from linfit.models.base.arrays import BoolArray
 from linfit.models.base.errors import DataError, listed
-from linfit.models.base.frame import GAP, SECONDS_PER_DAY, Column, Frame, Kind, date_text
-from linfit.models.base.options import label_of
+from linfit.models.base.frame import MISSING, SECONDS_PER_DAY, Column, Frame, Kind, date_text
+from linfit.models.base.options import level_of
 from linfit.models.base.terms import Condition, Fit, Term, value_text
 
 LEVELS = ("feature", "operation", "value")
@@ -62,9 +62,9 @@ class _Feature:
         for place, test in reversed(list(enumerate(self.tests.values()))):
             places[holds(*test)] = place
         if self.gap is not None:
-            places[holds(*self.gap)] = GAP
-        if self.kind == "label":
-            return Column("label", places, (*self.tests, OTHER))
+            places[holds(*self.gap)] = MISSING
+        if self.kind == "categorical":
+            return Column("categorical", places, (*self.tests, OTHER))
         top = max(self.tests)
         return Column(self.kind, np.array([*self.tests, top + max(1.0, abs(top) * 1e-9), np.nan])[places])
 
@@ -102,7 +102,9 @@ class Binarized:
 
     @property
     def most_cuts(self) -> int:
-        return max((len(feature.tests) for feature in self.features.values() if feature.kind != "label"), default=1)
+        return max(
+            (len(feature.tests) for feature in self.features.values() if feature.kind != "categorical"), default=1
+        )
 
     def frame(self, X: Any, Xstd: Any) -> Frame:
         """With no Xstd, the frame lacks its columns."""
@@ -123,13 +125,13 @@ class Binarized:
     def original_frame(self, Xorig: Any) -> Frame:
         """The raw data that the columns were made from, with its labels as the headings list them."""
         wants: dict[str, Want] = {
-            name: "categorical" if feature.kind == "label" else "feature" for name, feature in self.features.items()
+            name: "as_typed" if feature.kind == "categorical" else "feature" for name, feature in self.features.items()
         }
         columns = dict(open_table(_as_table(Xorig), ReadOptions(), wanted=list(wants)).learn(wants).frame.columns)
         for name, feature in self.features.items():
-            if feature.kind == "label" and len(feature.tests) > 1:
+            if feature.kind == "categorical" and len(feature.tests) > 1:
                 codes = columns[name].positions_in(list(feature.tests), other=len(feature.tests))
-                columns[name] = Column("label", codes, (*feature.tests, OTHER))
+                columns[name] = Column("categorical", codes, (*feature.tests, OTHER))
         return Frame(columns, len(Xorig))
 
     def restated(self, fit: Fit) -> Fit:
@@ -144,7 +146,7 @@ class Binarized:
 
 def _feature(headings: Sequence[tuple[int, Heading]]) -> _Feature:
     cuts = [value for _, (_, op, value) in headings if op in ("<=", ">")]
-    kind: Kind = "label" if not cuts else "date" if _is_date(cuts[0]) else "number"
+    kind: Kind = "categorical" if not cuts else "date" if _is_date(cuts[0]) else "number"
     tests: dict[Any, tuple[int, bool]] = {}
     gap = None
     for position, heading in headings:
@@ -169,7 +171,7 @@ def _is_date(value: Any) -> bool:
 def _tested_value(value: Any, kind: Kind) -> float | str:
     if kind == "date":
         return int(pd.Timestamp(value).to_datetime64().astype("datetime64[us]").astype(int)) / (SECONDS_PER_DAY * 1e6)
-    return float(value) if kind == "number" else label_of(value)
+    return float(value) if kind == "number" else level_of(value)
 
 
 def _as_table(X: Any) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from linfit.io.formats import ReadOptions, Want, match_name
 from linfit.io.table import open_table
 from linfit.models.base.cuts import cut_points
-from linfit.models.base.encoder import Feature, learn_features, learn_fill
+from linfit.models.base.encoder import Feature
 from linfit.models.base.errors import ConfigError, suggest
 from linfit.models.base.frame import Frame
 from linfit.models.base.options import Option, build, fields_of
@@ -67,10 +67,10 @@ class FeatureBinarizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=No
         self._inputs, frame = Inputs.learn(self, X, allow_nan=True)
         self._formats, frame = self._with_labels(X, frame, options.colCateg or ())
         self.kinds_ = {name: column.kind for name, column in frame.columns.items()}
-        features = learn_features(frame, self.kinds_)
-        self.fill_ = learn_fill(frame, features, LINEAR_RULES)
+        encoder = LINEAR_RULES.encoder(frame, self.kinds_)
+        self.fill_, features = encoder.fill, encoder.features.values()
         self.conditions_ = [test for feature in features for test in _conditions(feature, frame, options)]
-        numbers = {name: column.values for name, column in frame.columns.items() if column.kind != "label"}
+        numbers = {name: column.values for name, column in frame.columns.items() if column.kind != "categorical"}
         spreads = {name: float(np.nanstd(values)) for name, values in numbers.items() if not np.isnan(values).all()}
         self.scales_ = {name: spread for name, spread in spreads.items() if spread > 0}
         self.means_ = {name: float(np.nanmean(numbers[name])) for name in self.scales_}
@@ -97,7 +97,9 @@ class FeatureBinarizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=No
         """Read again, as labels, the columns that were asked for and the numeric ones with two values."""
         names = self._inputs.names
         wants: dict[str, Want] = {
-            name: "label" for name in names if frame[name].kind == "number" and _has_two_values(frame[name].values)
+            name: "categorical"
+            for name in names
+            if frame[name].kind == "number" and _has_two_values(frame[name].values)
         }
         for given in asked:
             name = match_name(given, names) or (
@@ -105,7 +107,7 @@ class FeatureBinarizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=No
             )
             if name is None:
                 raise ConfigError(f"colCateg names {given!r}, which is not a column of X. {suggest(given, names)}")
-            wants[name] = "categorical"
+            wants[name] = "as_typed"
         if not wants:
             return {}, frame
         loaded = open_table(self._table(X), ReadOptions(), wanted=list(wants)).learn(wants)
@@ -123,14 +125,14 @@ def _has_two_values(values: np.ndarray) -> bool:
 
 def _conditions(feature: Feature, frame: Frame, options: _Options) -> list[Condition]:
     name = feature.name
-    if feature.kind != "label":
+    if feature.kind != "categorical":
         cuts = cut_points(frame[name].values, options.numThresh, kind=feature.kind)
         tests = [Condition(name, "<=", cut) for cut in cuts]
     else:
-        tests = [Condition(name, "==", label) for label in sorted(feature.labels)]
+        tests = [Condition(name, "==", label) for label in sorted(feature.levels)]
     opposites = [Condition(name, _OPPOSITES[test.op], test.value) for test in tests]
-    if len(feature.labels) == 2:
+    if len(feature.levels) == 2:
         tests, opposites = tests[1:], tests[:1]
-    if feature.has_gaps:
+    if feature.has_missing:
         tests, opposites = [*tests, Condition(name, "is missing")], [*opposites, Condition(name, "is not missing")]
     return tests + opposites if options.negations else tests

@@ -2,12 +2,9 @@
 
 import copy
 import inspect
-import sys
 import traceback
 from dataclasses import field, make_dataclass, replace
 from functools import partial
-from importlib import import_module
-from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
@@ -15,7 +12,7 @@ import numpy as np
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.errors import ConfigError
 from linfit.models.base.estimator import Estimator, Options, Problem
-from linfit.models.base.options import Option, OptionError, build, fields_of
+from linfit.models.base.options import Option, build, fields_of
 from linfit.models.base.terms import Fit
 from linfit.models.custom_loss import CUSTOM_LOSS, CustomLossOptions, LossFunctions, fit_custom_loss, refuse_base_class
 from linfit.sklearn.base import Regressor
@@ -29,6 +26,13 @@ class BaseScipyMinimizeRegressor(Regressor):
     declaration = replace(CUSTOM_LOSS, options=CustomLossOptions)
     # During a fit the solver applies the penalty itself, and the loss gets this constant in its place.
     _stand_in: float | None = None
+
+    @classmethod
+    def _declare(cls, reference: str) -> Estimator:
+        """The estimator for a config that names this class as `reference`."""
+        if cls._get_objective is BaseScipyMinimizeRegressor._get_objective:
+            refuse_base_class()
+        return _declaration(cls, reference)
 
     def _get_objective(self, X: FloatArray, y: FloatArray, sample_weight: FloatArray) -> LossFunctions:
         """The loss and its gradient, as functions of the parameters. With `fit_intercept`, X ends in a column of 1s."""
@@ -69,35 +73,13 @@ class BaseScipyMinimizeRegressor(Regressor):
         return fit_custom_loss(problem, options, make_loss)
 
 
-def declaration_of(reference: str, folder: Path | None = None) -> Estimator:
-    """The estimator for `package.module:Class`. The module is installed, or in `folder`: by default the current one."""
-    subclass = _import_subclass(reference, (folder or Path()).resolve())
+def _declaration(subclass: type[BaseScipyMinimizeRegressor], reference: str) -> Estimator:
     parameters = [
         p for p in inspect.signature(subclass).parameters.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
     ]
     fields = [_field_for(parameter, subclass) for parameter in parameters if _is_plain(parameter.default)]
     options = make_dataclass(f"{subclass.__name__}Options", fields, bases=(Options,), frozen=True, kw_only=True)
     return replace(CUSTOM_LOSS, name=reference, options=options, fit=partial(_fit_subclass, subclass), positional=())
-
-
-def _import_subclass(reference: str, folder: Path) -> type[BaseScipyMinimizeRegressor]:
-    module, _, name = (part.strip() for part in reference.partition(":"))
-    # Last on the path, so that a stray file there cannot stand in for a library.
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
-    try:
-        found = getattr(import_module(module), name)
-    except Exception as error:
-        raise OptionError(
-            "estimator",
-            f"is {reference!r}, which cannot be imported ({type(error).__name__}: {error}). "
-            f"Write package.module:Class, for a module that is installed or is in {folder}.",
-        ) from error
-    if not (isinstance(found, type) and issubclass(found, BaseScipyMinimizeRegressor)):
-        raise OptionError("estimator", f"is {reference!r}, which is no subclass of linfit.BaseScipyMinimizeRegressor.")
-    if found._get_objective is BaseScipyMinimizeRegressor._get_objective:
-        refuse_base_class()
-    return found
 
 
 def _is_plain(default: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from linfit.model.effects import additive_terms, effect_of, value_ranges
+from linfit.model.effects import additive_terms, effect_of
 from linfit.models.base.encoder import learn_features
 from linfit.models.base.frame import Frame
 from linfit.models.base.scores import Evaluator
@@ -28,14 +28,14 @@ def effect_figures(
         dtype=float,
     ).sort_values(ascending=False, kind="stable")
     kinds = {name: frame[name].kind for name in variances.index}
-    ranges, figures = value_ranges(frame, kinds), {}
-    for feature in learn_features(frame, kinds):
+    figures = {}
+    for feature in learn_features(frame, kinds).values():
         centred = [
             [replace(term, mean=term.coefficient * float(np.mean(evaluator.basis(term)))) for term in own]
             for own in terms[feature.name]
         ]
-        effects = {out.name: effect_of(own, feature, fill, ranges) for out, own in zip(outputs, centred, strict=True)}
-        with drawing([feature.name, *feature.labels, *effects, y_label]):
+        effects = {out.name: effect_of(own, feature, fill) for out, own in zip(outputs, centred, strict=True)}
+        with drawing([feature.name, *feature.levels, *effects, y_label]):
             figures[feature.name] = _figure(effects, y_label)
     return figures, variances
 
@@ -47,7 +47,7 @@ def _figure(effects: Mapping[str, Any], y_label: str) -> Any:
     with pyplot.rc_context({"figure.max_open_warning": 0}):
         figure, axes = pyplot.subplots(figsize=(5.5, 3.5), layout="constrained")
     draw_effect(axes, list(effects.values()))
-    is_sideways = next(iter(effects.values())).kind == "label"
+    is_sideways = next(iter(effects.values())).kind == "categorical"
     (axes.set_xlabel if is_sideways else axes.set_ylabel)(y_label)
     if len(effects) > 1:
         add_legend(figure, list(effects))

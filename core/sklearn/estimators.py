@@ -104,7 +104,7 @@ class _FairClassifier(Classifier):
         for position, label in enumerate(self.classes_.tolist()):
             columns = {feature: rates for (feature, k), rates in selection.rates.items() if k == position}
             for feature, rates in columns.items():
-                groups = [feature.labels[int(code)] if feature.labels else code for code in rates.groups.tolist()]
+                groups = [feature.levels[int(code)] if feature.levels else code for code in rates.groups.tolist()]
                 by_group = dict(zip(groups, rates.rates.tolist(), strict=True))
                 self.group_rates_.setdefault(label, {})[feature.name] = by_group
                 self.ratios_[label] = worst_ratio(list(columns.values()))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from linfit.config.job import Job
-from linfit.io.formats import ColumnFormat, Want, match_label, match_name
+from linfit.io.formats import ColumnFormat, Want, match_level, match_name
 from linfit.model.calendar import part_name
 from linfit.model.roles import Roles, sensitive_names, trains_on_sensitive
 from linfit.models.base.errors import DataError, listed, suggest
@@ -53,12 +53,12 @@ class Selection:
         calendar = {part_name(name, part): (name, part) for name in dates for part in parts}
         for name in calendar.keys() & formats.keys():
             raise DataError(f"data.calendar adds a column {name!r}, but the data has one. Rename or exclude it.")
-        if self.time is not None and formats[self.time].kind == "label":
+        if self.time is not None and formats[self.time].kind == "categorical":
             raise DataError(f"validation.time needs dates or numbers, but column {self.time!r} holds text.")
         if not features:
             raise DataError(f"No column is left to predict {self.target!r} from. Name some under data.features.")
         return Roles(
-            features=features | dict.fromkeys(calendar, "label"),
+            features=features | dict.fromkeys(calendar, "categorical"),
             target=self.target,
             weight=self.weight,
             by=self.by,
@@ -93,15 +93,15 @@ def select_columns(job: Job, names: Sequence[str]) -> Selection:
     is_classifier = job.estimator.task == "classification"
     wants: dict[str, Want] = dict.fromkeys(features, "feature" if data.features else "optional")
     wants |= {name: "feature" for name in (*sensitive, time) if name is not None}
-    wants |= {name: "label" for name in (*by, None if cluster in wants else cluster) if name is not None}
-    wants[target] = "label" if is_classifier else "number"
+    wants |= {name: "categorical" for name in (*by, None if cluster in wants else cluster) if name is not None}
+    wants[target] = "categorical" if is_classifier else "number"
     if weight is not None:
         wants[weight] = "number"
     for name in categorical:
         if wants.get(name) == "number":
             raise job.error(("data", "categorical"), f"lists {name!r}, which must hold numbers. Remove it there.")
         if name in wants:
-            wants[name] = "categorical"
+            wants[name] = "as_typed"
     selection = Selection(job, wants, tuple(features), sensitive, target, by, weight, time, cluster)
     _refuse_clashes(selection)
     return selection
@@ -113,7 +113,7 @@ def _refuse_clashes(chosen: Selection) -> None:
     time = ("validation", "time")
     named = {("data", "features"): chosen.features, by: chosen.by, sensitive: chosen.sensitive, weight: [chosen.weight]}
     named[time] = [chosen.time]
-    labels = [name for name, want in chosen.wants.items() if want in ("label", "categorical")]
+    labels = [name for name, want in chosen.wants.items() if want in ("categorical", "as_typed")]
     clashes = [(key, [chosen.target], "is the target, and is not known when predicting") for key in named] + [
         (by, [chosen.weight], "is the weight"),
         (by, chosen.sensitive, "is sensitive: no bound can compare groups that have separate models"),
@@ -143,7 +143,7 @@ def positive_class(given: str | None, classes: Sequence[str], target: ColumnForm
     """The class that `positive_target` names or, of 0/1 and false/true, the second."""
     if given is None:
         return classes[1] if tuple(map(str.casefold, classes)) in (("0", "1"), ("false", "true")) else None
-    label = match_label(given, target)
+    label = match_level(given, target)
     if label not in classes:
         raise DataError(
             f"positive_target is {given!r}, which is not a label of {target.name!r}. {suggest(given, classes)}"

@@ -14,7 +14,7 @@ from linfit.models.base.errors import DataError, Note, counted
 from linfit.models.base.frame import Frame, Source, refuse_extremes
 from linfit.progress import report_progress
 from linfit.training.columns import Selection, named_columns, ordered_classes, positive_class, select_columns
-from linfit.training.memory import prefers_passes, require_room
+from linfit.training.memory import prefers_out_of_core, require_room
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def open_training_table(job: Job) -> Table:
 def load_dataset(job: Job, table: Table) -> Dataset:
     report_progress("Reading")
     selection = select_columns(job, table.names)
-    read = _in_passes if _goes_by_passes(job, table, len(selection.wants)) else _in_memory
+    read = _out_of_core if _goes_out_of_core(job, table, len(selection.wants)) else _in_memory
     dataset, dropped, labels = read(table, selection)
     roles = dataset.roles
     if not dataset.source.rows:
@@ -56,18 +56,18 @@ def _clock_notes(dataset: Dataset) -> list[Note]:
     ]
 
 
-def _goes_by_passes(job: Job, table: Table, columns: int) -> bool:
-    rows, obstacle = table.rows_hint or 0, _obstacle_to_passes(job)
-    if (current_client() is not None or prefers_passes(rows, columns)) and obstacle is None and table.parts():
+def _goes_out_of_core(job: Job, table: Table, columns: int) -> bool:
+    rows, obstacle = table.rows_hint or 0, _obstacle_to_out_of_core(job)
+    if (current_client() is not None or prefers_out_of_core(rows, columns)) and obstacle is None and table.parts():
         return True
     advice = obstacle or "Convert the data to Parquet, and linfit will train in passes over it."
     require_room(rows, columns, advice)
     return False
 
 
-def _obstacle_to_passes(job: Job) -> str | None:
+def _obstacle_to_out_of_core(job: Job) -> str | None:
     config = job.config
-    if not job.estimator.in_passes:
+    if not job.estimator.out_of_core:
         return f"{job.estimator.name} needs all rows in memory. Train on a sample, or use a linear model on Parquet."
     splits = config.validation is not None and config.validation.path is None
     uses = {"by": config.by, "calibrate": config.calibrate, "inference": config.inference, "folds or holdout": splits}
@@ -83,11 +83,11 @@ def _in_memory(table: Table, selection: Selection) -> tuple[Dataset, Counter[str
     roles = selection.roles(loaded.formats)
     frame, dropped = usable_rows(loaded.frame, roles, loaded.where)
     target = frame[roles.target]
-    labels = set(target.label_counts()) if target.kind == "label" else set()
+    labels = set(target.level_counts()) if target.kind == "categorical" else set()
     return Dataset(table, frame, roles, loaded.formats, loaded.notes), dropped, labels
 
 
-def _in_passes(table: Table, selection: Selection) -> tuple[Dataset, Counter[str], set[str]]:
+def _out_of_core(table: Table, selection: Selection) -> tuple[Dataset, Counter[str], set[str]]:
     formats, notes = table.learn_formats(selection.wants)
     roles = selection.roles(formats)
     source, dropped, labels = FileSource(table.parts() or (), formats, roles).surveyed()
@@ -114,7 +114,7 @@ class FileSource:
         target = self.roles.target
 
         def survey(frame: Frame, dropped: Counter[str]) -> tuple[int, Counter[str], set[str]]:
-            return frame.rows, dropped, set(frame[target].label_counts() if frame[target].labels else ())
+            return frame.rows, dropped, set(frame[target].level_counts() if frame[target].levels else ())
 
         rows, dropped, labels = zip(*self._each_batch(survey, checking=True), strict=True)
         return replace(self, rows=sum(rows)), sum(dropped, Counter()), set().union(*labels)

@@ -6,7 +6,8 @@ from pathlib import Path
 from linfit.config.job import Job
 from linfit.config.keys import DEFAULT_OUTPUT
 from linfit.io.files import check_output
-from linfit.model.storage import check_replaceable, load
+from linfit.model.pickling import check_replaceable
+from linfit.model.storage import load
 from linfit.models.base.errors import ConfigError, DataError
 
 

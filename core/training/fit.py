@@ -9,7 +9,7 @@ from linfit.config.keys import Config
 from linfit.evaluation.baseline import best_constant
 from linfit.model.predictor import Predictor
 from linfit.model.roles import MIN_GROUP_ROWS, GroupKey, Roles, group_text, split_rows
-from linfit.models.base.encoder import Feature, learn_features, learn_fill
+from linfit.models.base.encoder import Encoder, Feature, learn_features
 from linfit.models.base.errors import LinfitError, Note, counted, listed
 from linfit.models.base.estimator import Estimator, Options, Problem
 from linfit.models.base.frame import Frame, Source
@@ -45,15 +45,25 @@ class Recipe:
         held = hold_out(source, self.roles, CALIBRATION_SHARE, self.config.seed)
         fitted = self._fit_all(source.take(np.flatnonzero(~held)))
         predictor = calibrated(fitted.predictor, source.take(np.flatnonzero(held)), self.options.quantiles())
-        return replace(fitted, predictor=predictor)
+        return replace(fitted, predictor=replace(predictor, calibration_rows=int(held.sum())))
 
     def _fit_all(self, source: Source) -> Fitted:
         problem = self._problem(source)
         pooled = self._fit_one(problem)
         groups, group_notes = self._fit_groups(problem.frame, problem.fill) if self.roles.by else ({}, [])
-        predictor = Predictor(self.roles, problem.fill, pooled, groups, best_constant(problem, self.options))
+        predictor = Predictor(
+            estimator=self.estimator.name,
+            form=self.estimator.form,
+            params={**vars(self.options), **pooled.chosen},
+            quantiles=self.options.quantiles(),
+            roles=self.roles,
+            encoder=problem.encoder,
+            pooled=pooled,
+            groups=groups,
+            baseline=best_constant(problem, self.options),
+        )
         pooling_notes = [
-            Note(f"Column {f.name!r} has many labels: all but the {len(f.labels):,} most frequent are pooled.")
+            Note(f"Column {f.name!r} has many labels: all but the {len(f.levels):,} most frequent are pooled.")
             for f in problem.features
             if f.pooled
         ]
@@ -81,13 +91,16 @@ class Recipe:
             for key, rows in groups.items()
             if len(rows) >= MIN_GROUP_ROWS
             and self.roles.classes
-            and len(target.take(rows).label_counts()) < len(self.roles.classes)
+            and len(target.take(rows).level_counts()) < len(self.roles.classes)
         ]
         keys = sorted(groups.keys() - {*small, *lacking}, key=group_text)
         tasks = (partial(self._fit_group, key, frame.take(groups[key]), fill) for key in keys)
         fits = dict(zip(keys, run_all("Fitting groups", tasks, len(keys)), strict=True))
         notes = [
-            Note(f"The pooled model serves {counted(len(found), 'group')} {why}: {listed(map(group_text, found))}.")
+            Note(
+                f"The pooled model serves {counted(len(found), 'group')} {why}: {listed(map(group_text, found))}.",
+                quotes_data=True,
+            )
             for why, found in {f"with under {MIN_GROUP_ROWS} rows": small, "that lack a class": lacking}.items()
             if found
         ]
@@ -124,20 +137,19 @@ def make_problem(
     fill: Fill | None = None,
 ) -> Problem:
     """Everything in the problem is learned from these rows alone, but for a `fill` that is handed in."""
-    kinds = {**roles.features, **roles.sensitive}
-    if isinstance(source, Frame) and source.matrix is not None:
-        learned = {name: Feature(name, "number") for name in kinds}
+    if fill is None:
+        encoder = estimator.encoder(source, roles.features)
+    elif isinstance(source, Frame) and source.matrix is not None:
+        encoder = Encoder({name: Feature(name, "number") for name in roles.features}, fill)
     else:
-        learned = {feature.name: feature for feature in learn_features(source, kinds)}
-    features = tuple(learned[name] for name in roles.features)
+        encoder = Encoder(learn_features(source, roles.features), fill)
     return Problem(
         source=source,
-        features=features,
+        encoder=encoder,
         target=roles.target,
         weight=roles.weight,
         classes=roles.classes,
-        sensitive=tuple(learned[name] for name in roles.sensitive),
-        fill=learn_fill(source, features, estimator) if fill is None else fill,
+        sensitive=tuple(learn_features(source, roles.sensitive).values()) if roles.sensitive else (),
         standardize=standardize,
         seed=seed,
     )

@@ -58,7 +58,7 @@ def _moments(terms: Sequence[Term], frame: Frame, problem: Problem) -> tuple[flo
             return (int(np.count_nonzero(holds)) if weights is None else float(weights @ holds)) / total
         name = term.conditions[0].column
         if name not in level_weights:
-            labels = frame[name].labels
+            labels = frame[name].levels
             sums = np.bincount(frame[name].values + 1, weights, minlength=len(labels) + 1)[1:]
             level_weights[name] = dict(zip(labels, sums.tolist(), strict=True))
         return level_weights[name].get(term.conditions[0].value, 0.0) / total

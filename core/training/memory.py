@@ -5,7 +5,7 @@ from pathlib import Path
 from linfit.models.base.errors import LinfitError
 
 # Above this much data, passes are preferred even where it would fit: they leave the machine to other jobs.
-PASSES_ABOVE_BYTES = 512 * 2**20
+OUT_OF_CORE_ABOVE_BYTES = 512 * 2**20
 # The parsed table, its typed columns and the design matrix are all alive at the peak.
 _COPIES = 3
 
@@ -32,9 +32,9 @@ def _number(path: str, label: str = "", unit: int = 1) -> int | None:
         return None
 
 
-def prefers_passes(rows: int, columns: int) -> bool:
+def prefers_out_of_core(rows: int, columns: int) -> bool:
     size, available = 8 * rows * columns, available_bytes()
-    return size > PASSES_ABOVE_BYTES or (available is not None and _COPIES * size > available)
+    return size > OUT_OF_CORE_ABOVE_BYTES or (available is not None and _COPIES * size > available)
 
 
 def require_room(rows: int, columns: int, advice: str, copies: float = _COPIES) -> None:

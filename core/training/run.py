@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import os
 import platform
 import time
@@ -15,11 +16,12 @@ import pyarrow
 
 from linfit import __version__
 from linfit.config.job import Job, load_job
-from linfit.evaluation.metrics import Scored, Scorer, scored_rows
+from linfit.evaluation.metrics import Scorer, scored_rows
 from linfit.evaluation.names import RATIOS
-from linfit.model.effects import Ranges, value_ranges, widest
-from linfit.model.model import Model, Record
+from linfit.model.model import Model
 from linfit.model.predictor import Predictor
+from linfit.model.privacy import group_hash, with_shown_values_only
+from linfit.model.record import Record
 from linfit.model.roles import split_rows
 from linfit.models.base.encoder import learn_features
 from linfit.models.base.errors import DataError, Note, RequirementError, issue_warnings
@@ -50,7 +52,7 @@ def train(config: str | os.PathLike[str] | Mapping[str, Any]) -> Model:
     job = load_job(config)
     with own_threads():
         model = run_job(job, load_dataset(job, open_training_table(job))).model
-    issue_warnings(model.notes)
+    issue_warnings(model.record.notes)
     enforce_requirements(job, model)
     return model
 
@@ -65,9 +67,13 @@ def check_dataset(job: Job, dataset: Dataset) -> None:
             "A ratio of refusals can pass where the ratio of approvals fails.",
         )
     for name in roles.sensitive:
-        if all(dataset.source.map(lambda frame, name=name: bool(frame[name].gaps().all()))):  # type: ignore[misc]
+        if all(dataset.source.map(lambda frame, name=name: bool(frame[name].missing().all()))):  # type: ignore[misc]
             raise DataError(f"Sensitive column {name!r} is empty, so nothing can be bounded by it. Check the export.")
-    if isinstance(dataset.source, Frame) and job.estimator.form == "linear" and "label" in roles.features.values():
+    if (
+        isinstance(dataset.source, Frame)
+        and job.estimator.form == "linear"
+        and "categorical" in roles.features.values()
+    ):
         layout = Layout(make_problem(dataset.source, roles, job.estimator, fill={}), intercept=True)
         require_room(dataset.source.rows, layout.dense_width, "Use fewer rows or text columns.", copies=1.5)
 
@@ -88,14 +94,12 @@ def run_job(job: Job, dataset: Dataset) -> Run:
     fit_seconds = time.perf_counter() - start
     report_progress("Scoring")
     scored, scoring_notes = _rows_to_score(recipe, fitted.problem)
-    scores, ranges = _scores_and_ranges(recipe, fitted.predictor, scored)
+    scores = _scores(fitted.predictor, scored)
     if fitted.predictor.groups:
         _require_joint_ratio(recipe.options, scores["metrics"])
-    record = make_record(job, dataset, scores, validated, digest.result())
-    record = replace(record, calibration_rows=record.rows - fitted.problem.source.rows)
     notes = (*dataset.notes, *(validated.notes if validated else ()), *fitted.notes, *scoring_notes)
-    model = replace(make_model(recipe, dataset, fitted, record, ranges), notes=tuple(dict.fromkeys(notes)))
-    return Run(model, fit_seconds)
+    record = replace(_record(job, dataset, scores, validated, digest.result()), notes=tuple(dict.fromkeys(notes)))
+    return Run(Model(_for_saving(fitted, dataset, record.config["data"]["read"]), record), fit_seconds)
 
 
 def enforce_requirements(job: Job, model: Model) -> None:
@@ -133,21 +137,14 @@ def _rows_to_score(recipe: Recipe, problem: Problem) -> tuple[Source, list[Note]
     return problem.frame.take(picks), [note]
 
 
-def _scores_and_ranges(recipe: Recipe, predictor: Predictor, source: Source) -> tuple[dict[str, Any], Ranges]:
-    """Both from one pass, since a pass may read the files again."""
-    ranges = []
-
-    def measure(frame: Frame) -> tuple[Scored, Ranges]:
-        return scored_rows(predictor, frame), value_ranges(frame, predictor.roles.features)
-
-    scorer = Scorer(recipe.roles, recipe.options.quantiles(), vars(recipe.options))
-    for scored, found in source.map(measure):
+def _scores(predictor: Predictor, source: Source) -> dict[str, Any]:
+    scorer = Scorer(predictor.roles, predictor.quantiles, predictor.params)
+    for scored in source.map(lambda frame: scored_rows(predictor, frame)):
         scorer.add(scored)
-        ranges.append(found)
-    return scorer.scores(), widest(ranges)
+    return scorer.scores()
 
 
-def make_record(job: Job, dataset: Dataset, train: dict[str, Any], validated: Validated | None, digest: str) -> Record:
+def _record(job: Job, dataset: Dataset, train: dict[str, Any], validated: Validated | None, digest: str) -> Record:
     versions = {"python": platform.python_version(), "numpy": np.__version__, "pyarrow": pyarrow.__version__}
     params = {name: getattr(job.options, name) for name in job.config.params}
     tune = {name: list(dict.fromkeys(getattr(o, name) for o in job.candidates)) for name in job.config.tune}
@@ -162,30 +159,21 @@ def make_record(job: Job, dataset: Dataset, train: dict[str, Any], validated: Va
     )
 
 
-def make_model(recipe: Recipe, dataset: Dataset, fitted: Fitted, record: Record, ranges: Ranges) -> Model:
-    roles, problem, predictor = dataset.roles, fitted.problem, fitted.predictor
-    features = problem.features
-    if pooled := {feature.name: feature.kind for feature in features if feature.pooled}:
-        features += learn_features(problem.source, pooled, max_levels=None)
+def _for_saving(fitted: Fitted, dataset: Dataset, read: Mapping[str, Any]) -> Predictor:
+    """The predictor with what it needs to read new data."""
+    roles, predictor = dataset.roles, fitted.predictor
+    features, kept = predictor.encoder.features, {*roles.inputs, roles.target, roles.weight, *roles.sensitive}
+    formats = {
+        name: replace(found, takes_booleans=name not in features or {*features[name].range} <= {0, 1})
+        for name, found in dataset.formats.items()
+        if name in kept
+    }
     groups = split_rows(dataset.source, roles.by) if roles.by and isinstance(dataset.source, Frame) else {}
-    kept = {*roles.inputs, roles.target, roles.weight, *roles.sensitive}
-    return Model(
-        estimator=recipe.estimator.name,
-        form=recipe.estimator.form,
-        params=_plain({**vars(recipe.options), **predictor.pooled.chosen}),
-        quantiles=recipe.options.quantiles(),
-        formats={
-            name: replace(found, takes_booleans={*ranges.get(name, ())} <= {0, 1})
-            for name, found in dataset.formats.items()
-            if name in kept
-        },
-        ranges=ranges,
-        predictor=predictor,
-        record=record,
-        seen_labels={feature.name: feature.labels for feature in features if feature.kind == "label"},
-        seen_gaps=tuple(feature.name for feature in problem.features if feature.has_gaps),
-        pooled_groups=tuple(key for key in groups if key not in predictor.groups),
-    )
+    hashes = frozenset(group_hash(key, roles.by, formats) for key in groups.keys() - predictor.groups.keys())
+    predictor = replace(predictor, params=_plain(predictor.params), pooled_groups=hashes, formats=formats, read=read)
+    pooled = {name: features[name].kind for name in predictor.used if features[name].pooled}
+    whole = learn_features(fitted.problem.source, pooled, max_levels=math.inf) if pooled else {}
+    return with_shown_values_only(predictor, {name: feature.levels for name, feature in whole.items()})
 
 
 def _plain(value: Any) -> Any:

@@ -1,13 +1,16 @@
-"""What the features are in one set of training rows: their levels, ranges and fill values."""
+"""How columns become model inputs: each feature's levels, range and fill value, learned from one set of rows."""
 
+import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
-from linfit.models.base.errors import DataError
-from linfit.models.base.frame import Frame, Kind, Source
+import numpy as np
+
+from linfit.models.base.arrays import FloatArray
+from linfit.models.base.frame import Column, Frame, Kind, Source
 from linfit.models.base.medians import medians
+from linfit.models.base.terms import Fill
 
 MAX_LEVELS = 1000
 
@@ -18,51 +21,78 @@ class Feature:
 
     name: str
     kind: Kind
-    has_gaps: bool = False
-    labels: tuple[str, ...] = ()  # most frequent first
-    pooled: bool = False  # there are rarer labels than those listed, and they get no terms of their own
+    has_missing: bool = False
+    levels: tuple[str, ...] = ()  # most frequent first
+    pooled: bool = False  # there are rarer levels than those listed, and they get no terms of their own
+    range: tuple[float, ...] = ()  # the lowest and highest number or date, where they are known
+    # In a saved model: hashes of the levels that training saw and the table does not show.
+    hidden: frozenset[str] = frozenset()
 
 
-def learn_features(
-    source: Source, kinds: Mapping[str, Kind], max_levels: int | None = MAX_LEVELS
-) -> tuple[Feature, ...]:
-    def survey(frame: Frame) -> list[tuple[bool, dict[str, int]]]:
-        columns = [frame[name] for name in kinds]
-        return [(bool(c.gaps().any()), c.label_counts() if c.kind == "label" else {}) for c in columns]
+@dataclass(frozen=True)
+class Encoder:
+    """Each validation split learns its own, and the saved model keeps that of its training rows."""
 
-    has_gaps = dict.fromkeys(kinds, False)
-    counts: dict[str, Counter[str]] = {name: Counter() for name in kinds}
-    for surveyed in source.map(survey):
-        for name, (gaps, label_counts) in zip(kinds, surveyed, strict=True):
-            has_gaps[name] |= gaps
-            counts[name].update(label_counts)
-    return tuple(_feature(name, kind, has_gaps[name], counts[name], max_levels) for name, kind in kinds.items())
+    features: Mapping[str, Feature]
+    fill: Fill = field(default_factory=dict)
 
+    @classmethod
+    def learn(cls, source: Source, kinds: Mapping[str, Kind], fills_numbers: bool = True) -> "Encoder":
+        """The fill value is the median or the most frequent level.
 
-def _feature(name: str, kind: Kind, has_gaps: bool, counts: Counter[str], max_levels: int | None) -> Feature:
-    # Ties go by spelling, so that the order of the rows does not matter.
-    labels = sorted(counts, key=lambda label: (-counts[label], label))
-    if max_levels is None or len(labels) <= max_levels:
-        return Feature(name, kind, has_gaps, tuple(labels))
-    return Feature(name, kind, has_gaps, tuple(labels[: max_levels - 1]), pooled=True)
+        Where training has missing values, they are a value of their own and are not filled. `fills_numbers` fills
+        numbers and dates even then, for a model that multiplies them by a coefficient.
+        """
+        features = learn_features(source, kinds)
+        filled = [f for f in features.values() if not f.has_missing or (fills_numbers and f.kind != "categorical")]
+        middle = medians(source, [f.name for f in filled if f.kind != "categorical"])
+        return cls(features, {f.name: f.levels[0] if f.kind == "categorical" else middle[f.name] for f in filled})
 
-
-def learn_fill(source: Source, features: Sequence[Feature], estimator: Any) -> dict[str, Any]:
-    """The median or most frequent label, for each column where a gap is not a value of its own."""
-    if estimator.numeric_only:
-        refuse_all_but_numbers(features, estimator)
-        return {}
-    keeps_gaps = ("label", "number", "date") if estimator.form == "rules" else ("label",)
-    filled = [feature for feature in features if not (feature.has_gaps and feature.kind in keeps_gaps)]
-    middle = medians(source, [feature.name for feature in filled if feature.kind != "label"])
-    return {feature.name: feature.labels[0] if feature.kind == "label" else middle[feature.name] for feature in filled}
+    def numbers(self, frame: Frame, name: str) -> FloatArray:
+        """A number or date column of the training rows, filled if it has a fill value."""
+        values = frame[name].values
+        if self.features[name].has_missing and name in self.fill:
+            return np.where(np.isnan(values), self.fill[name], values)
+        return values
 
 
-def refuse_all_but_numbers(features: Sequence[Feature], estimator: Any) -> None:
-    for feature in features:
-        if feature.kind != "number" or feature.has_gaps:
-            fault = "has gaps" if feature.kind == "number" else f"holds {feature.kind}s"
-            raise DataError(
-                f"{estimator.name} needs a number in every cell, but column {feature.name!r} {fault}. "
-                "Correct the column, or leave it out with data.exclude."
-            )
+@dataclass
+class _Profile:
+    """What one or more frames hold in a column."""
+
+    has_missing: bool = False
+    counts: Counter[str] = field(default_factory=Counter)
+    ends: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, column: Column) -> "_Profile":
+        if column.kind == "categorical":
+            return cls(bool(column.missing().any()), Counter(column.level_counts()))
+        low = float(column.values.min(initial=np.inf))
+        if has_missing := math.isnan(low):
+            low = float(np.fmin.reduce(column.values))
+        return cls(has_missing, ends=(low, float(np.fmax.reduce(column.values))) if math.isfinite(low) else ())
+
+    def add(self, other: "_Profile") -> None:
+        self.has_missing |= other.has_missing
+        self.counts.update(other.counts)
+        if ends := self.ends + other.ends:
+            self.ends = min(ends), max(ends)
+
+
+def learn_features(source: Source, kinds: Mapping[str, Kind], max_levels: float = MAX_LEVELS) -> dict[str, Feature]:
+    """In one pass."""
+    parts = iter(source.map(lambda frame: [_Profile.of(frame[name]) for name in kinds]))
+    profiles = next(parts)
+    for part in parts:
+        for profile, more in zip(profiles, part, strict=True):
+            profile.add(more)
+
+    def feature(name: str, profile: _Profile) -> Feature:
+        # Ties go by spelling, so that the order of the rows does not matter.
+        levels = sorted(profile.counts, key=lambda level: (-profile.counts[level], level))
+        pooled = len(levels) > max_levels
+        listed = levels[: int(max_levels) - 1] if pooled else levels
+        return Feature(name, kinds[name], profile.has_missing, tuple(listed), pooled, profile.ends)
+
+    return {name: feature(name, profile) for name, profile in zip(kinds, profiles, strict=True)}

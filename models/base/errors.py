@@ -46,6 +46,7 @@ class Note:
 
     text: str
     warning: bool = False
+    quotes_data: bool = False  # it names values that the table may not show, so the model file leaves it out
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

@@ -1,14 +1,13 @@
 """The declaration that each estimator makes of itself, and the problem that it is given to fit."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-import numpy as np
-
 from linfit.models.base.arrays import FloatArray
-from linfit.models.base.encoder import Feature
-from linfit.models.base.frame import Frame, Source
+from linfit.models.base.encoder import Encoder, Feature, learn_features
+from linfit.models.base.errors import DataError
+from linfit.models.base.frame import Frame, Kind, Source
 from linfit.models.base.terms import Fill, Fit
 
 
@@ -17,18 +16,25 @@ class Problem:
     """Training rows and the roles of their columns. Every row has a target and a weight above zero."""
 
     source: Source
-    features: tuple[Feature, ...]
+    encoder: Encoder
     target: str
     weight: str | None = None
     classes: tuple[str, ...] = ()  # for a classifier: the target's labels, in order
     sensitive: tuple[Feature, ...] = ()  # they are among `features` too only if they are to be trained on
-    fill: Fill = field(default_factory=dict)
     standardize: bool = False  # penalties and distances use unit-variance columns
     seed: int = 0
 
     @property
+    def features(self) -> tuple[Feature, ...]:
+        return tuple(self.encoder.features.values())
+
+    @property
+    def fill(self) -> Fill:
+        return self.encoder.fill
+
+    @property
     def frame(self) -> Frame:
-        """All rows at once, for estimators that do not declare that they work in passes."""
+        """All rows at once, for estimators that do not declare `out_of_core`."""
         assert isinstance(self.source, Frame)
         return self.source
 
@@ -39,13 +45,6 @@ class Problem:
 
     def weights(self, frame: Frame) -> FloatArray | None:
         return None if self.weight is None else frame[self.weight].values
-
-    def numbers(self, frame: Frame, feature: Feature) -> FloatArray:
-        """A number or date column, with its gaps filled if it has a fill value."""
-        values = frame[feature.name].values
-        if feature.has_gaps and feature.name in self.fill:
-            return np.where(np.isnan(values), self.fill[feature.name], values)
-        return values
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,5 +68,19 @@ class Estimator:
     positional: tuple[str, ...]  # the options that the Python class takes by position, in order
     task: Literal["regression", "classification"] = "regression"
     form: Literal["linear", "rules", "smoother"] = "linear"
-    numeric_only: bool = False  # text, dates and gaps in the features are refused
-    in_passes: bool = False  # it reads rows only through `Problem.source.map`, so they need not fit in memory
+    numeric_only: bool = False  # text, dates and missing values in the features are refused
+    fills_numbers: bool = True  # as `Encoder.learn` has it
+    out_of_core: bool = False  # it reads rows only through `Problem.source.map`, so they need not fit in memory
+
+    def encoder(self, source: Source, kinds: Mapping[str, Kind]) -> Encoder:
+        if not self.numeric_only:
+            return Encoder.learn(source, kinds, self.fills_numbers)
+        features = learn_features(source, kinds)
+        for name, feature in features.items():
+            if feature.kind != "number" or feature.has_missing:
+                fault = {"number": "has missing values", "date": "holds dates", "categorical": "holds text"}
+                raise DataError(
+                    f"{self.name} needs a number in every cell, but column {name!r} {fault[feature.kind]}. "
+                    "Correct the column, or leave it out with data.exclude."
+                )
+        return Encoder(features)

@@ -11,9 +11,9 @@ from linfit.models.base.arrays import BoolArray, FloatArray, IntArray
 from linfit.models.base.errors import DataError
 
 T = TypeVar("T")
-Kind = Literal["number", "date", "label"]
+Kind = Literal["number", "date", "categorical"]
 
-GAP = -1  # the code of an empty cell in a label column
+MISSING = -1  # the code of an empty cell in a label column
 SECONDS_PER_DAY = 86_400
 
 
@@ -23,34 +23,34 @@ class Column:
 
     Numbers are float64 with NaN for a gap, and never infinite. Dates are the same, counting days since
     1970-01-01 UTC (microseconds / 86,400e6, so a time of day is the fraction). Labels are int32 codes into
-    `labels`, with GAP for a gap; `labels` is free of repeats, and may list some that no row has.
+    `labels`, with MISSING for a gap; `labels` is free of repeats, and may list some that no row has.
     """
 
     kind: Kind
     values: np.ndarray
-    labels: tuple[str, ...] = ()
+    levels: tuple[str, ...] = ()
 
     @cached_property
     def codes(self) -> dict[str, int]:
-        return {label: code for code, label in enumerate(self.labels)}
+        return {label: code for code, label in enumerate(self.levels)}
 
-    def gaps(self) -> BoolArray:
-        return self.values == GAP if self.kind == "label" else np.isnan(self.values)
+    def missing(self) -> BoolArray:
+        return self.values == MISSING if self.kind == "categorical" else np.isnan(self.values)
 
     def take(self, rows: Any) -> "Column":
-        return Column(self.kind, self.values[rows], self.labels)
+        return Column(self.kind, self.values[rows], self.levels)
 
     def positions_in(self, labels: Sequence[str], other: int = -1, gap: int = -1) -> IntArray:
         """Each row's position in `labels`; `other` where its label is not listed, and `gap` where it has none."""
         position = {label: index for index, label in enumerate(labels)}
-        # GAP is -1, so it picks the last entry.
-        lookup = np.array([*(position.get(label, other) for label in self.labels), gap], dtype=np.int32)
+        # MISSING is -1, so it picks the last entry.
+        lookup = np.array([*(position.get(label, other) for label in self.levels), gap], dtype=np.int32)
         return lookup.take(self.values)
 
-    def label_counts(self) -> dict[str, int]:
+    def level_counts(self) -> dict[str, int]:
         """Rows per label, for the labels that occur."""
-        counts = np.bincount(self.values + 1, minlength=len(self.labels) + 1)[1:]
-        return {self.labels[code]: int(counts[code]) for code in np.flatnonzero(counts)}
+        counts = np.bincount(self.values + 1, minlength=len(self.levels) + 1)[1:]
+        return {self.levels[code]: int(counts[code]) for code in np.flatnonzero(counts)}
 
 
 class Source(Protocol):

@@ -21,7 +21,7 @@ def medians(source: Source, names: Sequence[str]) -> dict[str, float]:
         columns = [source[name].values for name in names]
         found = thread_map(_median, columns) if source.rows >= _THREADED_ROWS else map(_median, columns)
         return dict(zip(names, found, strict=True))
-    return _medians_in_passes(source, names) if names else {}
+    return _medians_out_of_core(source, names) if names else {}
 
 
 def _present(values: FloatArray) -> FloatArray:
@@ -46,7 +46,7 @@ def _midway(low: float, high: float) -> float:
     return short if low < high and abs(short - middle) <= math.ulp(middle) else middle
 
 
-def _medians_in_passes(source: Source, names: Sequence[str]) -> dict[str, float]:
+def _medians_out_of_core(source: Source, names: Sequence[str]) -> dict[str, float]:
     """Bracket each median from thinned-out sorted frames, then count and collect what the bracket holds."""
 
     def thin(frame: Frame) -> list[FloatArray]:

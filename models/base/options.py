@@ -179,7 +179,7 @@ def _read_scalar(value: Any, kind: type) -> Any:
         value = value.item()
     if kind is str:
         if isinstance(value, numbers.Real):
-            return label_of(value)
+            return level_of(value)
         is_blank = isinstance(value, Untyped) and not value
         return str(value) if (isinstance(value, str) and not is_blank) or hasattr(value, "__fspath__") else _MISMATCH
     if kind is bool:
@@ -194,7 +194,7 @@ def _read_scalar(value: Any, kind: type) -> Any:
     return kind(value) if kind is float or value == math.floor(value) else _MISMATCH
 
 
-def label_of(value: Any) -> str:
+def level_of(value: Any) -> str:
     """The label that a Python value stands for: 12 and 12.0 are `12`, True is `true`."""
     value = value.item() if hasattr(value, "dtype") else value
     if isinstance(value, bool):

@@ -10,7 +10,7 @@ from itertools import combinations
 import numpy as np
 
 from linfit.models.base.arrays import BoolArray, FloatArray
-from linfit.models.base.frame import GAP, Column, Frame
+from linfit.models.base.frame import MISSING, Column, Frame
 from linfit.models.base.terms import Condition, Fill, Fit, Link, Term
 from linfit.models.base.threads import thread_map
 
@@ -65,7 +65,7 @@ class Evaluator:
                 total += np.multiply(self.basis(term), term.coefficient, out=scratch)
         for name, effects in levels.items():
             column = self._frame[name]
-            lookup = np.array([effects.get(label, 0.0) for label in (*column.labels, self._fill.get(name))])
+            lookup = np.array([effects.get(label, 0.0) for label in (*column.levels, self._fill.get(name))])
             total += lookup.take(column.values)
         return total
 
@@ -77,14 +77,14 @@ class Evaluator:
     def _test(self, condition: Condition, column: Column) -> BoolArray:
         name, op, value = condition.column, condition.op, condition.value
         if op in ("is missing", "is not missing"):
-            return column.gaps() if op == "is missing" else ~column.gaps()
+            return column.missing() if op == "is missing" else ~column.missing()
         if op in ("<=", ">"):
             bound = float(value)  # type: ignore[arg-type]
             return self.numbers(name) <= bound if op == "<=" else self.numbers(name) > bound
-        code = column.codes.get(str(value), len(column.labels))
+        code = column.codes.get(str(value), len(column.levels))
         mask = column.values == code if op == "==" else column.values != code
-        gaps_pass = name in self._fill and (self._fill[name] == value) == (op == "==")
-        return mask | (column.values == GAP) if gaps_pass else mask & (column.values != GAP)
+        missing_pass = name in self._fill and (self._fill[name] == value) == (op == "==")
+        return mask | (column.values == MISSING) if missing_pass else mask & (column.values != MISSING)
 
 
 def is_level(term: Term) -> bool:
@@ -100,10 +100,6 @@ def chunks(frame: Frame) -> Iterator[Frame]:
 
 def scores(fit: Fit, frame: Frame, fill: Fill) -> FloatArray:
     """Rows × outputs, before the link."""
-    if fit.smoother is not None:
-        from linfit.models.lowess import smooth
-
-        return smooth(fit.smoother, frame, fill)[:, None]
 
     def sums(chunk: Frame) -> FloatArray:
         evaluator = Evaluator(chunk, fill)
@@ -112,6 +108,11 @@ def scores(fit: Fit, frame: Frame, fill: Fill) -> FloatArray:
             return np.column_stack([evaluator.total(output.terms) for output in fit.outputs])
 
     return np.concatenate(list(thread_map(sums, list(chunks(frame)))))
+
+
+def predictions(fit: Fit, frame: Frame, fill: Fill) -> FloatArray:
+    """Rows × predictions (one, or one for each quantile), or rows × class probabilities."""
+    return apply_link(fit.link, scores(fit, frame, fill))
 
 
 def matrix_scores(fit: Fit, frame: Frame) -> FloatArray | None:

@@ -45,16 +45,16 @@ class Conditions:
         self.bins = np.zeros((len(features) or 1, problem.frame.rows), dtype=np.uint16)
 
         def bin_column(index: int) -> list[_Test]:
-            if features[index].kind == "label":
+            if features[index].kind == "categorical":
                 return self._bin_labels(problem, index)
             return self._bin_numbers(problem, index, cut_counts.get(features[index].name, 0))
 
         each = thread_map if problem.frame.rows >= _MIN_THREADED_ROWS else map
         by_feature = list(each(bin_column, range(len(features))))
-        self.wide = {j: len(f.labels) for j, f in enumerate(features) if len(f.labels) > _MAX_DENSE_LABELS}
-        with_gaps = [j for j, feature in enumerate(features) if feature.has_gaps]
-        self.presence = {features[j].name: 1 + place for place, j in enumerate(with_gaps)}
-        self._tests = [(0, 0, _LAST_BIN), *((j, 1, _LAST_BIN) for j in with_gaps)]
+        self.wide = {j: len(f.levels) for j, f in enumerate(features) if len(f.levels) > _MAX_DENSE_LABELS}
+        with_missing = [j for j, feature in enumerate(features) if feature.has_missing]
+        self.presence = {features[j].name: 1 + place for place, j in enumerate(with_missing)}
+        self._tests = [(0, 0, _LAST_BIN), *((j, 1, _LAST_BIN) for j in with_missing)]
         whole = [ALWAYS] * len(self._tests)
         for j in sorted(range(len(features)), key=self.wide.__contains__):
             self._tests += by_feature[j]
@@ -77,7 +77,7 @@ class Conditions:
 
     def _bin_labels(self, problem: Problem, index: int) -> list[_Test]:
         # By spelling, because the order by frequency differs between weighted and repeated rows.
-        labels = self._labels[index] = sorted(self._features[index].labels)
+        labels = self._labels[index] = sorted(self._features[index].levels)
         self.bins[index] = problem.frame[self._features[index].name].positions_in(labels, other=len(labels)) + 1
         # Of two labels, one is the other's opposite.
         return [(index, k + 1, k + 1) for k in range(len(labels) == 2, len(labels))]
@@ -112,7 +112,7 @@ class Conditions:
         feature = self._features[index]
         if test <= len(self.presence):
             return Condition(feature.name, "is missing" if is_opposite else "is not missing")
-        if feature.kind != "label":
+        if feature.kind != "categorical":
             lows, highs = self._beside_cuts[index]
             cut = cut_between(lows[first - 2], highs[first - 2], feature.kind)
             return Condition(feature.name, "<=" if is_opposite else ">", cut)

@@ -98,6 +98,7 @@ LINEAR_RULES = Estimator(
     fit=fit_linear_rules,
     positional=_POSITIONAL,
     form="rules",
+    fills_numbers=False,
 )
 LOGISTIC_RULES = Estimator(
     name="LogisticRuleRegression",
@@ -107,4 +108,5 @@ LOGISTIC_RULES = Estimator(
     positional=_POSITIONAL,
     task="classification",
     form="rules",
+    fills_numbers=False,
 )

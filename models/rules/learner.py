@@ -40,20 +40,20 @@ class Encoding:
         frame, weights = problem.frame, problem.weights(problem.frame)
         self._problem, self._min_support = problem, min_support
         # A linear term needs the test for its column's gaps, even if the column gives no other condition.
-        features = [f for f in problem.features if f.name in binned or (f.name in linear and f.has_gaps)]
+        features = [f for f in problem.features if f.name in binned or (f.name in linear and f.has_missing)]
         self.conditions = Conditions(problem, features, dict.fromkeys(binned, cut_count))
         self.weights = np.ones(frame.rows) if weights is None else weights
-        offered = [feature for feature in problem.features if feature.name in linear and feature.kind != "label"]
+        offered = [feature for feature in problem.features if feature.name in linear and feature.kind != "categorical"]
         self._linear: list[_Linear] = []
         self._values = np.empty((len(offered), frame.rows))
         for feature in offered:
             self._offer(feature)
         # A linear term with gaps is saved as two.
-        self.linear_sizes = [1 + term.feature.has_gaps for term in self._linear]
+        self.linear_sizes = [1 + term.feature.has_missing for term in self._linear]
 
     def _offer(self, feature: Feature) -> None:
         values, weights = self._problem.frame[feature.name].values, self.weights
-        present = ~np.isnan(values) if feature.has_gaps else slice(None)
+        present = ~np.isnan(values) if feature.has_missing else slice(None)
         values, weights = values[present], weights[present]
         if not len(values) or values.min() == values.max() or weights.sum() < self._min_support * self.weights.sum():
             return
@@ -78,8 +78,8 @@ class Encoding:
         for index, value in zip(pool.linear, coef, strict=False):
             term = self._linear[index]
             name, slope = term.feature.name, value * term.factor
-            linear.append(Term(slope, (Condition(name, "is not missing"),) * term.feature.has_gaps, name))
-            table.add((self.conditions.presence[name],) if term.feature.has_gaps else (), -slope * term.mean)
+            linear.append(Term(slope, (Condition(name, "is not missing"),) * term.feature.has_missing, name))
+            table.add((self.conditions.presence[name],) if term.feature.has_missing else (), -slope * term.mean)
         for rule, value in zip(pool.rules, coef[pool.intercept :], strict=True):
             table.add(rule, value)
         intercept, *rules = [Term(value, self.conditions.describe(rule)) for rule, value in table.entries()]

@@ -85,7 +85,7 @@ def test_a_gap_first_seen_at_predict_time_is_not_a_huge_value():
     train({"x": x, "y": 100 * (x > 36)}, "LinearRuleRegression")
     done = predict({"x": [None], "id": 1})
     assert done.frame.prediction[0] == approx(0, abs=1e-9)
-    assert "1 row had a gap" in done.err
+    assert "1 row had no " in done.err
 
 
 def test_the_printed_cut_point_is_the_cut_point():

@@ -54,8 +54,8 @@ def test_new_labels_and_gaps_are_scored_as_typical_and_counted(intercept):
     values = done.frame.prediction
     assert values[1] == values[0]
     assert values[2] == values[3] == values[4]
-    assert "1 row had a gap in 'price'" in done.err
-    assert "1 row had a label of 'town' unseen in training, such as 'Hull'" in done.err
+    assert "1 row had no 'price'" in done.err
+    assert "1 row had a level of 'town' unseen in training, such as 'Hull'" in done.err
     assert "new.csv:3" in predict(new, "--strict", "-o", "out.csv", code=3).err
     assert not Path("out.csv").exists()
 
@@ -64,7 +64,7 @@ def test_simplex_weights_refuse_gaps():
     table = {"a": [1, 2, 3], "b": [3, 1, 2], "y": [2, 1.5, 2.5]}
     train(table, "ProbWeightRegression")
     assert "new.csv:3" in predict({"a": [1, None], "b": [1, 2]}, code=3).err
-    assert "'a' has gaps" in train(table | {"a": [1, None, 3]}, "ProbWeightRegression", code=3).err
+    assert "'a' has missing values" in train(table | {"a": [1, None, 3]}, "ProbWeightRegression", code=3).err
 
 
 def test_a_row_does_not_depend_on_the_others():

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from linfit import LinfitWarning, LowessRegression
 from linfit.model.roles import Roles
 from linfit.models.base.errors import ConfigError, DataError
-from linfit.models.base.frame import GAP, Column, Frame
+from linfit.models.base.frame import MISSING, Column, Frame
 from linfit.models.lowess import LOWESS, LowessOptions, smooth
 from linfit.training.fit import make_problem
 
@@ -21,7 +21,9 @@ def numbers(values):
 
 def labels(values):
     names = tuple(sorted(set(values) - {None}))
-    return Column("label", np.array([GAP if v is None else names.index(v) for v in values], dtype=np.int32), names)
+    return Column(
+        "categorical", np.array([MISSING if v is None else names.index(v) for v in values], dtype=np.int32), names
+    )
 
 
 def frame(**columns):

@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import os
 import shutil
 import subprocess
@@ -14,8 +15,9 @@ import linfit
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
 HOMES = {"cli": "linfit/cli", "core": "linfit", "models": "linfit/models"}
-LAYERS = ["linfit.models.base.errors", "linfit.models.solvers", "linfit.models", "linfit.cli", "linfit"]
-RANKS = dict(zip(LAYERS, [0, 0, 1, 3, 2], strict=True))
+# Each package imports only from itself and from those before it.
+LAYERS = ["models.base", "models.solvers", "models", "", "io", "model", "evaluation", "config", "training", "reporting"]
+LAYERS += ["init", "sklearn", "cli"]
 
 
 def sources():
@@ -26,28 +28,47 @@ def sources():
                 yield path, f"{home}/{path.relative_to(ROOT / folder).as_posix()}"
 
 
-def rank(module):
-    return RANKS[next(layer for layer in LAYERS if f"{module}.".startswith(f"{layer}."))]
+MODULES = {
+    installed.removesuffix(".py").removesuffix("/__init__").replace("/", "."): path
+    for path, installed in sources()
+    if path.suffix == ".py" and path.name != "__main__.py"
+}
 
 
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+def imports(module):
+    """Also those inside functions, and those for type checking."""
+    for node in ast.walk(ast.parse(MODULES[module].read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            yield node.module
+            inner = (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from (name if name in MODULES else node.module for name in inner)
+
+
+def package_of(module):
+    return module if MODULES[module].name == "__init__.py" else module.rpartition(".")[0]
+
+
+def layer_of(module):
+    package = package_of(module).removeprefix("linfit").removeprefix(".")
+    return LAYERS.index(max((name for name in LAYERS if f"{package}.".startswith(f"{name}.")), key=len))
+
+
+@pytest.mark.parametrize("node_of", [str, package_of], ids=["files", "packages"])
+def test_imports_form_no_circle(node_of):
+    order = graphlib.TopologicalSorter()
+    for module in MODULES:
+        order.add(
+            node_of(module), *{node_of(other) for other in imports(module) if other in MODULES} - {node_of(module)}
+        )
+    assert set(order.static_order()) == set(map(node_of, MODULES))
 
 
 def test_imports_run_one_way():
-    wrong = []
-    for path, installed in sources():
-        if path.suffix == ".py" and path.name != "__main__.py":
-            own = rank(installed.replace("/", "."))
-            for module in imports(path):
-                package = module.split(".")[0]
-                if rank(module) > own if package == "linfit" else own < 2 and package in ("pandas", "pyarrow"):
-                    wrong.append((installed, module))
-    assert wrong == []
+    pairs = [(module, other) for module in MODULES for other in imports(module)]
+    assert [pair for pair in pairs if pair[1] in MODULES and layer_of(pair[1]) > layer_of(pair[0])] == []
+    tables = ("pandas", "polars", "pyarrow")
+    assert [pair for pair in pairs if pair[0].startswith("linfit.models") and pair[1].startswith(tables)] == []
 
 
 def test_the_version_is_stated_alike():

@@ -8,8 +8,8 @@ from functools import cache
 from typing import Any
 
 from linfit.io.formats import ColumnFormat
-from linfit.io.levels import BOOLEANS, GAP_WORDS, number_key, tidy
-from linfit.model.calendar import part_label
+from linfit.io.levels import BOOLEANS, MISSING_WORDS, number_key, tidy
+from linfit.model.calendar import part_level
 from linfit.models.base.frame import SECONDS_PER_DAY, date_text
 from linfit.reporting.sql.dialects import Dialect
 from linfit.reporting.sql.syntax import CELL, case, one_of
@@ -29,29 +29,31 @@ def number_of(label: str) -> float:
     return float(label.replace(",", "."))
 
 
-def gap_numbers(missing: Iterable[str]) -> list[float]:
+def missing_numbers(missing: Iterable[str]) -> list[float]:
     return [number_of(text) for text in map(tidy, missing) if number_key(text)]
 
 
-def _is_gap_word(value: str, missing: Iterable[str], dialect: Dialect) -> str:
+def _is_missing_word(value: str, missing: Iterable[str], dialect: Dialect) -> str:
     """lower() may leave letters beyond ASCII alone, so the user's words are also listed as it would leave them."""
     spellings = [spelt for word in map(tidy, missing) for spelt in (word, word.lower(), word.upper())]
-    words = {*GAP_WORDS, *(word.lower() for word in spellings), *(w.encode().lower().decode() for w in spellings)}
+    words = {*MISSING_WORDS, *(word.lower() for word in spellings), *(w.encode().lower().decode() for w in spellings)}
     return one_of(value, map(dialect.text, sorted(words)))
 
 
 def number_reading(name: str, missing: Sequence[str], dialect: Dialect) -> Reading:
     booleans = " ".join(f"WHEN {CELL} = '{word}' THEN {value}.0" for word, value in BOOLEANS.items())
-    is_gap = _is_gap_word(CELL, missing, dialect)
-    steps = [dialect.number_cell(), f"CASE WHEN {is_gap} THEN NULL {booleans} ELSE {dialect.to_number(name)} END"]
-    return Reading([*steps, *(f"NULLIF({CELL}, {dialect.number(n)})" for n in gap_numbers(missing))], dialect.number)
+    is_missing = _is_missing_word(CELL, missing, dialect)
+    steps = [dialect.number_cell(), f"CASE WHEN {is_missing} THEN NULL {booleans} ELSE {dialect.to_number(name)} END"]
+    return Reading(
+        [*steps, *(f"NULLIF({CELL}, {dialect.number(n)})" for n in missing_numbers(missing))], dialect.number
+    )
 
 
 def date_reading(name: str, missing: Sequence[str], dialect: Dialect) -> Reading:
     """Days since 1970, by the reader's own division, so that a date on a cut point falls on the same side."""
     steps = [
         dialect.date_cell(),
-        f"CASE WHEN {_is_gap_word(f'lower({CELL})', missing, dialect)} THEN NULL ELSE {CELL} END",
+        f"CASE WHEN {_is_missing_word(f'lower({CELL})', missing, dialect)} THEN NULL ELSE {CELL} END",
         dialect.to_microseconds(name),
         f"CAST({CELL} AS {dialect.real}) / {SECONDS_PER_DAY}e6",
     ]
@@ -63,7 +65,7 @@ def part_reading(part: str, dialect: Dialect) -> Reading:
     number = dialect.date_part(part, f"round({CELL} * {SECONDS_PER_DAY * 1000})")
     if part not in _NAMED_PARTS:
         return Reading([number], str)
-    names = [(str(n), dialect.text(part_label(part, n))) for n in range(1, _NAMED_PARTS[part] + 1)]
+    names = [(str(n), dialect.text(part_level(part, n))) for n in range(1, _NAMED_PARTS[part] + 1)]
     return Reading([case(names, "NULL", subject=number)], dialect.text)
 
 
@@ -80,14 +82,14 @@ def label_reading(format: ColumnFormat, used: Collection[str], missing: Sequence
     """`used` holds the labels that the model names. All others are alike to it."""
     holds_values = not format.vocabulary.spell("NA")  # numbers, booleans or times, in which NA is a gap
     words = [text for text in map(tidy, missing) if not number_key(text)]
-    gap_words = sorted({"", *(word.casefold() for word in words), *(GAP_WORDS if holds_values else ())})
+    missing_words = sorted({"", *(word.casefold() for word in words), *(MISSING_WORDS if holds_values else ())})
     key = str if format.as_typed else str.casefold
-    texts = [*used, *words, *gap_words]
+    texts = [*used, *words, *missing_words]
     steps = [dialect.trimmed(), *_plain_spelling(texts, not format.as_typed, dialect)]
     # Even where letter case tells labels apart, it does not tell gaps apart.
-    folded = _nested(dialect.lowered(_case_substitutions(gap_words))) if format.as_typed else CELL
-    steps.append(_without_gaps(folded, gap_words, gap_numbers(missing), dialect))
-    if holds_values and all(map(_fits_a_double, format.labels)):
+    folded = _nested(dialect.lowered(_case_substitutions(missing_words))) if format.as_typed else CELL
+    steps.append(_without_missing(folded, missing_words, missing_numbers(missing), dialect))
+    if holds_values and all(map(_fits_a_double, format.levels)):
         return _by_value(steps, used, dialect)
     if holds_values or any(re.fullmatch(r"-?[0-9]+", label) for label in used):
         steps.append(_WITHOUT_ZERO_FRACTION)
@@ -129,7 +131,7 @@ def _folds() -> dict[str, str]:
     return {letter: folded for letter in letters if (folded := letter.casefold()) != letter}
 
 
-def _without_gaps(folded: str, words: Sequence[str], numbers: Sequence[float], dialect: Dialect) -> str:
+def _without_missing(folded: str, words: Sequence[str], numbers: Sequence[float], dialect: Dialect) -> str:
     if len(words) == 1 and not numbers:
         return f"NULLIF({CELL}, '')"
     tests = [one_of(folded, map(dialect.text, words))]

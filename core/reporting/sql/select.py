@@ -27,7 +27,7 @@ from linfit.reporting.sql.syntax import CELL, Names, case, chain, comment, one_o
 class Operand:
     """A column as the terms see it."""
 
-    with_gaps: str
+    with_missing: str
     filled: str
     literal: Callable[[Any], str]
 
@@ -46,7 +46,7 @@ class Sums:
 
     def _in_group(self, by: Sequence[str], key: GroupKey) -> str:
         return " AND ".join(
-            f"{operand.with_gaps} IS NULL" if label is None else f"{operand.with_gaps} = {operand.literal(label)}"
+            f"{operand.with_missing} IS NULL" if label is None else f"{operand.with_missing} = {operand.literal(label)}"
             for operand, label in zip(map(self._operands.__getitem__, by), key, strict=True)
         )
 
@@ -86,7 +86,7 @@ class Sums:
         for test in conditions:
             operand = self._operands[test.column]
             if test.value is None:
-                tests.append(f"{operand.with_gaps} {'IS NULL' if test.op == 'is missing' else 'IS NOT NULL'}")
+                tests.append(f"{operand.with_missing} {'IS NULL' if test.op == 'is missing' else 'IS NOT NULL'}")
             elif test.op == "!=":
                 excluded.setdefault(operand.filled, []).append(operand.literal(test.value))
             else:
@@ -180,15 +180,15 @@ class Linker:
 class _Use:
     """What the model asks of one column."""
 
-    labels: set[str] = field(default_factory=set)
-    sees_gaps: bool = False
+    levels: set[str] = field(default_factory=set)
+    sees_missing: bool = False
 
 
 def model_sql(
     model: Model, dialect: Dialect, table: str = "data", keep: Sequence[str] = (), missing: Sequence[str] | None = None
 ) -> str:
     """`missing` replaces the values that stood for a gap in training."""
-    if model.form == "smoother":
+    if model.predictor.form == "smoother":
         raise ConfigError(
             f"{model.estimator} predicts from its training rows and has no formula, so it cannot become SQL. "
             "Use `linfit predict`, or train a linear or rule model."
@@ -196,11 +196,11 @@ def model_sql(
     for name in set(keep) & set(model.columns):
         raise ConfigError(f"--keep {name}: the output has a column of that name. Rename the one in the table.")
     names = Names()
-    missing = model.record.config["data"]["read"]["missing"] if missing is None else missing
+    missing = model.predictor.read.get("missing", ()) if missing is None else missing
     stages, operands = _feature_stages(model, names, missing, dialect)
     predictor, sums, linker = model.predictor, Sums(operands, dialect), Linker(names, dialect)
     totals = {names.claim(out.name): sums.of_output(predictor, i) for i, out in enumerate(predictor.pooled.outputs)}
-    purpose = reading_notes(model)[0] + " The last ELSE is the pooled model." * bool(predictor.groups)
+    purpose = reading_notes(model.predictor)[0] + " The last ELSE is the pooled model." * bool(predictor.groups)
     outputs = dict(zip(map(output_name, model.columns), linker.outputs(model, list(totals)), strict=True))
     kept = {names.claim(name): name for name in keep}
     title = f"{model.estimator} of {model.roles.target}, trained on {counted(model.record.rows, 'row')}"
@@ -217,14 +217,14 @@ def _uses(model: Model) -> dict[str, _Use]:
         if term.column is not None:
             uses.setdefault(term.column, _Use())
         for test in term.conditions:
-            uses[test.column].sees_gaps |= test.value is None
+            uses[test.column].sees_missing |= test.value is None
             if isinstance(test.value, str):
-                uses[test.column].labels.add(test.value)
+                uses[test.column].levels.add(test.value)
     for key in predictor.groups:
         for name, label in zip(model.roles.by, key, strict=True):
-            uses[name].sees_gaps = True
+            uses[name].sees_missing = True
             if label is not None:
-                uses[name].labels.add(label)
+                uses[name].levels.add(label)
     return {name: uses[name] for name in (*model.roles.features, *model.roles.by) if name in uses}
 
 
@@ -241,8 +241,8 @@ def _feature_stages(
         value = reading.steps[0].replace(CELL, alias[calendar[name][0]]) if name in calendar else own
         filling = f"COALESCE({CELL}, {reading.literal(fill[name])})" if name in fill else CELL
         # Where a term or a group asks whether a cell is a gap, each other term has to fill it for itself.
-        features[own] = value if use.sees_gaps else filling.replace(CELL, value)
-        operands[name] = Operand(own, filling.replace(CELL, own) if use.sees_gaps else own, reading.literal)
+        features[own] = value if use.sees_missing else filling.replace(CELL, value)
+        operands[name] = Operand(own, filling.replace(CELL, own) if use.sees_missing else own, reading.literal)
     stages = reading_stages(
         {alias[name]: source_column(name) for name in inputs}, {alias[name]: readings[name].steps for name in inputs}
     )
@@ -256,7 +256,7 @@ def _feature_stages(
 def _reading(model: Model, name: str, uses: Mapping[str, _Use], missing: Sequence[str], dialect: Dialect) -> Reading:
     if name in model.roles.calendar:
         return part_reading(model.roles.calendar[name][1], dialect)
-    format = model.formats[name]
-    if format.kind == "label":
-        return label_reading(format, uses[name].labels, missing, dialect)
+    format = model.predictor.formats[name]
+    if format.kind == "categorical":
+        return label_reading(format, uses[name].levels, missing, dialect)
     return (date_reading if format.kind == "date" else number_reading)(name, missing, dialect)

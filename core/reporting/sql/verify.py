@@ -42,7 +42,7 @@ class _Checked:
 
 def verify(model: Model, sql: str, data: str, read: Mapping[str, Any]) -> list[Note]:
     """`sql` is for SQLite, and reads the table `data`. Raises RequirementError where it differs."""
-    new_data = NewData(model, data, read, keep=model.roles.inputs)
+    new_data = NewData(model.predictor, data, read, keep=model.roles.inputs)
     rows, parts = 0, []
     for part in new_data.map(lambda frame, batch: _check(model, sql, frame, batch, "date_format" in read)):
         parts.append(part)
@@ -64,7 +64,7 @@ def _check(model: Model, sql: str, frame: Frame, batch: Batch, date_format_given
         return _Checked(0, 0, "", [])
     names, columns, converted = model.roles.inputs, [], []
     for name in names:
-        cells, is_converted = _stored(batch.kept[name], frame[name], model.formats[name], date_format_given)
+        cells, is_converted = _stored(batch.kept[name], frame[name], model.predictor.formats[name], date_format_given)
         columns.append(cells)
         converted += [name] * is_converted
     with _database() as database:

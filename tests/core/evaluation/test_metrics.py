@@ -114,4 +114,4 @@ def test_a_row_that_is_dropped_raises_no_complaint_about_its_gaps():
     done = evaluate(table)
     assert (done.json["rows"], "gap" in done.err) == (len(table) - 1, False)
     table.loc[7, "x"] = np.nan
-    assert "test.csv:9: 'x' has a gap" in evaluate(table, code=3).err
+    assert "test.csv:9: 'x' is missing" in evaluate(table, code=3).err

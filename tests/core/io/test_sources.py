@@ -86,7 +86,7 @@ def test_a_nested_column_is_an_error_only_when_asked_for():
     assert kept.to_pydict() == TYPED.select(["list", "money"]).to_pydict()
 
 
-@pytest.mark.parametrize("want", ["label", "categorical"])
+@pytest.mark.parametrize("want", ["categorical", "as_typed"])
 @pytest.mark.parametrize("stored", [[12.0, 7.0], [12, 7], [Decimal("12.00"), Decimal("7.00")], ["12.0", "7"]])
 def test_12_and_12_point_0_are_one_label(stored, want):
     assert cells(learn(as_parquet({"y": stored}), {"y": want})) == {"y": ["12", "7"]}
@@ -111,7 +111,7 @@ def test_parts_cover_the_rows_and_find_the_formats_of_a_whole_read(monkeypatch):
 def test_formats_survive_json():
     for found in learn('x,day,y\n"$1,234.5",31/01/2024,a\n').formats.values():
         stored = json.loads(json.dumps(dataclasses.asdict(found)))
-        assert ColumnFormat(**stored | {"labels": tuple(stored["labels"])}) == found
+        assert ColumnFormat(**stored | {"levels": tuple(stored["levels"])}) == found
 
 
 def test_files_in_a_folder_are_matched_by_name():
@@ -132,7 +132,7 @@ def test_files_may_store_a_column_in_different_types():
     saved(as_parquet({"y": np.array([0.1], np.float32), "id": np.array([1], np.int8)}), "in/a.parquet")
     saved(as_parquet({"y": [2], "id": [2**53 + 1]}), "in/b.parquet")
     expected = {"y": [float(np.float32(0.1)), 2], "id": ["1", str(2**53 + 1)]}
-    assert cells(learn(Path("in"), {"y": "number", "id": "label"})) == expected
+    assert cells(learn(Path("in"), {"y": "number", "id": "categorical"})) == expected
 
 
 def test_partition_folders_are_columns():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from reading import cells, column_file, learn, read_new, refusal
 
 from linfit.io import csv as delimited
-from linfit.io.formats import match_label
+from linfit.io.formats import match_level
 
 
 def trained(values, want="feature", **read):
@@ -167,10 +167,10 @@ def test_new_dates_follow_the_setting_and_then_the_saved_order():
     [
         (["NA", "ZA", " ", "?"], "feature", ["NA", "ZA", None, "?"]),
         (["Oslo", " oslo", "Oslo "], "feature", ["Oslo"] * 3),
-        (["Oslo", " oslo", "007", "7"], "categorical", ["Oslo", "oslo", "007", "7"]),
-        (["12", "12.0", "1.50", "1.5", "NA"], "label", ["12", "12", "1.5", "1.5", None]),
-        (["12", "12.0"], "categorical", ["12", "12"]),
-        (["9007199254740993", "9007199254740992"], "label", ["9007199254740993", "9007199254740992"]),
+        (["Oslo", " oslo", "007", "7"], "as_typed", ["Oslo", "oslo", "007", "7"]),
+        (["12", "12.0", "1.50", "1.5", "NA"], "categorical", ["12", "12", "1.5", "1.5", None]),
+        (["12", "12.0"], "as_typed", ["12", "12"]),
+        (["9007199254740993", "9007199254740992"], "categorical", ["9007199254740993", "9007199254740992"]),
         (["TRUE", "FALSE", "TRUE", "true", "NA"], "feature", ["TRUE", "FALSE", "TRUE", "TRUE", None]),
         (["18.00.00", "00.00.00", "10.00.00"], "feature", ["18:00:00", "00:00:00", "10:00:00"]),
         (["18:00:00", "0:00:00", "10:00"], "feature", ["18:00:00", "00:00:00", "10:00:00"]),
@@ -186,12 +186,12 @@ def test_labels(values, want, expected):
 def test_new_labels_take_the_training_spelling():
     assert predicted(["Zürich", "Oslo"], ["ZU\u0308RICH ", "Rome", ""]) == ["Zürich", "Rome", None]
     assert predicted(["True", "False"], ["1", "false"]) == ["True", "False"]
-    assert match_label("1.0", trained(["0", "1"], "label").formats["x"]) == "1"
-    assert match_label("oslo", trained(["Oslo"], "categorical").formats["x"]) is None
+    assert match_level("1.0", trained(["0", "1"], "categorical").formats["x"]) == "1"
+    assert match_level("oslo", trained(["Oslo"], "as_typed").formats["x"]) is None
 
 
 def test_a_stray_word_among_numeric_classes_is_refused():
-    assert "data.csv:12: column 'x' has 'oops'" in refusal(read, ["0", "1"] * 5 + ["oops"], "label")
+    assert "data.csv:12: column 'x' has 'oops'" in refusal(read, ["0", "1"] * 5 + ["oops"], "categorical")
 
 
 def test_merged_spellings_and_columns_left_out_are_noted():

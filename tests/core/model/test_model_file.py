@@ -82,7 +82,7 @@ def test_a_foreign_pickle_is_refused_without_running(foreign):
 
 def test_a_newer_format_says_so(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "FORMAT", 2)
+        patch.setattr("linfit.model.model.FORMAT", 3)
         train(line(), "LADRegression")
     assert "newer linfit" in run("explain", code=3).err
 
@@ -137,3 +137,22 @@ def test_predicting_needs_named_columns():
     train(line(), "LADRegression")
     with pytest.raises(DataError, match="give a pandas data frame"):
         linfit.load("model.pkl").predict(np.ones((2, 1)))
+
+
+@pytest.mark.parametrize("compress", [3, ("gzip", 1), ("bz2", 1), ("xz", 1), ("lzma", 1)], ids=str)
+def test_a_model_that_joblib_compressed_opens_and_can_be_replaced(compress):
+    train(line(), "LADRegression")
+    expected = predict(line()).out
+    joblib.dump(joblib.load("model.pkl"), "model.pkl", compress=compress)
+    assert predict(line()).out == expected
+    Path("cut.pkl").write_bytes(Path("model.pkl").read_bytes()[:300])
+    assert "cut.pkl" in run("explain", "cut.pkl", code=3).err
+    run("train", "config.yaml")
+
+
+@pytest.mark.parametrize("saved", sorted(FORMAT_1.glob("*.pkl")), ids=lambda path: path.stem)
+def test_format_1_opens_through_joblib_and_saves_again(saved):
+    model = joblib.load(saved)
+    model.save("again.pkl")
+    assert run("predict", "again.pkl", FORMAT_1 / "rows.csv").out == run("predict", saved, FORMAT_1 / "rows.csv").out
+    assert linfit.load("again.pkl").record == model.record

@@ -9,7 +9,7 @@ from command_line import predict, run, run_process, train
 from handmade_models import fit_of, rule, save_model
 
 import linfit
-from linfit.model.effects import additive_terms, effect_of, widest
+from linfit.model.effects import additive_terms, effect_of
 from linfit.models.base.encoder import Feature
 from linfit.models.base.terms import Term
 from linfit.reporting.plots import save_effect_plot
@@ -27,33 +27,29 @@ def test_effects_and_the_mean_add_up_to_the_prediction():
     table = {"x": [1, 2, None, 4, 9, 3, None], "c": list("abaabab"), "y": [1, 5, 2, 7, 9, 4, 0]}
     train(table, "ImbalancedLinearRegression")
     model = linfit.load("model.pkl")
-    assert model.ranges == {"x": [1, 9]}
+    assert model.predictor.encoder.features["x"].range == (1, 9)
     terms, fill = additive_terms(model.predictor.pooled.outputs[0]), model.predictor.fill
-    x = effect_of(terms["x"], Feature("x", "number", has_gaps=True), fill, model.ranges)
-    c = effect_of(terms["c"], Feature("c", "label", labels=("a", "b")), fill, model.ranges)
+    x = effect_of(terms["x"], Feature("x", "number", has_missing=True, range=(1, 9)), fill)
+    c = effect_of(terms["c"], Feature("c", "categorical", levels=("a", "b")), fill)
     expected = predict({"x": [1, 9, None], "c": list("abb")}).frame.prediction
     np.testing.assert_allclose(np.mean(table["y"]) + np.array([*x.y, x.missing]) + c.y[[0, 1, 1]], expected)
 
 
 def test_steps_lie_on_the_cut_points():
     terms = [rule(2.0, ("x", ">", 1.0), ("x", "<=", 3.0)), rule(7.0, ("x", "is missing"))]
-    effect = effect_of(terms, Feature("x", "number", has_gaps=True), {}, {"x": [0, 5]})
+    effect = effect_of(terms, Feature("x", "number", has_missing=True), {}, {"x": [0, 5]})
     assert effect.x == pytest.approx([0, 1, 1, 3, 3, 5])
     assert (effect.y.tolist(), effect.missing) == ([0, 0, 2, 2, 0, 0], 7)
 
 
-def test_ranges_of_several_frames():
-    assert widest([{"x": [1, 2]}, {}, {"x": [-1, 0], "z": [3, 3]}]) == {"x": [-1, 2], "z": [3, 3]}
-
-
 def test_ranges_are_found_when_training_in_passes(monkeypatch):
-    monkeypatch.setattr("linfit.training.memory.PASSES_ABOVE_BYTES", 0)
+    monkeypatch.setattr("linfit.training.memory.OUT_OF_CORE_ABOVE_BYTES", 0)
     Path("parts").mkdir()
     for name, x in {"a": [1.0, 5.0, None], "b": [-2.0, 0.0, 3.0]}.items():
         pd.DataFrame({"x": x, "y": [1.0, 2.0, 4.0]}).to_parquet(f"parts/{name}.parquet")
     model = linfit.train({"data": {"path": "parts", "target": "y"}, "estimator": "ImbalancedLinearRegression"})
-    assert any("in passes" in note.text for note in model.notes)
-    assert model.ranges == {"x": [-2, 5]}
+    assert any("in passes" in note.text for note in model.record.notes)
+    assert model.predictor.encoder.features["x"].range == (-2, 5)
 
 
 def test_a_large_model_shows_what_matters_most_and_says_what_it_leaves_out():

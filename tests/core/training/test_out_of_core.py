@@ -54,23 +54,23 @@ def trained(*options):
 def test_passes_reach_the_optimum_found_in_memory(estimator, monkeypatch):
     write_parts(estimator)
     (in_memory, expected), fill = trained(), run("explain", "--format", "json").json["fill"]
-    monkeypatch.setattr(memory, "PASSES_ABOVE_BYTES", 0)
-    in_passes, found = trained()
-    assert any("in passes" in note for note in in_passes["notes"])
-    assert (in_passes["rows"], in_passes["warnings"]) == (in_memory["rows"], in_memory["warnings"])
-    assert in_passes["objective"] == approx(in_memory["objective"], rel=1e-8)
-    assert in_passes["gap"] <= 1e-8
+    monkeypatch.setattr(memory, "OUT_OF_CORE_ABOVE_BYTES", 0)
+    out_of_core, found = trained()
+    assert any("in passes" in note for note in out_of_core["notes"])
+    assert (out_of_core["rows"], out_of_core["warnings"]) == (in_memory["rows"], in_memory["warnings"])
+    assert out_of_core["objective"] == approx(in_memory["objective"], rel=1e-8)
+    assert out_of_core["gap"] <= 1e-8
     # Rows that lie on the plane fall on either side of it by rounding.
-    for done in (in_passes, in_memory):
+    for done in (out_of_core, in_memory):
         done["metrics"]["train"].pop("coverage", None)
-    assert in_passes["metrics"]["train"] == approx(in_memory["metrics"]["train"], rel=1e-3)
+    assert out_of_core["metrics"]["train"] == approx(in_memory["metrics"]["train"], rel=1e-3)
     assert found == approx(expected, rel=1e-3, abs=1e-4)
     assert run("explain", "--format", "json").json["fill"] == fill
 
 
 def test_a_huge_row_group_is_streamed_to_the_same_model(monkeypatch):
     write_parts("ImbalancedLinearRegression")
-    monkeypatch.setattr(memory, "PASSES_ABOVE_BYTES", 0)
+    monkeypatch.setattr(memory, "OUT_OF_CORE_ABOVE_BYTES", 0)
     run("train", "config.yaml", "-o", "by-part.pkl")
     monkeypatch.setattr(batch_work, "_MAX_PART_ROWS", 10)
     run("train", "config.yaml")
@@ -131,7 +131,7 @@ def test_folds_groups_and_predictions_on_a_cluster_equal_the_local_ones(dask):
 def test_a_worker_killed_midway_through_a_fit_changes_nothing(dask, monkeypatch):
     address, workers = dask
     write_parts("QuantileRegression")
-    monkeypatch.setattr(memory, "PASSES_ABOVE_BYTES", 0)
+    monkeypatch.setattr(memory, "OUT_OF_CORE_ABOVE_BYTES", 0)
     run("train", "config.yaml", "-o", "local.pkl")
     parts_read = []
 

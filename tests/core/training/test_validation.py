@@ -38,7 +38,7 @@ def test_time_splits_test_only_on_later_rows(times):
 
 
 def test_folds_hold_each_row_out_once_and_share_out_a_rare_class():
-    target = Column("label", (np.arange(100) < 5).astype(np.int32), ("a", "b"))
+    target = Column("categorical", (np.arange(100) < 5).astype(np.int32), ("a", "b"))
     splits = splits_of({"y": target}, 100, Validation(folds=5), classes=("a", "b"))
     assert sorted(np.concatenate([held for _, held in splits])) == list(range(100))
     assert [target.values[held].sum() for _, held in splits] == [1] * 5
