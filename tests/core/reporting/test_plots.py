@@ -37,7 +37,7 @@ def test_effects_and_the_mean_add_up_to_the_prediction():
 
 def test_steps_lie_on_the_cut_points():
     terms = [rule(2.0, ("x", ">", 1.0), ("x", "<=", 3.0)), rule(7.0, ("x", "is missing"))]
-    effect = effect_of(terms, Feature("x", "number", has_missing=True), {}, {"x": [0, 5]})
+    effect = effect_of(terms, Feature("x", "number", has_missing=True, range=(0, 5)), {})
     assert effect.x == pytest.approx([0, 1, 1, 3, 3, 5])
     assert (effect.y.tolist(), effect.missing) == ([0, 0, 2, 2, 0, 0], 7)
 
