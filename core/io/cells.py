@@ -118,7 +118,10 @@ def plain(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     if isinstance(kind, pa.BaseExtensionType):
         return plain(pa.chunked_array([chunk.storage for chunk in cells.chunks], kind.storage_type))
     if pa.types.is_dictionary(kind):
-        return plain(cells.cast(kind.value_type))
+        # Arrow cannot pick from string views, which is how Polars holds its levels.
+        decoded = [plain(pa.chunked_array([chunk.dictionary])).take(chunk.indices) for chunk in cells.chunks]
+        values = plain(pa.chunked_array([], kind.value_type))
+        return pa.chunked_array([chunk for piece in decoded for chunk in piece.chunks], values.type)
     if pa.types.is_float16(kind):
         return cells.cast(pa.float32())
     if pa.types.is_null(kind) or pa.types.is_string_view(kind) or pa.types.is_decimal(kind):

@@ -42,6 +42,9 @@ class ReadOptions:
     ] = None
     missing: Annotated[tuple[str, ...], Option("More values that stand for a gap in any column, such as -999.")] = ()
     columns: Annotated[tuple[str, ...], Option("The column names, in order, for a file with no header line.")] = ()
+    empty_rows: Annotated[
+        Literal["skip", "keep"], Option("A row of separators only: skip it, or keep it as a row of missing values.")
+    ] = "skip"
 
     def __post_init__(self) -> None:
         if self.separator is not None and (len(self.delimiter.encode()) != 1 or self.delimiter in '"\r\n\0'):
@@ -86,10 +89,11 @@ class _CarriedOver(ReadOptions):
 def carried_over(saved: ReadOptions, given: Mapping[str, Any]) -> ReadOptions:
     """The settings for reading new data, from those of training and the raw `--set data.read.*` values.
 
-    What is given binds. `missing` carries over. The saved separator, encoding and column names describe the
+    What is given binds. `missing` and `empty_rows` carry over. The separator, encoding and column names describe the
     training file, so they serve only for a file that is not ordinary. Each ColumnFormat holds the rest.
     """
-    stated = dataclasses.asdict(build(ReadOptions, {"missing": saved.missing, **given}, ("data", "read")))
+    lasting = {"missing": saved.missing, "empty_rows": saved.empty_rows}
+    stated = dataclasses.asdict(build(ReadOptions, {**lasting, **given}, ("data", "read")))
     kept = {key: value for key, value in dataclasses.asdict(saved).items() if key not in given}
     return _CarriedOver(**stated, training=ReadOptions(**kept))
 
@@ -128,6 +132,9 @@ class ColumnFormat:
     takes_booleans: bool = True  # true and false may stand for 1 and 0
     date_order: str = ""  # "day" or "month", whichever came first, if dates were written as 31/01/2024
     date_format: str = ""
+    first_year: int = 0  # of the hundred years that two-digit years stand for, if that is known
+    zone: str = "UTC"  # whose clock the times are on: a name, an offset such as +05:30, or "local" for each its own
+    duration: bool = False  # the numbers are seconds
     # Times bore an offset or a zone other than UTC. Reading does not depend on this, so the model file leaves it out.
     shifted: bool = field(default=False, compare=False)
 

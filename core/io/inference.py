@@ -149,7 +149,8 @@ class _Candidate:
         counts: Counter[str] = Counter()
         for text, count in zip(self.survey.distinct.to_pylist(), self.survey.counts.tolist(), strict=True):
             counts[text] += count
-        as_typed = self.want == "as_typed"
+        declared = self.survey.type
+        as_typed = self.want == "as_typed" or (pa.types.is_dictionary(declared) and is_text(declared.value_type))
         labels, merged = learn_levels(counts, as_typed, self.read.missing)
         if merged:
             self.notes.append(

@@ -135,6 +135,9 @@ _COLUMN_FORMAT = _object(
     takes_booleans="takes_booleans",
     date_order="date_order",
     date_format="date_format",
+    first_year="first_year",
+    zone="zone",
+    duration="duration",
 )
 _PREDICTOR = _object(
     Predictor,

@@ -200,7 +200,7 @@ def test_merged_spellings_and_columns_left_out_are_noted():
     assert [note.text.split(", ")[0] for note in loaded.notes] == [
         "Column 'id' looks like an identifier",
         "Column 'none' is empty",
-        "Column 'city' has 1 label in several spellings",
+        "Column 'city' has 1 level in several spellings",
     ]
 
 

@@ -1,0 +1,57 @@
+"""Data frames of every library."""
+
+import duckdb
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from pytest import approx
+from reading import cells, learn, refusal
+
+import linfit
+
+TABLE = {"a": [1, 2, 3, 4, 5], "b": [1, 0, 4, 2, 2], "city": ["x", "y", None, "x", "y"], "y": [11, 20, 34, 42, 52]}
+LIBRARIES = {
+    "pandas": pd.DataFrame,
+    "polars": pl.DataFrame,
+    "lazy": pl.LazyFrame,
+    "arrow": pa.table,
+    "stream": lambda columns: pa.table(columns).to_reader(2),
+    "duckdb": lambda columns: duckdb.from_arrow(pa.table(columns)),
+}
+
+
+@pytest.mark.parametrize("frame_of", LIBRARIES.values(), ids=LIBRARIES)
+def test_columns_are_found_by_name(frame_of):
+    pd.DataFrame(TABLE).to_csv("data.csv", index=False)
+    model = linfit.train({"model": "LADRegression", "data": {"path": "data.csv", "target": "y"}})
+    assert model.predict(frame_of(dict(reversed(TABLE.items())))) == approx(TABLE["y"])
+
+
+@pytest.mark.parametrize("frame_of", LIBRARIES.values(), ids=LIBRARIES)
+def test_digits_held_as_text_are_levels(frame_of):
+    codes = ["02134", "10001", None, "94105"]
+    assert cells(learn(frame_of({"y": codes, "price": ["$1", "$2", "$3", "$4"]}))) == {
+        "y": codes,
+        "price": [1, 2, 3, 4],
+    }
+
+
+LEVELS = ["a", "A", None, "b"]
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame({"y": pd.Categorical(LEVELS)}),
+        pl.DataFrame({"y": LEVELS}, {"y": pl.Categorical}),
+        pl.DataFrame({"y": LEVELS}, {"y": pl.Enum(["b", "a", "A", "unused"])}),
+    ],
+)
+def test_a_categorical_type_keeps_its_levels_as_typed(frame):
+    assert cells(learn(frame))["y"] == LEVELS
+
+
+@pytest.mark.parametrize("data", [[[1, 2]], pd.Series([1]), pl.Series([1])])
+def test_what_has_no_named_columns_is_refused(data):
+    assert "give a data frame or a path" in refusal(learn, data)
