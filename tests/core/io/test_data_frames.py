@@ -24,7 +24,7 @@ LIBRARIES = {
 @pytest.mark.parametrize("frame_of", LIBRARIES.values(), ids=LIBRARIES)
 def test_columns_are_found_by_name(frame_of):
     pd.DataFrame(TABLE).to_csv("data.csv", index=False)
-    model = linfit.train({"model": "LADRegression", "data": {"path": "data.csv", "target": "y"}})
+    model = linfit.train({"estimator": "LADRegression", "data": {"path": "data.csv", "target": "y"}})
     assert model.predict(frame_of(dict(reversed(TABLE.items())))) == approx(TABLE["y"])
 
 
