@@ -8,7 +8,6 @@ from typing import Literal
 import numpy as np
 
 from linfit.models.base.errors import Note, listed
-from linfit.models.base.terms import Link
 from linfit.models.solvers.rows import Block
 
 
@@ -27,7 +26,7 @@ class Split:
         return replace(block, y=(block.y == self.positive).astype(float))
 
 
-def split_classes(classes: Sequence[str], multi_class: Literal["ovr", "ovo"] = "ovr") -> tuple[Link, list[Split]]:
+def split_classes(classes: Sequence[str], multi_class: Literal["ovr", "ovo"] = "ovr") -> tuple[str, list[Split]]:
     """The link, and the problem behind each output in the order that the link expects."""
     if len(classes) == 2:
         return "logistic", [Split(classes[1], 1)]

@@ -11,7 +11,7 @@ import numpy as np
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.errors import DataError, SolverError, counted
 from linfit.models.base.estimator import Estimator, Problem
-from linfit.models.base.families import Logistic
+from linfit.models.base.families import LOGISTIC
 from linfit.models.base.options import Option, OptionError
 from linfit.models.base.terms import Fit
 from linfit.models.base.threads import own_threads, thread_map
@@ -72,7 +72,7 @@ class _BinaryProblem:
         # The solver takes the mean of the loss, and the objective its sum.
         strength = 1 / (options.C * self._weight)
         penalty = design.penalty(strength * (options.penalty == "l1"), strength * (options.penalty == "l2"))
-        self._smooth = SmoothProblem(design.rows.transformed(split.block, int(count)), Logistic(), penalty)
+        self._smooth = SmoothProblem(design.rows.transformed(split.block, int(count)), LOGISTIC, penalty)
 
     @cached_property
     def _bound(self) -> tuple[Contrasts, FloatArray]:

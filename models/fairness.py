@@ -16,6 +16,7 @@ from linfit.models.base.arrays import BoolArray, FloatArray
 from linfit.models.base.encoder import Feature
 from linfit.models.base.errors import DataError, suggest
 from linfit.models.base.estimator import Options
+from linfit.models.base.families import LOGISTIC, Family
 from linfit.models.base.options import Option, OptionError
 from linfit.models.class_splits import Split
 from linfit.models.solvers.qp import Constraints
@@ -43,6 +44,9 @@ class FairnessOptions(Options):
     ] = None
     train_sensitive_cols: Annotated[bool, Option("Use the sensitive columns as features too.")] = False
     positive_target: Annotated[str | None, Option("The target's label for the favourable outcome.")] = None
+
+    def family(self) -> Family:
+        return LOGISTIC
 
     def criterion(self) -> Criterion | None:
         """Which rates the bound is about."""
@@ -80,7 +84,8 @@ class FairnessOptions(Options):
         is_yes_or_no = set(truths) == {False, True}
         if label in classes:
             return classes.index(label)
-        if is_yes_or_no and (truth := True if label is None else _TRUTHS.get(label.casefold())) is not None:
+        truth = (True if is_yes_or_no else None) if label is None else _TRUTHS.get(label.casefold())
+        if truth is not None and truths.count(truth) == 1:
             return truths.index(truth)
         if label is not None:
             raise OptionError("positive_target", f"is {label!r}, which no row has. {suggest(label, classes)}")

@@ -9,12 +9,11 @@ import numpy as np
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.errors import DataError, Note
 from linfit.models.base.estimator import Estimator, Options, Problem
-from linfit.models.base.families import Imbalanced
+from linfit.models.base.families import Family, family_of
 from linfit.models.base.options import Option, OptionError
-from linfit.models.base.terms import Fit, Link, quantile_name
+from linfit.models.base.terms import Fit, quantile_name
 from linfit.models.design import Design
 from linfit.models.solvers.quantile.solver import QuantileSolver
-from linfit.models.solvers.quantile.task import pinball
 from linfit.models.solvers.scipy_start import scipy_start
 from linfit.models.solvers.simplex_least_squares import solve_blend
 from linfit.models.solvers.smooth import SmoothProblem
@@ -38,9 +37,20 @@ class LinearOptions(Options):
     def penalty(self, design: Design) -> Penalty:
         return design.penalty(self.alpha * self.l1_ratio, self.alpha * (1 - self.l1_ratio), self.positive)
 
+    def family(self) -> Family:
+        return family_of(vars(self), self.quantiles())
+
+    def start(self, design: Design, family: Family) -> FloatArray | None:
+        """The answer of the SciPy method, if one is asked for."""
+        if self.method is None:
+            return None
+        return scipy_start(
+            design.rows, lambda y, score: family.derivatives(y, score)[:2], self.penalty(design), self.method
+        )
+
 
 def linear_fit(
-    design: Design, solutions: Mapping[str, Solution], link: Link = "identity", notes: tuple[Note, ...] = ()
+    design: Design, solutions: Mapping[str, Solution], link: str = "identity", notes: tuple[Note, ...] = ()
 ) -> Fit:
     """One output per named solution. A solution that has a bound must meet the tolerance."""
     for solution in solutions.values():
@@ -94,15 +104,11 @@ class QuantileOptions(LinearOptions):
 
 def fit_quantiles(problem: Problem, options: LinearOptions) -> Fit:
     design = Design(problem, options.fit_intercept)
-    rows, penalty, levels = design.rows, options.penalty(design), options.quantiles()
-    shared = QuantileSolver(rows, penalty)
+    rows, family = design.rows, options.family()
+    solver = QuantileSolver(rows, options.penalty(design))
 
-    def solve(level: float) -> Solution:
-        def loss(y: FloatArray, fitted: FloatArray) -> tuple[FloatArray, FloatArray]:
-            return pinball(y - fitted, level), np.where(y > fitted, -level, 1 - level)
-
-        start = None if options.method is None else scipy_start(rows, loss, penalty, options.method)
-        solution = shared.solve(level, start)
+    def solve(level: float, part: Family) -> Solution:
+        solution = solver.solve(level, options.start(design, part))
         # With an intercept there is always a plane on one side of every row. Without one there may be none.
         if level in (0, 1) and not rows.intercept and solution.gap == np.inf:
             raise DataError(
@@ -111,9 +117,8 @@ def fit_quantiles(problem: Problem, options: LinearOptions) -> Fit:
             )
         return solution
 
-    if not isinstance(getattr(options, "quantile", None), tuple):
-        return linear_fit(design, {"prediction": solve(levels[0])})
-    return linear_fit(design, {quantile_name(level): solve(level) for level in levels}, "sorted")
+    outputs = zip(options.quantiles(), family.outputs().items(), strict=True)
+    return linear_fit(design, {name: solve(level, part) for level, (name, part) in outputs}, family.link)
 
 
 QUANTILE = Estimator(
@@ -141,20 +146,17 @@ class ImbalancedOptions(LinearOptions):
     ] = 1.0
 
 
-def fit_imbalanced(problem: Problem, options: ImbalancedOptions) -> Fit:
-    design = Design(problem, options.fit_intercept)
-    loss, penalty = Imbalanced(options.overestimation_punishment_factor), options.penalty(design)
-    start = None
-    if options.method is not None:
-        start = scipy_start(design.rows, lambda y, fitted: loss.derivatives(y, fitted)[:2], penalty, options.method)
-    return linear_fit(design, {"prediction": SmoothProblem(design.rows, loss, penalty).solve(start=start)})
+def fit_smooth(problem: Problem, options: LinearOptions) -> Fit:
+    design, family = Design(problem, options.fit_intercept), options.family()
+    solution = SmoothProblem(design.rows, family, options.penalty(design)).solve(start=options.start(design, family))
+    return linear_fit(design, {"prediction": solution}, family.link)
 
 
 IMBALANCED = Estimator(
     name="ImbalancedLinearRegression",
     summary="Least squares in which overestimates and underestimates have different costs.",
     options=ImbalancedOptions,
-    fit=fit_imbalanced,
+    fit=fit_smooth,
     positional=(*POSITIONAL, "overestimation_punishment_factor"),
     out_of_core=True,
 )

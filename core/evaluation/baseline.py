@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from linfit.evaluation.names import FACTOR
 from linfit.models.base.estimator import Options, Problem
+from linfit.models.base.families import family_of
 from linfit.models.base.frame import Frame
+from linfit.models.base.scores import apply_link
 
 # Out of memory, the constant is taken from about this many evenly spaced rows.
 _BASELINE_ROWS = 1_000_000
-_EXPECTILE_STEPS = 50
 
 
 def best_constant(problem: Problem, options: Options) -> tuple[float, ...]:
-    """The target's quantiles, its mean or expectile, or the shares of the classes."""
+    """Shaped like a row of predictions."""
     step = 1 if isinstance(problem.source, Frame) else max(1, problem.source.rows // _BASELINE_ROWS)
 
     def thinned(frame: Frame) -> np.ndarray:
@@ -24,13 +24,6 @@ def best_constant(problem: Problem, options: Options) -> tuple[float, ...]:
     if problem.classes:
         totals = np.bincount(targets.astype(np.intp), weights, len(problem.classes))
         return tuple((totals / totals.sum()).tolist())
-    if quantiles := options.quantiles():
-        return tuple(np.quantile(targets, quantiles, weights=weights, method="inverted_cdf").tolist())
-    level, factor = float(np.average(targets, weights=weights)), getattr(options, FACTOR, None) or 1
-    # Reweighting is Newton's method on the imbalanced loss, and ends when no row changes side.
-    for _ in range(_EXPECTILE_STEPS if factor != 1 else 0):
-        sides = np.where(targets < level, factor, 1.0)
-        previous, level = level, float(np.average(targets, weights=sides if weights is None else sides * weights))
-        if level == previous:
-            break
-    return (level,)
+    family = family_of(vars(options), options.quantiles())
+    scores = [part.best_constant(targets, weights) for part in family.outputs().values()]
+    return tuple(apply_link(family.link, np.array([scores]))[0].tolist())

@@ -90,6 +90,7 @@ _FIT = _object(
     gap="gap",
     notes=("notes", _NOTES),
     iterations="iterations",
+    converged="converged",
     chosen="chosen",
     path=("path", _TUPLE),
     smoother="smoother",

@@ -1,74 +1,231 @@
-"""Convex losses with a continuous slope, for Newton's method. None is ever negative."""
+"""Families: all that linfit knows about a loss, in one class each. No loss is ever negative.
 
-from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+A score is a row's sum of terms, before the link: the linear predictor.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar
 
 import numpy as np
 
-from linfit.models.base.arrays import FloatArray
+from linfit.models.base.arrays import BoolArray, FloatArray
+from linfit.models.base.terms import quantile_name
 
-# Past these log-odds the logistic loss is a straight line to rounding, and the products of exp stay in range.
-_SURE = 100.0
-
-
-class Loss(Protocol):
-    # A fit whose objective is under this share of the constant model's counts as nearly perfect.
-    nearly_perfect: ClassVar[float]
-
-    def derivatives(self, y: FloatArray, prediction: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """Each row's loss, and its first and second derivatives in the prediction, as new arrays."""
-        ...
-
-    def constant(self, mean: float) -> float:
-        """A good constant prediction for targets with this mean."""
-        ...
-
-    def curvature_kept(self, shift: float) -> float:
-        """The share of a row's curvature that the certificate may count on, once its prediction has moved this far."""
-        ...
-
-    def in_cvxpy(self, cp: Any, y: FloatArray, prediction: Any, unit: float) -> Any:
-        """Each row's loss over `unit`, as an expression of the module `cp`."""
-        ...
+# Each row's loss, and its slope and curvature in the score, as new arrays.
+Derivatives = tuple[FloatArray, FloatArray, FloatArray]
 
 
 @dataclass(frozen=True)
-class Imbalanced:
-    """½·s·(y − prediction)², where s is `factor` for an overestimate and 1 otherwise."""
+class Units:
+    """The way back from a standardised target: a score is centre + size × score, and a loss is `loss` × loss."""
 
-    factor: float = 1.0
+    centre: float = 0.0
+    size: float = 1.0
+    loss: float = 1.0
+
+
+@dataclass(frozen=True)
+class Family:
+    """A loss with a continuous slope needs `derivatives`, `curvature_kept` and `in_cvxpy`; the rest have defaults."""
+
+    link: ClassVar[str] = "identity"  # a name in `links.LINKS`
+    # Under this share of the constant model's objective a fit is nearly perfect, and its gap is relative to that.
     nearly_perfect: ClassVar[float] = 1e-10
+    # Which targets `accepts` lets through, to follow "must be".
+    targets: ClassVar[str] = "a number"
 
-    def derivatives(self, y: FloatArray, prediction: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-        excess = prediction - y
-        curvatures = np.array([1.0, self.factor]).take((excess > 0).astype(np.intp))
+    def accepts(self, y: FloatArray) -> BoolArray:
+        return np.isfinite(y)
+
+    def outputs(self) -> dict[str, "Family"]:
+        """The sums of terms that a model of this family has, by name, each with its own loss."""
+        return {"prediction": self}
+
+    def derivatives(self, y: FloatArray, score: FloatArray) -> Derivatives:
+        raise NotImplementedError
+
+    def losses(self, y: FloatArray, score: FloatArray) -> FloatArray:
+        return self.derivatives(y, score)[0]
+
+    def curvature_kept(self, shift: float) -> float:
+        """The share of a row's curvature that the certificate may count on, once its score has moved this far."""
+        raise NotImplementedError
+
+    def in_cvxpy(self, cp: Any, y: FloatArray, score: Any, unit: float) -> Any:
+        """Each row's loss over `unit`, as an expression of the module `cp`."""
+        raise NotImplementedError
+
+    def constant(self, mean: float) -> float:
+        """The score that predicts this mean. Solvers start from it."""
+        return mean
+
+    def best_constant(self, y: FloatArray, weights: FloatArray | None) -> float:
+        """The one score with the least loss."""
+        return self.constant(float(np.average(y, weights=weights)))
+
+    def standardized(self, y: FloatArray, weights: FloatArray) -> tuple[FloatArray, Units]:
+        """The target free of its units, and the way back."""
+        return y, Units()
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        """Its own metrics, beside those of every regression or classification. `tune` goes by the first."""
+        return ()
+
+    def measures(self, y: FloatArray, predictions: FloatArray) -> dict[str, np.ndarray]:
+        """Each row's value of those metrics that are means, from rows × predictions."""
+        return {}
+
+    @property
+    def point_prediction(self) -> int | None:
+        """Which of its predictions is of the value itself, and so has an R²."""
+        return 0
+
+
+_EXPECTILE_STEPS = 50
+
+
+@dataclass(frozen=True)
+class Imbalanced(Family):
+    """½·s·(y − score)², where s is the factor for an overestimate and 1 otherwise. By default, least squares."""
+
+    overestimation_punishment_factor: float = 1.0
+
+    def derivatives(self, y: FloatArray, score: FloatArray) -> Derivatives:
+        excess = score - y
+        curvatures = np.array([1.0, self.overestimation_punishment_factor]).take((excess > 0).astype(np.intp))
         slopes = curvatures * excess
         excess *= slopes
         excess *= 0.5
         return excess, slopes, curvatures
 
-    def constant(self, mean: float) -> float:
-        return mean
-
     def curvature_kept(self, shift: float) -> float:
         # This holds at any distance, which makes the certificate a strict bound.
-        return min(self.factor, 1 / self.factor)
+        return min(self.overestimation_punishment_factor, 1 / self.overestimation_punishment_factor)
 
-    def in_cvxpy(self, cp: Any, y: FloatArray, prediction: Any, unit: float) -> Any:
-        excess = (prediction - y) / np.sqrt(2 * unit)
-        return self.factor * cp.square(cp.pos(excess)) + cp.square(cp.neg(excess))
+    def in_cvxpy(self, cp: Any, y: FloatArray, score: Any, unit: float) -> Any:
+        excess = (score - y) / np.sqrt(2 * unit)
+        return self.overestimation_punishment_factor * cp.square(cp.pos(excess)) + cp.square(cp.neg(excess))
+
+    def best_constant(self, y: FloatArray, weights: FloatArray | None) -> float:
+        """The expectile. Reweighting is Newton's method on this loss, and ends when no row changes side."""
+        level = super().best_constant(y, weights)
+        for _ in range(0 if self == SQUARED else _EXPECTILE_STEPS):
+            sides = np.where(y < level, self.overestimation_punishment_factor, 1.0)
+            previous, level = level, super().best_constant(y, sides if weights is None else sides * weights)
+            if level == previous:
+                break
+        return level
+
+    def standardized(self, y: FloatArray, weights: FloatArray) -> tuple[FloatArray, Units]:
+        mean, centred, size = about_mean(y, weights)
+        return centred, Units(mean, size, size * size)
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return () if self == SQUARED else ("imbalanced_loss",)
+
+    def measures(self, y: FloatArray, predictions: FloatArray) -> dict[str, np.ndarray]:
+        return {name: self.losses(y, predictions[:, 0]) for name in self.metrics}
+
+
+SQUARED = Imbalanced()
 
 
 @dataclass(frozen=True)
-class Logistic:
-    """The log loss of targets that are 0 or 1. The prediction is the log-odds of 1."""
+class Pinball(Family):
+    """max(q·r, (q − 1)·r) for the residual r. It has a corner, so it has a solver of its own."""
 
+    quantile: float = 0.5
+
+    def losses(self, y: FloatArray, score: FloatArray) -> FloatArray:
+        residuals = y - score
+        return np.maximum(self.quantile * residuals, (self.quantile - 1) * residuals)
+
+    def derivatives(self, y: FloatArray, score: FloatArray) -> Derivatives:
+        return self.losses(y, score), np.where(y > score, -self.quantile, 1 - self.quantile), np.zeros_like(score)
+
+    def best_constant(self, y: FloatArray, weights: FloatArray | None) -> float:
+        return weighted_quantile(y, weights, self.quantile)
+
+    def standardized(self, y: FloatArray, weights: FloatArray) -> tuple[FloatArray, Units]:
+        """By medians, since this loss lets outliers be as wild as they like."""
+        median = weighted_quantile(y, weights, 0.5)
+        centred = y - median
+        apart = centred != 0
+        size = weighted_quantile(np.abs(centred[apart]), weights[apart], 0.5) if apart.any() else 1.0
+        return centred / size, Units(median, size, size)
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return ("pinball", "coverage")
+
+    def measures(self, y: FloatArray, predictions: FloatArray) -> dict[str, np.ndarray]:
+        """Coverage is within the outer quantiles or, for a single one, at or below it."""
+        parts = self.outputs().values()
+        total = sum((part.losses(y, values) for part, values in zip(parts, predictions.T, strict=True)), np.zeros(1))
+        covered = y <= predictions[:, -1]
+        if len(parts) > 1:
+            covered &= y >= predictions[:, 0]
+        return {"pinball": total / len(parts), "coverage": covered}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quantiles(Pinball):
+    """A list of quantiles, each an output with its own pinball loss."""
+
+    levels: tuple[float, ...]  # rising
+    link: ClassVar[str] = "sorted"
+
+    def outputs(self) -> dict[str, Family]:
+        return {quantile_name(level): Pinball(level) for level in self.levels}
+
+    @property
+    def point_prediction(self) -> int | None:
+        if len(self.levels) == 1:
+            return 0
+        return self.levels.index(0.5) if 0.5 in self.levels else None
+
+
+# Far from the corner the true curvature vanishes, and Newton's steps overshoot. So this share is added of the
+# curvature that would never overshoot, that of iteratively reweighted least squares.
+_STEADYING = 0.1
+
+
+@dataclass(frozen=True)
+class SmoothedPinball(Pinball):
+    """The corner rounded off, for a search to steer by: √(r² + width²) − width stands for |r|."""
+
+    width: float = 1.0
+
+    def derivatives(self, y: FloatArray, score: FloatArray) -> Derivatives:
+        residuals = y - score
+        squares = residuals * residuals + self.width**2
+        lengths, tilts = np.sqrt(squares), np.abs(self.quantile - (residuals < 0))
+        reweighted = tilts / lengths
+        return (
+            tilts * (lengths - self.width),
+            -residuals * reweighted,
+            (self.width**2 / squares + _STEADYING) * reweighted,
+        )
+
+
+# Past these log-odds the logistic loss is a straight line to rounding, and the products of exp stay in range.
+_SURE = 100.0
+
+
+@dataclass(frozen=True)
+class Logistic(Family):
+    """The log loss of targets that are 0 or 1. The score is the log-odds of 1."""
+
+    link: ClassVar[str] = "logistic"
     # Separated classes approach a loss of 0 only as the coefficients grow without end.
     nearly_perfect: ClassVar[float] = 1e-2
 
-    def derivatives(self, y: FloatArray, prediction: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+    def derivatives(self, y: FloatArray, score: FloatArray) -> Derivatives:
         sign = 1.0 - 2.0 * y
-        against = sign * prediction  # the log-odds of the wrong class
+        against = sign * score  # the log-odds of the wrong class
         odds = np.exp(np.minimum(np.maximum(against, -_SURE), _SURE))
         values = np.maximum(np.log1p(odds), against)
         right = 1.0 / (1.0 + odds)
@@ -77,13 +234,54 @@ class Logistic:
         right *= odds
         return values, sign, right
 
-    def constant(self, mean: float) -> float:
-        share = min(max(mean, 1e-6), 1 - 1e-6)
-        return float(np.log(share / (1 - share)))
-
     def curvature_kept(self, shift: float) -> float:
         # The third derivative is never larger than the second.
         return float(np.exp(-shift))
 
-    def in_cvxpy(self, cp: Any, y: FloatArray, prediction: Any, unit: float) -> Any:
-        return cp.logistic(cp.multiply(1 - 2 * y, prediction)) / unit
+    def in_cvxpy(self, cp: Any, y: FloatArray, score: Any, unit: float) -> Any:
+        return cp.logistic(cp.multiply(1 - 2 * y, score)) / unit
+
+    def constant(self, mean: float) -> float:
+        share = min(max(mean, 1e-6), 1 - 1e-6)
+        return float(np.log(share / (1 - share)))
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return ("log_loss",)
+
+    def measures(self, y: FloatArray, predictions: FloatArray) -> dict[str, np.ndarray]:
+        """For any number of classes: `y` holds positions among the columns of probabilities."""
+        likelihoods = predictions[np.arange(len(y)), y.astype(np.intp)]
+        return {"log_loss": -np.log(np.maximum(likelihoods, np.finfo(float).eps))}
+
+
+LOGISTIC = Logistic()
+
+# By the option `loss`. A family's fields are named as the options that set them.
+FAMILIES: dict[str, type[Family]] = {"squared": Imbalanced, "imbalanced": Imbalanced, "quantile": Pinball}
+
+
+def family_of(params: Mapping[str, Any], quantiles: Sequence[float] = ()) -> Family:
+    """A regression's family, from its options or from the `params` that its model saved."""
+    if quantiles:
+        is_listed = len(quantiles) > 1 or isinstance(params.get("quantile"), list | tuple)
+        return Quantiles(levels=tuple(quantiles)) if is_listed else Pinball(quantiles[0])
+    family = FAMILIES.get(params.get("loss", ""), Imbalanced)
+    return family(**{field.name: params[field.name] for field in fields(family) if params.get(field.name) is not None})
+
+
+def weighted_quantile(values: FloatArray, weights: FloatArray | None, level: float) -> float:
+    """The lowest value with at least this share of the weight at or below it."""
+    # The margin keeps a level that falls exactly between two rows from following the rounding of the weights' sum.
+    return float(np.quantile(values, level * (1 - 1e-10), weights=weights, method="inverted_cdf"))
+
+
+def about_mean(values: FloatArray, weights: FloatArray) -> tuple[float, FloatArray, float]:
+    """The mean, the values' distances from it in units of their mean size, and that size (1 if they are equal)."""
+    first, shares = float(values[0]), weights / weights.sum()
+    # Measuring from one of the values makes equal values exactly zero, and keeps a large offset out of the sum.
+    centred = values - first
+    offset = float(shares @ centred)
+    centred -= offset
+    size = float(shares @ np.abs(centred)) or 1.0
+    return first + offset, centred / size, size

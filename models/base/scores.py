@@ -4,14 +4,14 @@ Every row is computed by the same element-wise operations in the same order, wit
 not depend on the other rows or on where a chunk ends.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import combinations
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from linfit.models.base.arrays import BoolArray, FloatArray
 from linfit.models.base.frame import MISSING, Column, Frame
-from linfit.models.base.terms import Condition, Fill, Fit, Link, Term
+from linfit.models.base.links import Sums, find_link, stacked
+from linfit.models.base.terms import Condition, Fill, Fit, Term
 from linfit.models.base.threads import thread_map
 
 # Rows at a time, so that masks and sums stay in cache.
@@ -100,19 +100,32 @@ def chunks(frame: Frame) -> Iterator[Frame]:
 
 def scores(fit: Fit, frame: Frame, fill: Fill) -> FloatArray:
     """Rows × outputs, before the link."""
-
-    def sums(chunk: Frame) -> FloatArray:
-        evaluator = Evaluator(chunk, fill)
-        # An overflow shows in the result, where the caller can name the row.
-        with np.errstate(over="ignore", invalid="ignore"):
-            return np.column_stack([evaluator.total(output.terms) for output in fit.outputs])
-
-    return np.concatenate(list(thread_map(sums, list(chunks(frame)))))
+    return _by_chunks(stacked, fit, frame, fill)
 
 
 def predictions(fit: Fit, frame: Frame, fill: Fill) -> FloatArray:
     """Rows × predictions (one, or one for each quantile), or rows × class probabilities."""
-    return apply_link(fit.link, scores(fit, frame, fill))
+    return _by_chunks(find_link(fit.link).apply, fit, frame, fill)
+
+
+class _SumsOnDemand:
+    def __init__(self, fit: Fit, evaluator: Evaluator) -> None:
+        self._outputs, self._evaluator = fit.outputs, evaluator
+
+    def __len__(self) -> int:
+        return len(self._outputs)
+
+    def __getitem__(self, output: int) -> FloatArray:
+        return self._evaluator.total(self._outputs[output].terms)
+
+
+def _by_chunks(combine: Callable[[Sums], FloatArray], fit: Fit, frame: Frame, fill: Fill) -> FloatArray:
+    def of_chunk(chunk: Frame) -> FloatArray:
+        # An overflow shows in the result, where the caller can name the row.
+        with np.errstate(over="ignore", invalid="ignore"):
+            return combine(_SumsOnDemand(fit, Evaluator(chunk, fill)))
+
+    return np.concatenate(list(thread_map(of_chunk, list(chunks(frame)))))
 
 
 def matrix_scores(fit: Fit, frame: Frame) -> FloatArray | None:
@@ -133,26 +146,6 @@ def matrix_scores(fit: Fit, frame: Frame) -> FloatArray | None:
     return frame.matrix @ coef[:-1] + coef[-1]
 
 
-def apply_link(link: Link, values: FloatArray) -> FloatArray:
-    """From rows × outputs to rows × predictions, or to rows × class probabilities."""
-    if link == "identity":
-        return values
-    if link == "sorted":
-        return np.sort(values, axis=1)
-    if link == "ovr":
-        logs = -np.logaddexp(0.0, -values)
-        shares = np.exp(logs - logs.max(axis=1, keepdims=True))
-        return shares / shares.sum(axis=1, keepdims=True)
-    # Two classes are the case of one pair.
-    pairs = values.shape[1]
-    classes = round((1 + (1 + 8 * pairs) ** 0.5) / 2)
-    shares = np.zeros((len(values), classes))
-    for odds, (first, second) in zip(values.T, combinations(range(classes), 2), strict=True):
-        shares[:, first] += logistic(-odds)
-        shares[:, second] += logistic(odds)
-    return shares / pairs
-
-
-def logistic(values: FloatArray) -> FloatArray:
-    with np.errstate(over="ignore"):
-        return 1.0 / (1.0 + np.exp(-values))
+def apply_link(link: str, values: FloatArray) -> FloatArray:
+    """From `scores` to `predictions`."""
+    return find_link(link).apply(values.T)

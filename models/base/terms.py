@@ -6,16 +6,9 @@ from typing import Any, Literal
 
 from linfit.models.base.errors import Note, listed
 from linfit.models.base.frame import Kind, date_text
+from linfit.models.base.links import find_link
 
 Op = Literal["<=", ">", "==", "!=", "is missing", "is not missing"]
-
-# identity: the one output is the prediction.
-# sorted:   one output per quantile, in rising order; each row's values are sorted so that they never cross.
-# logistic: one output, the log-odds of classes[1].
-# ovr:      one output per class; their logistic values are scaled to add up to 1.
-# ovo:      one output per pair (i, j), i < j, in itertools.combinations order: the log-odds of j against i.
-#           A class's probability is the sum of its pairwise probabilities over the number of pairs.
-Link = Literal["identity", "sorted", "logistic", "ovr", "ovo"]
 
 # What a gap in each listed column stands for, except in the two missing tests.
 Fill = Mapping[str, float | str]
@@ -73,15 +66,19 @@ class Fit:
     """What fitting one estimator to one set of rows gives."""
 
     outputs: tuple[Output, ...]
-    link: Link
+    link: str  # a name in `links.LINKS`
     objective: float | None  # summed over outputs; None for a method that minimises nothing
     gap: float | None  # the worst certified relative distance from the optimum; None for "best found"
     notes: tuple[Note, ...] = ()
     iterations: int = 1
+    converged: bool = True  # False if a search stopped at a limit, with more to gain
     chosen: Mapping[str, Any] = field(default_factory=dict)  # options that the fit settled itself, as plain data
     path: tuple[Mapping[str, Any], ...] = ()  # the candidates it chose among, as rows of a table to print
     # In place of terms, for a model that keeps its training rows: plain values and NumPy arrays, by name.
     smoother: Mapping[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        find_link(self.link)
 
 
 def quantile_name(quantile: float) -> str:

@@ -11,17 +11,19 @@ import numpy as np
 
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.estimator import Estimator, Problem
-from linfit.models.base.terms import Fit, Link, quantile_name
+from linfit.models.base.families import Family, Pinball, Units
+from linfit.models.base.terms import Fit
 from linfit.models.class_splits import split_classes
 from linfit.models.design import sensitive_values
 from linfit.models.fairness import counted_classes
 from linfit.models.ratio_search import fit_within_bound
+from linfit.models.rules.binning import Cases
 from linfit.models.rules.fair import FairLogLoss, Restrained
 from linfit.models.rules.fitting import Task
-from linfit.models.rules.learner import Learner, Units, encode, standardized
-from linfit.models.rules.objectives import LogLoss, Objective, Squared, imbalanced_objective
+from linfit.models.rules.learner import Learner, encode
+from linfit.models.rules.objectives import LogLoss, Objective, smooth_objective
 from linfit.models.rules.options import LinearRuleOptions, LogisticRuleOptions
-from linfit.models.rules.quantile import Pinball, robustly_standardized
+from linfit.models.rules.quantile import QuantileObjective
 
 # What did best in general on real data. The defaults of the options are the published ones.
 RECOMMENDED = {"lambda0": "auto", "useOrd": True, "numThresh": 31, "max_conditions": 4, "max_rules": 150}
@@ -29,21 +31,16 @@ RECOMMENDED = {"lambda0": "auto", "useOrd": True, "numThresh": 31, "max_conditio
 
 def fit_linear_rules(problem: Problem, options: LinearRuleOptions, linear_only: Collection[str] | None = None) -> Fit:
     """`linear_only` names the features that `useOrd` offers in place of all, and they then give no conditions."""
-    encoding = encode(problem, options, linear_only)
-    quantiles = options.quantiles()
-    standardize = robustly_standardized if quantiles else standardized
-    centre, y, size = standardize(problem.targets(problem.frame), encoding.weights)
+    encoding, family = encode(problem, options, linear_only), options.family()
+    y, units = family.standardized(problem.targets(problem.frame), encoding.weights)
     rows = encoding.cases(y)
-    objectives: dict[str, Objective]
-    if quantiles:
-        objectives = {quantile_name(q) if len(quantiles) > 1 else "prediction": Pinball.at(q) for q in quantiles}
-    elif options.overestimation_punishment_factor in (None, 1):
-        objectives = {"prediction": Squared()}
-    else:
-        objectives = {"prediction": imbalanced_objective(rows, options.overestimation_punishment_factor)}
-    tasks = [Task(name, rows, objective) for name, objective in objectives.items()]
-    units = Units(centre, size, size if quantiles else size * size)
-    return Learner(encoding, tasks, options, problem.seed).fit("sorted" if len(tasks) > 1 else "identity", units)
+    tasks = [Task(name, rows, regression_objective(part, rows)) for name, part in family.outputs().items()]
+    return Learner(encoding, tasks, options, problem.seed).fit(family.link, units)
+
+
+def regression_objective(family: Family, rows: Cases) -> Objective:
+    """For one output, with the target as the family has standardised it."""
+    return QuantileObjective.of(family) if isinstance(family, Pinball) else smooth_objective(family, rows)
 
 
 def fit_logistic_rules(
@@ -70,7 +67,7 @@ def fit_logistic_rules(
     return _fit_within_bound(problem, options, learner, link)
 
 
-def _fit_within_bound(problem: Problem, options: LogisticRuleOptions, learner: Learner, link: Link) -> Fit:
+def _fit_within_bound(problem: Problem, options: LogisticRuleOptions, learner: Learner, link: str) -> Fit:
     def fit_at(threshold: float | None) -> Fit:
         for fitter in learner.fitters:
             if isinstance(fitter.objective, FairLogLoss):
@@ -83,7 +80,7 @@ def _fit_within_bound(problem: Problem, options: LogisticRuleOptions, learner: L
         for fitter, pool in zip(learner.fitters, learner.pools, strict=True):
             assert isinstance(fitter.objective, FairLogLoss)
             found.append(fitter.objective.covariances(pool) @ pool.coef)
-            fitter.objective = replace(fitter.objective, loss=Restrained(), free=found[-1])
+            fitter.objective = replace(fitter.objective, family=Restrained(), free=found[-1])
         return np.concatenate(found)
 
     return fit_within_bound(problem, options, fit_at, free_covariances, past_zero=True)[0]

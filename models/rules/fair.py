@@ -7,7 +7,7 @@ import numpy as np
 
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.encoder import Feature
-from linfit.models.base.families import Logistic
+from linfit.models.base.families import Derivatives, Logistic
 from linfit.models.fairness import Contrasts
 from linfit.models.rules.binning import Cases
 from linfit.models.rules.objectives import EXACT, LogLoss, Restricted, l1_penalty
@@ -27,10 +27,10 @@ class Restrained(Logistic):
     tightening the bound has to move the cases near the boundary, and so the ratio.
     """
 
-    def derivatives(self, y: FloatArray, prediction: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-        values, slopes, curvatures = super().derivatives(y, prediction)
+    def derivatives(self, y: FloatArray, score: FloatArray) -> Derivatives:
+        values, slopes, curvatures = super().derivatives(y, score)
         for side in (0.0, 1.0):
-            wall = super().derivatives(np.full(prediction.shape, side), prediction + (2 * side - 1) * _WALL)
+            wall = super().derivatives(np.full(score.shape, side), score + (2 * side - 1) * _WALL)
             values, slopes, curvatures = values + wall[0], slopes + wall[1], curvatures + wall[2]
         return values, slopes, curvatures
 

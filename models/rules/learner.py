@@ -9,7 +9,8 @@ from linfit.models.base.arrays import FloatArray
 from linfit.models.base.encoder import Feature
 from linfit.models.base.errors import Note, counted, listed
 from linfit.models.base.estimator import Problem
-from linfit.models.base.terms import Condition, Fit, Link, Output, Term
+from linfit.models.base.families import Units, about_mean
+from linfit.models.base.terms import Condition, Fit, Output, Term
 from linfit.models.rules.binning import Cases, Conditions, Rule
 from linfit.models.rules.fitting import Fitter, Limit, Task
 from linfit.models.rules.options import RuleOptions
@@ -57,7 +58,7 @@ class Encoding:
         values, weights = values[present], weights[present]
         if not len(values) or values.min() == values.max() or weights.sum() < self._min_support * self.weights.sum():
             return
-        mean, centred, size = standardized(values, weights)
+        mean, centred, size = about_mean(values, weights)
         deviation = float(np.sqrt(np.average(centred**2, weights=weights)))
         row = self._values[len(self._linear)]
         row[:] = 0.0
@@ -86,17 +87,6 @@ class Encoding:
         # What is left of the centre where the terms cancel it is rounding error.
         is_zero = abs(intercept.coefficient) < 1e-13 * abs(centre)
         return (Term(0.0) if is_zero else intercept, *linear, *rules)
-
-
-def standardized(values: FloatArray, weights: FloatArray) -> tuple[float, FloatArray, float]:
-    """The mean, the values' distances from it in units of their mean size, and that size (1 if they are equal)."""
-    first, shares = float(values[0]), weights / weights.sum()
-    # Measuring from one of the values makes equal values exactly zero, and keeps a large offset out of the sum.
-    centred = values - first
-    offset = float(shares @ centred)
-    centred -= offset
-    size = float(shares @ np.abs(centred)) or 1.0
-    return first + offset, centred / size, size
 
 
 class _RuleTable:
@@ -132,15 +122,6 @@ class _RuleTable:
 
 # Below this, a gain is the rounding error of its own sum.
 _LEAST_TOLERANCE = 1e-10
-
-
-@dataclass(frozen=True)
-class Units:
-    """The target is centre + size × the cases' `y`, and the objective is `objective` × the mean loss of those."""
-
-    centre: float = 0.0
-    size: float = 1.0
-    objective: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -184,7 +165,7 @@ class Learner:
         self.fitters = [Fitter(task.rows, task.objective, search) for task in tasks]
         self.pools: list[Pool] = []  # of the last fit
 
-    def fit(self, link: Link, units: Units) -> Fit:
+    def fit(self, link: str, units: Units) -> Fit:
         choice, results = self._choice, list(map(self._fit_output, self._tasks, self.fitters))
         self.pools = [result.pool for result in results]
         chosen = {
@@ -199,10 +180,11 @@ class Learner:
                 for task, pool in zip(self._tasks, self.pools, strict=True)
             ),
             link=link,
-            objective=units.objective * sum(result.objective for result in results),
+            objective=units.loss * sum(result.objective for result in results),
             gap=None,
             notes=self._notes(results),
             iterations=max(result.growth.rounds for result in results),
+            converged=all(result.growth.finished for result in results),
             chosen=chosen if choice.path else {},
             path=choice.path,
         )

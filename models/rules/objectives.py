@@ -4,13 +4,13 @@ Every loss is divided by a scale of its own, so that the penalty is just Σ cost
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import ClassVar, Protocol
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
 from linfit.models.base.arrays import FloatArray
-from linfit.models.base.families import Imbalanced, Logistic
+from linfit.models.base.families import LOGISTIC, SQUARED, Family
 from linfit.models.rules.binning import Cases
 from linfit.models.rules.pool import Pool
 from linfit.models.solvers.pivoting import pivoted_lasso
@@ -29,12 +29,6 @@ _PENALTY_UNDER_SEPARATION = 0.01
 # From a Hessian, a gradient and the coefficients that they were taken at, to the penalised minimum of that
 # quadratic model and what any constraints then add to each case's slope.
 ModelMinimizer = Callable[[FloatArray, FloatArray, FloatArray], tuple[FloatArray, FloatArray | float]]
-
-
-class Differentiable(Protocol):
-    def derivatives(self, y: FloatArray, prediction: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """Each case's loss, slope and curvature, as new arrays."""
-        ...
 
 
 @dataclass(frozen=True)
@@ -57,7 +51,7 @@ def l1_penalty(costs: FloatArray) -> Penalty:
 class Objective:
     """mean(loss) / scale + penalty, for a loss with a continuous slope."""
 
-    loss: Differentiable
+    family: Family
     scale: float = 1.0
     # Newton's method doubles its digits, so a step that moves no score further than this ends at the optimum.
     precision: float = 5e-4
@@ -66,10 +60,10 @@ class Objective:
 
     def constant(self, cases: Cases) -> float:
         """Where the intercept starts."""
-        return float(cases.shares @ cases.y)
+        return self.family.best_constant(cases.y, cases.weights)
 
     def losses(self, y: FloatArray, scores: FloatArray) -> FloatArray:
-        return self.loss.derivatives(y, scores)[0] / self.scale
+        return self.family.losses(y, scores) / self.scale
 
     def stand_in(self) -> "Objective":
         """A near and quicker objective, to find most of the rules by and to cross-validate with."""
@@ -97,7 +91,7 @@ class Objective:
         columns, y, shares = pool.columns, pool.cases.y, pool.cases.shares / self.scale
         coef, scores, earlier = pool.coef, pool.scores(), pool.products
         may_reuse = steps == ROUGH or self.is_guide  # an earlier Hessian, with which a step gains fewer digits
-        values, slopes, curvatures = self.loss.derivatives(y, scores)
+        values, slopes, curvatures = self.family.derivatives(y, scores)
         objective = shares.dot(values) + costs.dot(np.abs(coef))
         for _ in range(steps):
             slopes *= shares
@@ -109,7 +103,7 @@ class Objective:
             gradient = slopes + weights * shift + pull
             settled = np.abs(shift).max() <= self.precision
             while True:
-                values, slopes, curvatures = self.loss.derivatives(y, moved := scores + shift)
+                values, slopes, curvatures = self.family.derivatives(y, moved := scores + shift)
                 reached = shares.dot(values) + costs.dot(np.abs(aim))
                 if settled or not reached > objective * (1 + _ROUNDING):
                     break
@@ -143,7 +137,7 @@ def _lasso_step(
 class Squared(Objective):
     """mean(r²). Its Hessian never changes, so a round computes the new terms' products alone."""
 
-    loss: Differentiable = field(default_factory=Imbalanced)
+    family: Family = SQUARED
     scale: float = 0.5
     averages_target: ClassVar[bool] = True
 
@@ -164,10 +158,7 @@ class Squared(Objective):
 
 @dataclass(frozen=True)
 class LogLoss(Objective):
-    loss: Differentiable = field(default_factory=Logistic)
-
-    def constant(self, cases: Cases) -> float:
-        return Logistic().constant(super().constant(cases))
+    family: Family = LOGISTIC
 
     def refit(self, pool: Pool, costs: FloatArray) -> Restricted:
         """Where the terms separate the classes there is no minimum without a penalty, so a little of it stays."""
@@ -182,9 +173,11 @@ class LogLoss(Objective):
         return replace(self.solve(pool, np.maximum(costs * _PENALTY_UNDER_SEPARATION, least)), separated=True)
 
 
-def imbalanced_objective(rows: Cases, factor: float) -> Objective:
-    """Scaled by half the mean size of its slope at the best constant, as the squared loss is."""
-    # Its curvature jumps, so a short step need not be the last.
-    unscaled = Objective(Imbalanced(factor), precision=1e-8)
-    constant = unscaled.solve(Pool.of(rows, [], [()], np.zeros(1)), np.zeros(1))
-    return replace(unscaled, scale=float(np.abs(constant.gradient).sum()) / 2 or 1.0)
+def smooth_objective(family: Family, rows: Cases) -> Objective:
+    """For a regression. The scale is half the mean size of the loss's slope at the best constant."""
+    if family == SQUARED:
+        return Squared()
+    slopes = family.derivatives(rows.y, np.full(len(rows), family.best_constant(rows.y, rows.weights)))[1]
+    # Where the curvature jumps, a short step need not be the last.
+    precision = Objective.precision if family.curvature_kept(0.0) == 1 else 1e-8
+    return Objective(family, float(rows.shares @ np.abs(slopes)) / 2 or 1.0, precision)

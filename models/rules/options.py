@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal
 
 from linfit.models.base.estimator import Options
+from linfit.models.base.families import Family, family_of
 from linfit.models.base.options import Option, OptionError, fields_of
 from linfit.models.fairness import Criterion, FairnessOptions
 from linfit.models.linear import checked_levels
@@ -71,6 +72,9 @@ class LinearRuleOptions(RuleOptions):
 
     def quantiles(self) -> tuple[float, ...]:
         return checked_levels(0.5 if self.quantile is None else self.quantile) if self.loss == "quantile" else ()
+
+    def family(self) -> Family:
+        return family_of(vars(self), self.quantiles())
 
 
 @dataclass(frozen=True, kw_only=True)

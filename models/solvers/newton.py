@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from linfit.models.base.arrays import BoolArray, FloatArray
-from linfit.models.base.families import Loss
+from linfit.models.base.families import Family
 from linfit.models.solvers.linalg import REGULAR_PIVOT, System
 from linfit.models.solvers.qp import Constraints, QuadraticSolution, minimize_quadratic
 from linfit.models.solvers.rows import Block, Rows, weights_of
@@ -73,7 +73,7 @@ def _has_levelled_off(gap: float, previous_gap: float) -> bool:
 @dataclass(frozen=True)
 class Newton:
     rows: Rows
-    loss: Loss
+    loss: Family
     penalty: Penalty
     baseline: float  # the constant model's objective, roughly
     metric: FloatArray  # roughly the Hessian's diagonal at the constant model

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from linfit.models.base.arrays import FloatArray
-from linfit.models.base.families import Loss
+from linfit.models.base.families import Family
 from linfit.models.solvers.conditioning import Conditioned, condition
 from linfit.models.solvers.linalg import REGULAR_PIVOT, System, is_regular
 from linfit.models.solvers.newton import MAX_ITERATIONS, Newton, Outcome, Point
@@ -38,7 +38,7 @@ class SmoothProblem:
     Constraints are on the coefficients of the conditioned columns.
     """
 
-    def __init__(self, rows: Rows, loss: Loss, penalty: Penalty) -> None:
+    def __init__(self, rows: Rows, loss: Family, penalty: Penalty) -> None:
         size = max(_MIN_SAMPLE, _SAMPLE_ROWS_PER_COLUMN * rows.width, min(rows.count // 32, _MAX_SAMPLE))
         self._starts_from_sample = 4 * size <= rows.count
         self.conditioned = conditioned = condition(rows, penalty, size * self._starts_from_sample)

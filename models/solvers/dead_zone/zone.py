@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from linfit.models.base.arrays import FloatArray
-from linfit.models.base.families import Imbalanced
+from linfit.models.base.families import Family, Imbalanced
 from linfit.models.solvers.matrix import Matrix
 from linfit.models.solvers.quantile.solver import solve_quantile
 from linfit.models.solvers.rows import Block, Rows, weights_of
@@ -142,7 +142,7 @@ def _mean_excess(rows: Rows, zone: Zone, coef: FloatArray) -> float:
 
 
 @dataclass(frozen=True)
-class SquaredExcess:
+class SquaredExcess(Family):
     """max(e − threshold, 0)², for the error e of a dead zone."""
 
     zone: Zone
