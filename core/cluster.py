@@ -1,6 +1,8 @@
 """Running on a Dask cluster. Dask does all the scheduling; this module connects and hands over work."""
 
 import logging
+import platform
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -53,7 +55,9 @@ def _connect(address: str) -> Any:
         raise ConfigError("--scheduler needs Dask. Install linfit with its extra: pip install '.[cluster]'") from None
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     try:
-        return Client(address, timeout=CONNECT_SECONDS)
+        # `_check_workers` makes an error of the differences in version that matter.
+        with warnings.catch_warnings(action="ignore"):
+            return Client(address, timeout=CONNECT_SECONDS)
     except ValueError as error:
         raise ConfigError(f"--scheduler {address} is not an address such as tcp://host:8786 ({error}).") from None
     except (OSError, RuntimeError):
@@ -64,21 +68,23 @@ def _connect(address: str) -> Any:
 
 
 def _check_workers(client: Any, address: str) -> None:
-    def installed_version() -> str | None:
-        try:
-            import linfit
-        except ImportError:
-            return None
-        return linfit.__version__
-
     try:
         client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
     except TimeoutError:
         raise LinfitError(f"The scheduler at {address} has no workers. Start one with `dask worker`.") from None
-    for worker, version in client.run(installed_version, on_error="ignore").items():
-        if version != __version__:
-            found = f"linfit {version}" if version else "no linfit"
-            raise LinfitError(f"The worker {worker} has {found}. Install linfit {__version__} on every worker.")
+    # Dask's own report needs no code of ours to be sent, which another version of Python could not run.
+    versions = client.get_versions(packages=["linfit"])
+    workers = {f"worker {name}": found for name, found in versions["workers"].items()}
+    for name, found in {"scheduler": versions["scheduler"], **workers}.items():
+        python, own = found["host"]["python"].split("."), platform.python_version()
+        if python[:2] != own.split(".")[:2]:
+            raise LinfitError(
+                f"The {name} runs Python {'.'.join(python[:3])}, and this command runs Python {own}. "
+                "Use one version of Python everywhere."
+            )
+        if (version := found["packages"].get("linfit")) != __version__:
+            has = f"linfit {version}" if version else "no linfit"
+            raise LinfitError(f"The {name} has {has}. Install linfit {__version__} on the scheduler and every worker.")
 
 
 def map_in_order(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

@@ -71,6 +71,12 @@ def test_imports_run_one_way():
     assert [pair for pair in pairs if pair[0].startswith("linfit.models") and pair[1].startswith(tables)] == []
 
 
+def test_the_links_for_editors_lead_to_every_source_file():
+    for path, installed in sources():
+        assert (ROOT / ".editor" / installed).resolve() == path.resolve()
+    assert all(link.exists() for link in (ROOT / ".editor" / "linfit").iterdir())
+
+
 def test_the_version_is_stated_alike():
     assert PROJECT["project"]["version"] == linfit.__version__
     assert f"## {linfit.__version__}" in (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")

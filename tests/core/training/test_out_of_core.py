@@ -1,6 +1,7 @@
 """Training in passes over Parquet, here and on a real Dask cluster on loopback."""
 
 import json
+import platform
 import socket
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 from pytest import approx
 from samples import shops
 
+import linfit
 from linfit import cluster
 from linfit.io import table as batch_work
 from linfit.models.base.frame import Column, Frame
@@ -126,6 +128,22 @@ def test_folds_groups_and_predictions_on_a_cluster_equal_the_local_ones(dask):
     assert run(*arguments, "--scheduler", address) == run(*arguments)
     pd.read_parquet("parts").to_csv("rows.csv", index=False)
     assert run("predict", "model.pkl", "rows.csv", "--scheduler", address) == run("predict", "model.pkl", "rows.csv")
+
+
+@pytest.mark.parametrize(
+    ("name", "own", "theirs"),
+    [
+        ("platform.python_version", lambda: "3.99.1", platform.python_version()),
+        ("__version__", "9.9", linfit.__version__),
+    ],
+    ids=["python", "linfit"],
+)
+def test_another_version_on_the_cluster_is_an_error_that_names_both(dask, monkeypatch, name, own, theirs):
+    write_parts("QuantileRegression")
+    monkeypatch.setattr(f"linfit.cluster.{name}", own)
+    message = run("train", "config.yaml", "--scheduler", dask[0], code=1).err
+    assert theirs in message
+    assert (own() if callable(own) else own) in message
 
 
 def test_a_worker_killed_midway_through_a_fit_changes_nothing(dask, monkeypatch):
