@@ -6,21 +6,19 @@ from importlib import import_module
 from pathlib import Path
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
-# The page has a marked section for each suite, and so it is also the list of suites.
+# Each is a module with a function `run`, and has a marked section on the page.
+SUITES = ("quantile", "smooth", "fair", "lowess", "rules", "commands", "scale", "release")
 SECTION = re.compile(r"(<!-- suite: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 def main() -> None:
-    known = [match[2] for match in SECTION.finditer(PAGE.read_text(encoding="utf-8"))]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"default: all of {', '.join(known)}")
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"default: all of {', '.join(SUITES)}")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--quick", action="store_true", help="small sizes only")
     mode.add_argument("--write", action="store_true", help="put the tables in docs/performance.md")
     arguments = parser.parse_args()
-    if unknown := set(arguments.suites) - set(known):
-        parser.error(f"no suite is called {', '.join(sorted(unknown))}")
-    for suite in arguments.suites or known:
+    for suite in arguments.suites or SUITES:
         text = "\n".join(table.markdown() for table in import_module(f"benchmarks.{suite}").run(arguments.quick))
         print(text, flush=True)
         if arguments.write:

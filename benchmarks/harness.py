@@ -1,6 +1,8 @@
 """What every benchmark suite shares: timing, and the table that it returns."""
 
 import time
+import tracemalloc
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -16,6 +18,11 @@ class Table:
     method: str  # the data, the peers' settings and what is timed, in a sentence or two
     rows: list[dict[str, str]] = field(default_factory=list)
 
+    def compare(self, job: str, own: float, peer: str, theirs: float, quality: str, target: float = 2) -> None:
+        """Add a row of two times. `quality` sets the peer's answer beside ours."""
+        row = {"Job": job, "linfit": seconds(own), "Peer": peer, "Faster by": ratio(theirs / own, target)}
+        self.rows.append(row | {"Peer's answer": quality})
+
     def markdown(self) -> str:
         headings = list(self.rows[0])
         lines = [headings, ["---"] * len(headings), *([row[key] for key in headings] for row in self.rows)]
@@ -27,7 +34,8 @@ def timed(function: Callable[[], T], repeats: int = 5, budget: float = 2.0) -> t
     times: list[float] = []
     while not times or (len(times) < repeats and sum(times) < budget):
         start = time.perf_counter()
-        result = function()
+        with warnings.catch_warnings(action="ignore"):
+            result = function()
         times.append(time.perf_counter() - start)
     return min(times), result
 
@@ -37,9 +45,24 @@ def seconds(value: float) -> str:
 
 
 def ratio(value: float, target: float | None = None, at_most: bool = False) -> str:
-    """A ratio, with its target and a mark where the target is missed."""
+    """A ratio, in bold and with its target where that is missed."""
     text = f"{value:,.0f}×" if value >= 99.5 else f"{value:.3g}×"
     if target is None:
         return text
     met = value <= target if at_most else value >= target
-    return f"{text} (target {target:g}×)" if met else f"**{text} (misses {target:g}×)**"
+    return text if met else f"**{text} (aim {target:g}×)**"
+
+
+def excess(theirs: float, own: float) -> str:
+    """How far the peer's objective lies above ours, as a share of ours."""
+    return "same" if abs(theirs / own - 1) < 1e-8 else f"{theirs / own - 1:+.0e}"
+
+
+def extra_memory(work: Callable[[], object]) -> int:
+    """The most bytes that `work` holds at once."""
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

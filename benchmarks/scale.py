@@ -16,7 +16,7 @@ COLUMNS = [f"x{j}" for j in range(10)]
 _NUMBERS = {"features": COLUMNS}
 _CLASSES = {"features": COLUMNS, "target": "won"}
 _BOUND = {"covariance_threshold": 0.01, "sensitive_cols": ["group"], "positive_target": 1}
-IN_PASSES = {
+OUT_OF_CORE = {
     "QuantileRegression": {"data": _NUMBERS, "params": {"quantile": 0.9}},
     "ImbalancedLinearRegression": {"data": _NUMBERS, "params": {"overestimation_punishment_factor": 5}},
     "ProbWeightRegression": {"data": _NUMBERS},
@@ -34,8 +34,8 @@ def run(quick: bool) -> list[Table]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         if quick:
-            return [_growth(folder, 10_000, {"QuantileRegression": IN_PASSES["QuantileRegression"]})]
-        return [_growth(folder, 100_000, IN_PASSES | IN_MEMORY), *_past_memory(folder, 50_000_000)]
+            return [_growth(folder, 10_000, {"QuantileRegression": OUT_OF_CORE["QuantileRegression"]})]
+        return [_growth(folder, 100_000, OUT_OF_CORE | IN_MEMORY), *_past_memory(folder, 50_000_000)]
 
 
 def _write(path: Path, rows: int) -> str:
@@ -83,11 +83,11 @@ def _past_memory(folder: Path, rows: int) -> list[Table]:
     path, text = _write(folder / "large.parquet", rows), _write(folder / "large.csv", rows // 5)
     size = (folder / path).stat().st_size / 1e9
     training = Table(
-        "Training in passes",
+        "Out-of-core training",
         f"`linfit train` on {rows:,} rows × 10 columns ({size:.1f} GB of Parquet, in the page cache), with no setting "
-        "that asks for passes. The target is under 1,500 MB.",
+        "that asks for it. The target is under 1,500 MB.",
     )
-    for estimator, keys in IN_PASSES.items():
+    for estimator, keys in OUT_OF_CORE.items():
         cost = measure(train_command(folder, estimator, path, estimator, **keys), folder)
         gap = linfit.load(folder / f"{estimator}.pkl").gap
         training.rows.append(

@@ -1,6 +1,6 @@
 """Tables in the shapes that users bring. Each has a number `y`, a class `won` and a sensitive 0/1 column `s`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ def _table(rows: int, numbers: int = 12, level_counts: tuple[int, ...] = (), who
     for j, count in enumerate(level_counts):
         shares = 1 / np.arange(10, count + 10)
         codes = rng.choice(count, rows, p=shares / shares.sum())
-        table[f"t{j}"] = np.array([f"label {k}" for k in range(count)])[codes]
+        table[f"t{j}"] = np.array([f"level {k}" for k in range(count)])[codes]
         y += 0.5 * rng.normal(size=count)[codes]
     sensitive = X[:, 0] + rng.normal(size=rows) > 2
     return table.assign(s=1 * sensitive, y=y.round(0 if whole else 4), won=1 * (y > np.quantile(y, 0.7)))
@@ -28,19 +28,9 @@ def _with_gaps(rows: int) -> pd.DataFrame:
 
 SHAPES: dict[str, Callable[[int], pd.DataFrame]] = {
     "text-heavy": lambda rows: _table(rows, 3, (2, 3, 4, 5, 7, 8, 12, 15, 20, 30, 40, 50)),
-    "300 columns": lambda rows: _table(rows, 300),
-    "1,000 labels": lambda rows: _table(rows, 5, (1000,)),
+    "100 columns": lambda rows: _table(rows, 100),
+    "1,000 levels": lambda rows: _table(rows, 5, (1000,)),
     "ties": lambda rows: _table(rows, 6, whole=True),
-    "gaps": _with_gaps,
+    "missing values": _with_gaps,
     "weights": lambda rows: _table(rows).assign(w=np.random.default_rng(2).lognormal(size=rows).round(3) + 0.001),
-    "sorted by target": lambda rows: _table(rows).sort_values("y", ignore_index=True),
-    "500 groups": lambda rows: _table(max(rows, 25_000), 4).assign(g=lambda table: table.index % 500),
 }
-
-
-def tables(quick: bool) -> Iterator[tuple[dict[str, str], pd.DataFrame]]:
-    """Each shape, small and then large, with the cells that name it in a table of results."""
-    for rows in [3000] if quick else [3000, 100_000]:
-        for shape in ["ties"] if quick else SHAPES:
-            table = SHAPES[shape](rows)
-            yield {"Shape": shape, "Rows": f"{len(table):,}"}, table

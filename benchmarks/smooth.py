@@ -1,84 +1,72 @@
-"""Imbalanced least squares and simplex weights beside scikit-lego."""
+"""The other linear models beside scikit-lego."""
 
-import tracemalloc
-import warnings
 from collections.abc import Callable
-from contextlib import suppress
-from importlib.util import find_spec
+from functools import partial
 from typing import Any
 
 import numpy as np
+from sklego import linear_model
 
 import linfit
-from benchmarks.harness import Table, ratio, seconds, timed
-from benchmarks.synthetic import DATA
-from linfit.models.base.arrays import FloatArray
+from benchmarks.harness import Table, excess, timed
+from benchmarks.synthetic import heavy_tailed, skewed_with_dummies
 
-_FACTOR = 5
+Data = tuple[np.ndarray, np.ndarray]
 
 
 def run(quick: bool) -> list[Table]:
-    method = "Times are of `fit` in Python. Excess is how far scikit-lego's objective is above ours, as a share of it."
-    imbalanced = Table("Imbalanced least squares", f"20 columns, and a factor of {_FACTOR}. {method}")
-    for rows in (1000, 50_000) if quick else (1000, 50_000, 1_000_000):
-        for title, make in DATA.items():
-            row = _compare(
-                "ImbalancedLinearRegression",
-                {"overestimation_punishment_factor": _FACTOR},
-                *make(rows, 20),
-                lambda residuals: np.where(residuals < 0, _FACTOR, 1) @ residuals**2,
-                target=10 if rows == 1_000_000 else None,
-            )
-            imbalanced.rows.append({"Data": title} | row)
-    simplex = Table(
-        "Simplex weights",
-        f"A blend of 20 forecasts whose errors are related. {method} "
-        "It is negative where its weights slightly break the constraints. "
-        "Where it gives no answer, its time is that until it reports the problem as infeasible.",
+    table = Table(
+        "Other linear models",
+        "Twenty columns, with the same options on both sides. A peer's objective can lie below ours where it slightly "
+        "breaks a constraint.",
     )
-    for rows in (1000, 5000) if quick else (1000, 20_000, 200_000):
-        target = 100 if rows == 200_000 else None
-        simplex.rows.append(_compare("ProbWeightRegression", {}, *_forecasts(rows, 20), lambda r: r @ r, target))
-    return [imbalanced, simplex]
+
+    def compare(job: str, name: str, data: Data, objective: Callable[..., float], target: int, **params: Any) -> None:
+        (own, ours), (other, theirs) = (
+            timed(partial(getattr(library, name)(**params).fit, *data)) for library in (linfit, linear_model)
+        )
+        quality = excess(objective(theirs, *data), objective(ours, *data))
+        table.compare(f"{job}, {len(data[1]):,} rows", own, "scikit-lego", other, quality, target)
+
+    shrink = 10 if quick else 1
+    data = heavy_tailed(1_000_000 // shrink, 20)
+    compare("Imbalanced", "ImbalancedLinearRegression", data, _imbalanced, 10, overestimation_punishment_factor=5)
+    compare(
+        "Simplex weights", "ProbWeightRegression", _forecasts(20_000 // shrink), partial(_imbalanced, factor=1), 100
+    )
+    bound = {"covariance_threshold": 0.05, "sensitive_cols": [0]}
+    compare("Demographic parity", "DemographicParityClassifier", _decisions(10_000 // shrink), _log_loss, 200, **bound)
+    compare("Dead zone", "DeadZoneRegressor", heavy_tailed(200_000 // shrink, 20), _dead_zone, 2)
+    compare("Dead zone, skewed", "DeadZoneRegressor", skewed_with_dummies(200_000 // shrink, 20), _dead_zone, 2)
+    return [table]
 
 
-def _forecasts(rows: int, columns: int) -> tuple[FloatArray, FloatArray]:
+def _forecasts(rows: int) -> Data:
     rng = np.random.default_rng(0)
     y = rng.standard_normal(rows)
-    shared = rng.standard_normal((rows, 3)) @ rng.random((3, columns))
-    return y[:, None] + shared + rng.standard_normal((rows, columns)) * rng.uniform(0.3, 2, columns), y
+    shared = rng.standard_normal((rows, 3)) @ rng.random((3, 20))
+    return y[:, None] + shared + rng.standard_normal((rows, 20)) * rng.uniform(0.3, 2, 20), y
 
 
-def extra_memory(fit: Callable[[], object]) -> int:
-    """The most bytes that `fit` holds at once."""
-    tracemalloc.start()
-    try:
-        fit()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+def _decisions(rows: int) -> Data:
+    """A 0/1 sensitive column that is related to the outcome, then the features."""
+    X, score = skewed_with_dummies(rows, 20)
+    score = (score - np.median(score)) / score.std()
+    noise = np.random.default_rng(1).logistic(size=(2, rows))
+    return np.column_stack([score + noise[0] > 0.5, X]), (2 * score + noise[1] > 0).astype(int)
 
 
-def _compare(
-    name: str,
-    params: dict[str, Any],
-    X: FloatArray,
-    y: FloatArray,
-    loss: Callable[[FloatArray], float],
-    target: int | None,
-) -> dict[str, str]:
-    ours = getattr(linfit, name)(**params)
-    time, _ = timed(lambda: ours.fit(X, y), repeats=9, budget=1.0)
-    memory = ratio(extra_memory(lambda: ours.fit(X, y)) / X.nbytes, 1 if target else None, at_most=True)
-    row = {"Rows": f"{len(X):,}", "linfit": seconds(time), "Gap": f"{ours.gap_:.0e}", "Memory / X": memory}
-    if not find_spec("sklego"):
-        return row | {"scikit-lego": "not installed"}
-    from sklego import linear_model
+def _imbalanced(model: Any, X: np.ndarray, y: np.ndarray, factor: float = 5) -> float:
+    residuals = y - model.predict(X)
+    return float(np.where(residuals < 0, factor, 1) @ residuals**2)
 
-    def fit_peer() -> Any:
-        with warnings.catch_warnings(action="ignore"), suppress(ValueError):
-            return getattr(linear_model, name)(**params).fit(X, y)
 
-    peer_time, peer = timed(fit_peer, repeats=3, budget=1.0)
-    excess = "no answer" if peer is None else f"{loss(y - peer.predict(X)) / loss(y - ours.predict(X)) - 1:.0e}"
-    return row | {"scikit-lego": seconds(peer_time), "Excess": excess, "Speed-up": ratio(peer_time / time, target)}
+def _log_loss(model: Any, X: np.ndarray, y: np.ndarray) -> float:
+    (binary,) = model.estimators_
+    coef = binary.coef_.ravel()
+    return float(np.logaddexp(0, (1 - 2 * y) * (X[:, 1:] @ coef + binary.intercept_)).sum() + np.abs(coef).sum())
+
+
+def _dead_zone(model: Any, X: np.ndarray, y: np.ndarray) -> float:
+    errors = np.abs(y - model.predict(X))
+    return float(errors @ (errors > model.threshold * (1 + 1e-9)))
