@@ -13,7 +13,7 @@ from rich.cells import cell_len, chop_cells
 
 from linfit.text import TextTable, printable
 
-_GAP = "  "
+_GUTTER = "  "
 _HANGING = "    "
 _NARROWEST_TEXT = 12
 
@@ -30,7 +30,7 @@ class Layout:
         widths = self._column_widths([headings, *rows], table.text_columns)
         title = self.paragraph(printable(table.title)) if table.title else []
         yield from map(self._bold, (*title, *self._row(headings, widths, table.text_columns)))
-        yield "─" * (sum(widths) + len(_GAP) * (len(widths) - 1))
+        yield "─" * (sum(widths) + len(_GUTTER) * (len(widths) - 1))
         for row in rows:
             yield from self._row(row, widths, table.text_columns)
         yield from self.paragraph(table.caption) if table.caption else ()
@@ -44,7 +44,7 @@ class Layout:
             _NARROWEST_TEXT if j < text_columns else max(map(_width, ["1", *cells[0].split(), *cells[1:]]))
             for j, cells in enumerate(columns)
         ]
-        room = self._room - len(_GAP) * (len(widths) - 1)
+        room = self._room - len(_GUTTER) * (len(widths) - 1)
         for floors in (texts, figures, [2] * len(widths)):
             while sum(widths) > room and (wide := [j for j, width in enumerate(widths) if width > floors[j]]):
                 widths[max(wide, key=widths.__getitem__)] -= 1
@@ -55,7 +55,7 @@ class Layout:
         for line in [cells] if fits else zip_longest(*map(self._cell, cells, widths), fillvalue=""):
             padding = [" " * (width - _width(part)) for part, width in zip(line, widths, strict=True)]
             parts = (line[j] + pad if j < text_columns else pad + line[j] for j, pad in enumerate(padding))
-            yield _GAP.join(parts).rstrip()
+            yield _GUTTER.join(parts).rstrip()
 
     def _cell(self, text: str, width: int) -> list[str]:
         """A rule that is too long gets a line for each condition. Indents show where the next row starts."""

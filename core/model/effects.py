@@ -21,9 +21,9 @@ CURVE_POINTS, OUTLINE_POINTS = 101, 11
 class Effect:
     column: str
     kind: Kind
-    x: FloatArray | Sequence[str]  # the corners of a line, two at each cut point; or labels, most frequent first
+    x: FloatArray | Sequence[str]  # the corners of a line, two at each cut point; or levels, most frequent first
     y: FloatArray
-    missing: float | None = None  # the effect of a gap, if training had any
+    missing: float | None = None  # the effect of a missing value, if training had any
     importance: float = 0.0  # orders the features
 
 
@@ -59,12 +59,12 @@ def _corners(terms: Sequence[Term], ends: Sequence[float]) -> FloatArray:
     return np.unique([low, high, *cuts, *np.nextafter(cuts, np.inf)])
 
 
-def natural_order(labels: Sequence[str]) -> list[str] | None:
-    """The labels in their own order, if they have one: numbers, weekdays, months or quarters."""
+def natural_order(levels: Sequence[str]) -> list[str] | None:
+    """The levels in their own order, if they have one: numbers, weekdays, months or quarters."""
     for names in (WEEKDAYS, MONTHS, ("Q1", "Q2", "Q3", "Q4")):
-        if set(labels) <= set(names):
-            return sorted(labels, key=names.index)
+        if set(levels) <= set(names):
+            return sorted(levels, key=names.index)
     try:
-        return sorted(labels, key=float)
+        return sorted(levels, key=float)
     except ValueError:
         return None

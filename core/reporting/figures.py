@@ -15,8 +15,10 @@ from typing import TYPE_CHECKING, Any
 from linfit.text import printable
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from matplotlib.legend import Legend
+    from matplotlib.text import Text
 
 _FONT = "DejaVu Sans"
 _STYLE = {
@@ -37,6 +39,17 @@ FORMATS = tuple(_METADATA)
 MAX_COLOURS = 10
 GUIDE_LINE: dict[str, Any] = {"color": "0.6", "linewidth": 0.8}
 
+_ACROSS = 3
+_LETTERS_PER_INCH = 15
+_POINTS_PER_INCH = 72
+_FILLED = 0.88  # of a cell's width; the rest is for the strip that shows missing values
+# Lengths are in inches.
+_CELL_WIDTH, _CELL_HEIGHT = 4.2, 3.1
+_LEAST_WIDTH, _LEAST_HEIGHT = 6.4, 3.7
+_ABOVE, _BELOW = 0.35, 0.55  # a panel's title and x axis
+_LINE = 0.2
+_LEGEND_KEY = 0.7
+
 
 @contextmanager
 def drawing(texts: Iterable[str] = ()) -> Iterator[None]:
@@ -53,63 +66,6 @@ def drawing(texts: Iterable[str] = ()) -> Iterator[None]:
             yield
     finally:
         logger.setLevel(level)
-
-
-def _fonts_for(texts: Iterable[str]) -> list[str]:
-    """The usual font, then installed ones that have the letters it lacks."""
-    from matplotlib.font_manager import fontManager, get_font
-
-    lacking = {ord(letter) for text in texts if not text.isascii() for letter in printable(text)}
-    upright = [font for font in fontManager.ttflist if font.style == "normal" and font.weight in (400, "normal")]
-    names = [_FONT]
-    for font in sorted(upright, key=lambda font: (font.name != _FONT, "Sans" not in font.name, font.name)):
-        if lacking and not font.name.startswith("Last Resort"):
-            covered = lacking & get_font(font.fname).get_charmap().keys()
-            lacking -= covered
-            names += [font.name] * bool(covered)
-    return [*dict.fromkeys(names), "sans-serif"]
-
-
-def add_legend(figure: "Figure", names: Sequence[str], title: str = "") -> "Legend":
-    """For the colours C0, C1 and so on."""
-    from matplotlib.patches import Patch
-
-    handles = [Patch(color=f"C{index}") for index in range(len(names))]
-    # The texts are set afterwards, because a legend skips names that start with an underscore.
-    legend = figure.legend(
-        handles, ["-"] * len(names), loc="outside right center", frameon=False, title=shortened(title, 24)
-    )
-    for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set_text(shortened(name, 24))
-    return legend
-
-
-def shortened(text: str, limit: int) -> str:
-    """Cut in the middle, since long names often differ only at their ends."""
-    text = printable(text)
-    return text if len(text) <= limit else f"{text[: limit * 2 // 3]}…{text[-(limit // 3 - 1) :]}"
-
-
-def rendered(figure: "Figure", format: str) -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format=format, metadata=_METADATA[format])
-    return buffer.getvalue()
-
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.text import Text
-
-_ACROSS = 3
-_LETTERS_PER_INCH = 15
-_POINTS_PER_INCH = 72
-_FILLED = 0.88  # of a cell's width; the rest is for the strip that shows gaps
-# Lengths are in inches.
-_CELL_WIDTH, _CELL_HEIGHT = 4.2, 3.1
-_LEAST_WIDTH, _LEAST_HEIGHT = 6.4, 3.7
-_ABOVE, _BELOW = 0.35, 0.55  # a panel's title and x axis
-_LINE = 0.2
-_LEGEND_KEY = 0.7
 
 
 class Panels:
@@ -151,6 +107,47 @@ class Panels:
             axes.xaxis.set_label_coords(0.5, -1.5 * _LINE / size[1])
             axes.yaxis.set_label_coords((_LINE * 1.25 - margin) / (size[0] - margin), 0.5)
         return rendered(self._figure, format)
+
+
+def add_legend(figure: "Figure", names: Sequence[str], title: str = "") -> "Legend":
+    """For the colours C0, C1 and so on."""
+    from matplotlib.patches import Patch
+
+    handles = [Patch(color=f"C{index}") for index in range(len(names))]
+    # The texts are set afterwards, because a legend skips names that start with an underscore.
+    legend = figure.legend(
+        handles, ["-"] * len(names), loc="outside right center", frameon=False, title=shortened(title, 24)
+    )
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set_text(shortened(name, 24))
+    return legend
+
+
+def shortened(text: str, limit: int) -> str:
+    """Cut in the middle, since long names often differ only at their ends."""
+    text = printable(text)
+    return text if len(text) <= limit else f"{text[: limit * 2 // 3]}…{text[-(limit // 3 - 1) :]}"
+
+
+def rendered(figure: "Figure", format: str) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=format, metadata=_METADATA[format])
+    return buffer.getvalue()
+
+
+def _fonts_for(texts: Iterable[str]) -> list[str]:
+    """The usual font, then installed ones that have the letters it lacks."""
+    from matplotlib.font_manager import fontManager, get_font
+
+    lacking = {ord(letter) for text in texts if not text.isascii() for letter in printable(text)}
+    upright = [font for font in fontManager.ttflist if font.style == "normal" and font.weight in (400, "normal")]
+    names = [_FONT]
+    for font in sorted(upright, key=lambda font: (font.name != _FONT, "Sans" not in font.name, font.name)):
+        if lacking and not font.name.startswith("Last Resort"):
+            covered = lacking & get_font(font.fname).get_charmap().keys()
+            lacking -= covered
+            names += [font.name] * bool(covered)
+    return [*dict.fromkeys(names), "sans-serif"]
 
 
 def _left_margin(axes: "Axes") -> float:

@@ -18,7 +18,13 @@ from linfit.models.base.frame import SECONDS_PER_DAY
 from linfit.models.base.terms import Fit, Output
 from linfit.reporting.figures import FORMATS, GUIDE_LINE, MAX_COLOURS, Panels, drawing, shortened
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _MAX_PANELS = 12
+_MAX_BARS = 31  # every day of a month
+_BARS_WHEN_MORE = 15
+_DRAWABLE_DAYS = (-719_162, 2_932_896)  # matplotlib knows only the years 1 to 9999
 
 
 @dataclass(frozen=True)
@@ -44,8 +50,8 @@ def effect_plot(model: Model, format: str) -> tuple[bytes, list[str]]:
     effects, count = _smoothed(model, curves) if model.predictor.form == "smoother" else _additive(model, curves)
     left_out = list(_left_out(model, curves, count))
     names = [curve.name for curve in curves]
-    labels = [label for column in effects if column[0].kind == "categorical" for label in column[0].x]
-    with drawing([_title(model), *model.roles.by, *names, *(column[0].column for column in effects), *labels]):
+    levels = [level for column in effects if column[0].kind == "categorical" for level in column[0].x]
+    with drawing([_title(model), *model.roles.by, *names, *(column[0].column for column in effects), *levels]):
         panels = Panels(len(effects))
         for axes, column in zip(panels.axes, effects, strict=True):
             draw_effect(axes, column, from_zero=model.predictor.form != "smoother")
@@ -57,7 +63,7 @@ def effect_plot(model: Model, format: str) -> tuple[bytes, list[str]]:
 def _title(model: Model) -> str:
     target, link = shortened(model.roles.target, 40), model.predictor.pooled.link
     if model.predictor.form == "smoother":
-        return f"Predicted {target} along each feature, with the others at their median or most frequent label"
+        return f"Predicted {target} along each feature, with the others at their median or most frequent level"
     if link == "logistic":
         target = f"the log-odds that {target} is {shortened(model.roles.classes[1], 30)}"
     elif model.roles.classes:
@@ -115,21 +121,13 @@ def _left_out(model: Model, curves: list[_Curve], effects: int) -> Iterator[str]
         yield f"The plot shows the pooled model, and not the models of {counted(len(groups), 'group')}."
 
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-_MAX_BARS = 31  # every day of a month
-_BARS_WHEN_MORE = 15
-_DRAWABLE_DAYS = (-719_162, 2_932_896)  # matplotlib knows only the years 1 to 9999
-
-
 def draw_effect(axes: "Axes", effects: Sequence[Effect], from_zero: bool = True) -> None:
     """One column's effect under one or more outputs, in the colours C0, C1 and so on.
 
-    Without `from_zero` the values are predictions, not differences, so 0 is not marked and labels get dots.
+    Without `from_zero` the values are predictions, not differences, so 0 is not marked and levels get dots.
     """
     axes.set_title(shortened(effects[0].column, 36), parse_math=False)
-    (_draw_labels if effects[0].kind == "categorical" else _draw_lines)(axes, effects, from_zero)
+    (_draw_levels if effects[0].kind == "categorical" else _draw_lines)(axes, effects, from_zero)
 
 
 def _draw_lines(axes: "Axes", effects: Sequence[Effect], from_zero: bool) -> None:
@@ -157,7 +155,7 @@ def _moments(days: FloatArray) -> np.ndarray:
 
 
 def _draw_missing(axes: "Axes", effects: Sequence[Effect]) -> None:
-    """In a strip of its own, since a gap is no point on the axis."""
+    """In a strip of its own, since a missing value is no point on the axis."""
     from matplotlib.patches import Rectangle
 
     axes.add_artist(Rectangle((1.04, 0), 0.1, 1, transform=axes.transAxes, color="0.95", clip_on=False))
@@ -171,28 +169,28 @@ def _draw_missing(axes: "Axes", effects: Sequence[Effect]) -> None:
     axes.autoscale_view()
 
 
-def _draw_labels(axes: "Axes", effects: Sequence[Effect], from_zero: bool) -> None:
+def _draw_levels(axes: "Axes", effects: Sequence[Effect], from_zero: bool) -> None:
     values = [dict(zip(effect.x, effect.y.tolist(), strict=True)) for effect in effects]
-    labels = _labels_to_show(values)
+    levels = _levels_to_show(values)
     has_missing = any(effect.missing is not None for effect in effects)
-    places = [*range(len(labels)), *[len(labels) + 0.5] * has_missing]
+    places = [*range(len(levels)), *[len(levels) + 0.5] * has_missing]
     thickness = 0.8 / len(effects)
-    for index, (effect, by_label) in enumerate(zip(effects, values, strict=True)):
-        sizes = [by_label.get(label, np.nan) for label in labels]
+    for index, (effect, by_level) in enumerate(zip(effects, values, strict=True)):
+        sizes = [by_level.get(level, np.nan) for level in levels]
         sizes += [np.nan if effect.missing is None else effect.missing] * has_missing
         if from_zero:
             _draw_bars(axes, np.add(places, thickness * index - 0.4), sizes, thickness, f"C{index}")
         else:
             axes.plot(sizes, places, "o", color=f"C{index}")
-    names = [shortened(label, 22) for label in labels] + ["(missing)"] * has_missing
+    names = [shortened(level, 22) for level in levels] + ["(missing)"] * has_missing
     axes.set_yticks(places, names, parse_math=False, fontsize=min(8, 170 / max(len(places), 1)))
     axes.set_ylim(max(places, default=0) + 0.6, -0.6)
-    # Long labels leave a narrow panel.
+    # Long levels leave a narrow panel.
     axes.locator_params(axis="x", nbins=4 if max(map(len, names), default=0) < 12 else 3)
     if from_zero:
         axes.axvline(0, zorder=0, **GUIDE_LINE)
-    if rest := len(set().union(*values)) - len(labels):
-        axes.set_xlabel(f"{counted(rest, 'more label')} not shown", fontsize=8, color="0.35")
+    if rest := len(set().union(*values)) - len(levels):
+        axes.set_xlabel(f"{counted(rest, 'more level')} not shown", fontsize=8, color="0.35")
 
 
 def _draw_bars(axes: "Axes", starts: FloatArray, sizes: Sequence[float], thickness: float, colour: str) -> None:
@@ -202,12 +200,12 @@ def _draw_bars(axes: "Axes", starts: FloatArray, sizes: Sequence[float], thickne
     axes.fill_betweenx(edges, lengths, step="post", color=colour, linewidth=0)
 
 
-def _labels_to_show(values: Sequence[dict[str, float]]) -> list[str]:
-    """Of many, the most frequent. Labels that share the commonest value have no term, so they come last."""
-    labels = list(dict.fromkeys(label for by_label in values for label in by_label))
-    rows = {label: tuple(by_label.get(label, 0.0) for by_label in values) for label in labels}
-    if len(labels) > _MAX_BARS:
+def _levels_to_show(values: Sequence[dict[str, float]]) -> list[str]:
+    """Of many, the most frequent. Levels that share the commonest value have no term, so they come last."""
+    levels = list(dict.fromkeys(level for by_level in values for level in by_level))
+    rows = {level: tuple(by_level.get(level, 0.0) for by_level in values) for level in levels}
+    if len(levels) > _MAX_BARS:
         sharing = Counter(rows.values())
         most = max(sharing.values())
-        labels = [labels[0], *sorted(labels[1:], key=lambda label: sharing[rows[label]] == most)][:_BARS_WHEN_MORE]
-    return natural_order(labels) or sorted(labels, key=lambda label: -sum(rows[label]))
+        levels = [levels[0], *sorted(levels[1:], key=lambda level: sharing[rows[level]] == most)][:_BARS_WHEN_MORE]
+    return natural_order(levels) or sorted(levels, key=lambda level: -sum(rows[level]))

@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 from pytest import approx
 from samples import add_up, line, shops
 
+import linfit
+
 pytestmark = pytest.mark.usefixtures("folder")
 
 SMALL_PENALTY = {"lambda0": 0.005, "lambda1": 0.001}
@@ -23,7 +25,7 @@ MODELS = [
 
 
 def awkward_rows(explained, seed):
-    """New rows with gaps everywhere, unseen labels, and values exactly on the cut points."""
+    """New rows with missing values everywhere, unseen levels, and values exactly on the cut points."""
     rng = np.random.default_rng(seed)
     rows = shops(60, seed + 1).drop(columns=["y", "won"]).astype(object)
     for name in rows:
@@ -116,7 +118,7 @@ def test_long_rules_wrap_and_lose_nothing(width, monkeypatch):
     assert "…" not in out
 
 
-def test_names_and_labels_stay_text():
+def test_names_and_levels_stay_text():
     table = pd.DataFrame({"[bold]a|b": ["\x1b[31m<b>", "=1+1", "=1+1"] * 5, "=SUM(A1)": range(15), "y": range(15)})
     train(table, "LADRegression")
     outputs = {layout: run("explain", "--format", layout) for layout in ("table", "csv", "json", "markdown")}
@@ -144,11 +146,19 @@ def test_the_model_is_model_pkl_by_default():
     assert not Path("model.pkl").exists()
 
 
-@pytest.mark.parametrize("cells", [1, 2**22])
-def test_curves_hold_the_other_features_at_typical_values(monkeypatch, cells):
-    monkeypatch.setattr("linfit.model.curves._MAX_CELLS", cells)
+def test_curves_hold_the_other_features_at_typical_values():
     train({"x": [1, 2, 9], "shop": list("abb"), "y": [1, 5, 20]}, "LowessRegression", {"sigma": 9})
     x, shop = run("explain", "--format", "json").json["curves"]
     assert (x["x"][0], x["x"][-1], len(x["x"]), shop["x"]) == (1, 9, 101, ["b", "a"])
     assert x["y"] == pytest.approx(list(predict({"x": x["x"], "shop": "b"}).frame.prediction))
     assert shop["y"] == pytest.approx(list(predict({"x": 2, "shop": shop["x"]}).frame.prediction))
+
+
+def test_curves_of_more_features_than_one_call_takes():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(5, 210))).add_prefix("x")
+    train(table.assign(y=range(5)), "LowessRegression", {"sigma": 99})
+    curves = linfit.load("model.pkl").explain()["curves"]
+    assert [curve["column"] for curve in curves] == list(table)
+    for curve in (curves[0], curves[-1]):
+        rows = {**table.median(), curve["column"]: curve["x"]}
+        assert curve["y"] == approx(list(predict(rows).frame.prediction))

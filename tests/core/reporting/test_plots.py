@@ -1,16 +1,17 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
-import pandas as pd
 import pytest
 from command_line import predict, run, run_process, train
 from handmade_models import fit_of, rule, save_model
 
 import linfit
 from linfit.model.effects import additive_terms, effect_of
-from linfit.models.base.encoder import Feature
+from linfit.models.base.encoder import Feature, learn_features
+from linfit.models.base.frame import Column, Frame
 from linfit.models.base.terms import Term
 from linfit.reporting.plots import save_effect_plot
 
@@ -42,28 +43,24 @@ def test_steps_lie_on_the_cut_points():
     assert (effect.y.tolist(), effect.missing) == ([0, 0, 2, 2, 0, 0], 7)
 
 
-def test_ranges_are_found_when_training_in_passes(monkeypatch):
-    monkeypatch.setattr("linfit.training.memory.OUT_OF_CORE_ABOVE_BYTES", 0)
-    Path("parts").mkdir()
-    for name, x in {"a": [1.0, 5.0, None], "b": [-2.0, 0.0, 3.0]}.items():
-        pd.DataFrame({"x": x, "y": [1.0, 2.0, 4.0]}).to_parquet(f"parts/{name}.parquet")
-    model = linfit.train({"data": {"path": "parts", "target": "y"}, "estimator": "ImbalancedLinearRegression"})
-    assert any("in passes" in note.text for note in model.record.notes)
-    assert model.predictor.encoder.features["x"].range == (-2, 5)
+def test_ranges_are_found_out_of_core():
+    frames = [Frame({"x": Column("number", np.array(x))}, 3) for x in ([1.0, 5.0, np.nan], [-2.0, 0.0, 3.0])]
+    source = SimpleNamespace(rows=6, map=lambda function: map(function, frames))
+    assert learn_features(source, {"x": "number"})["x"].range == (-2, 5)
 
 
 def test_a_large_model_shows_what_matters_most_and_says_what_it_leaves_out():
-    labels, stores = [f"item {k}" for k in range(1000)], [f"s{k}" for k in range(500)]
+    levels, stores = [f"item {k}" for k in range(1000)], [f"s{k}" for k in range(500)]
     terms = [Term(1.0, column=f"x{k}", importance=k) for k in range(300)]
-    terms += [rule(k + 1.0, ("item", "==", label), importance=10) for k, label in enumerate(labels)]
+    terms += [rule(k + 1.0, ("item", "==", level), importance=10) for k, level in enumerate(levels)]
     terms += [rule(1.0, ("x1", ">", 0.0), ("x2", ">", 0.0))]
-    columns = {f"x{k}": "number" for k in range(300)} | {"item": labels, "store": stores}
+    columns = {f"x{k}": "number" for k in range(300)} | {"item": levels, "store": stores}
     groups = {(store,): fit_of([Term(1.0)]) for store in stores}
     fill = {f"x{k}": 0.0 for k in range(300)} | {"item": "item 0"}
     save_model(columns, fit_of(terms), by=["store"], groups=groups, fill=fill)
     texts, notes = plotted()
     assert [text for text in texts if text in columns] == ["item", *(f"x{k}" for k in range(299, 288, -1))]
-    assert "985 more labels not shown" in texts
+    assert "985 more levels not shown" in texts
     assert all(part in notes for part in ("1 rule over several", "12 most important of 301", "500 groups"))
 
 
