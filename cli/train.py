@@ -72,7 +72,7 @@ def _summarise(run: "Run", path: Path | None, as_json: bool, quiet: bool) -> Non
 
 def _as_json(run: "Run", path: Path | None) -> dict[str, Any]:
     model, record = run.model, run.model.record
-    scored = {"train": record.train} | ({"validation": record.validation} if record.validation else {})
+    scored = record.scores
     optional = {
         "validation": record.validation
         and {"method": record.validation["method"], "used_for_tuning": bool(record.tuning)},

@@ -21,9 +21,9 @@ _HOMES = {
     "LowessRegression": "sklearn.estimators",
     "DemographicParityClassifier": "sklearn.estimators",
     "EqualOpportunityClassifier": "sklearn.estimators",
-    "LinearRuleRegression": "sklearn.rules",
-    "LogisticRuleRegression": "sklearn.rules",
-    "FeatureBinarizer": "sklearn.binarizer",
+    "LinearRuleRegression": "sklearn.aix360.rules",
+    "LogisticRuleRegression": "sklearn.aix360.rules",
+    "FeatureBinarizer": "sklearn.aix360.binarizer",
 }
 __all__ = list(_HOMES)
 

@@ -48,7 +48,7 @@ class _Indicators:
         if column.kind != "categorical":
             return column.missing().astype(np.int32) - 1
         other = len(self.levels) if self.catch_all else -1
-        return column.positions_in(self.levels, other, gap=len(self.terms) - 1)
+        return column.positions_in(self.levels, other, missing=len(self.terms) - 1)
 
 
 class Layout:

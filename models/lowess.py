@@ -109,7 +109,7 @@ def _encode(features: Sequence[Feature], frame: Frame, fill: Fill) -> Points:
 def _label_codes(feature: Feature, column: Column) -> IntArray:
     """An unseen label joins the pool of rare ones, or else the most frequent, as does a gap that is new."""
     count = len(feature.levels)
-    return column.positions_in(feature.levels, other=count * feature.pooled, gap=(count + 1) * feature.has_missing)
+    return column.positions_in(feature.levels, other=count * feature.pooled, missing=(count + 1) * feature.has_missing)
 
 
 def _unit_scales(points: Points, weights: FloatArray) -> FloatArray:

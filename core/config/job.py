@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -37,8 +37,8 @@ class Job:
     config: Config
     estimator: Estimator
     candidates: tuple[Options, ...]  # the points of the `tune` grid, or the one set of options
-    document: Document
-    file: Path | None  # None for a config given as a dict
+    document: Document = field(default_factory=lambda: Document({}))
+    file: Path | None = None  # None for a config given as a dict
 
     @property
     def options(self) -> Options:

@@ -87,11 +87,9 @@ class Model:
 
     def _values(self, data: Any) -> FloatArray:
         from linfit.model.new_data import NewData
-        from linfit.models.base.threads import own_threads
 
         new_data = NewData(self.predictor, data)
-        with own_threads():
-            values = self.predictor.predict(new_data.whole())
+        values = self.predictor.predict(new_data.whole())
         issue_warnings(new_data.notes(), stacklevel=3)
         return values
 
@@ -100,7 +98,8 @@ class Model:
         return restore_model, (FORMAT, checksum(FORMAT, document, arrays), document, arrays)
 
     def __repr__(self) -> str:
-        return f"<linfit {self.estimator} of {self.roles.target!r}, trained on {self.record.rows:,} rows>"
+        rows = f", trained on {self.record.rows:,} rows" if self.record.rows else ""
+        return f"<linfit {self.estimator} of {self.roles.target!r}{rows}>"
 
 
 def restore_model(version: int, digest: str, document: str, arrays: bytes) -> Model:

@@ -1,8 +1,7 @@
-"""Reading rows for a trained model, and counting what training never saw."""
+"""Reading rows for a trained model, whole or batch by batch."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
@@ -13,41 +12,19 @@ from linfit.io.formats import ReadOptions, carried_over, match_name
 from linfit.io.table import Batch, map_batches, open_table
 from linfit.model.calendar import with_calendar
 from linfit.model.predictor import Predictor
-from linfit.model.privacy import group_hash, level_hash
-from linfit.model.roles import dropped_notes, group_text, split_rows, usable_rows
-from linfit.models.base.errors import DataError, Note, counted, listed
+from linfit.model.roles import usable_rows
+from linfit.model.surprises import Surprises
+from linfit.models.base.errors import Note
 from linfit.models.base.frame import Column, Frame
 from linfit.models.base.options import build
-from linfit.models.base.terms import value_text
 
 T = TypeVar("T")
 
-_EXAMPLES = 4
 _ROW = " row"
 # Each group costs the same in a batch however few of its rows are there, so many groups get larger batches.
 _ROWS_PER_GROUP = 500
 _ROWS_ON_THREADS = 50_000
 _MAX_CELLS = 2**22
-
-
-@dataclass
-class Surprises:
-    """Rows counted by column and kind of surprise, with a few examples of each."""
-
-    rows: Counter[tuple[str, str]] = field(default_factory=Counter)
-    examples: dict[tuple[str, str], list[str]] = field(default_factory=dict)
-    dropped: Counter[str] = field(default_factory=Counter)
-    notes: dict[Note, None] = field(default_factory=dict)
-
-    def count(self, key: tuple[str, str], rows: int, examples: Sequence[str] = ()) -> None:
-        self.rows[key] += rows
-        self.examples[key] = list(dict.fromkeys([*self.examples.get(key, ()), *examples]))[:_EXAMPLES]
-
-    def merge(self, other: "Surprises") -> None:
-        for key, rows in other.rows.items():
-            self.count(key, rows, other.examples[key])
-        self.dropped += other.dropped
-        self.notes |= other.notes
 
 
 @dataclass(frozen=True)
@@ -67,47 +44,8 @@ class _Preparer:
             numbered = batch.frame.adding({_ROW: Column("number", np.arange(frame.rows))})
             frame, found.dropped = usable_rows(numbered, roles, batch.where)
             where = partial(_place_before_dropping, frame, batch)
-        for name in self.predictor.used:
-            self._check_feature(frame, name, found, where)
-        if roles.by:
-            self._check_groups(frame, found, where)
+        found.look(self.predictor, frame, where, self.strict)
         return frame, found
-
-    def _check_feature(self, frame: Frame, name: str, found: Surprises, where: Callable[[int], str]) -> None:
-        column, predictor = frame[name], self.predictor
-        feature = predictor.encoder.features[name]
-        if not feature.has_missing and (missing := column.missing()).any():
-            if self.strict or name not in predictor.fill:
-                why = "--strict refuses that" if self.strict else f"{predictor.estimator} cannot fill one"
-                raise DataError(
-                    f"{where(int(missing.argmax()))}: {name!r} is missing, but never was in training; {why}."
-                )
-            found.count((name, "missing"), int(missing.sum()))
-        if column.kind != "categorical":
-            return
-        known = set(feature.levels)
-        if feature.hidden:
-            format = predictor.formats[name]
-            known.update(level for level in set(column.levels) - known if level_hash(level, format) in feature.hidden)
-        unseen = column.positions_in(list(known), gap=0) < 0
-        if unseen.any():
-            levels = [column.levels[code] for code in dict.fromkeys(column.values[unseen][:1000].tolist())]
-            if self.strict:
-                raise DataError(
-                    f"{where(int(unseen.argmax()))}: {name!r} is {levels[0]!r}, a level unseen in training; "
-                    "--strict refuses that."
-                )
-            found.count((name, "level"), int(unseen.sum()), [repr(level) for level in levels])
-
-    def _check_groups(self, frame: Frame, found: Surprises, where: Callable[[int], str]) -> None:
-        predictor = self.predictor
-        by, formats = predictor.roles.by, predictor.formats
-        for key, rows in split_rows(frame, by).items():
-            if key in predictor.groups or group_hash(key, by, formats) in predictor.pooled_groups:
-                continue
-            if self.strict:
-                raise DataError(f"{where(int(rows[0]))}: the group {group_text(key)} is new; --strict refuses that.")
-            found.count((listed(predictor.roles.by), "group"), len(rows), [repr(group_text(key))])
 
 
 def _place_before_dropping(frame: Frame, batch: Batch, row: int) -> str:
@@ -172,19 +110,7 @@ class NewData:
 
     def notes(self) -> list[Note]:
         """For the rows read so far."""
-        found = self._found
-        counts = [Note(self._sentence(*key, rows), warning=True) for key, rows in found.rows.items()]
-        return [*found.notes, *dropped_notes(found.dropped), *counts]
-
-    def _sentence(self, name: str, surprise: str, rows: int) -> str:
-        predictor, start = self._predictor, f"{counted(rows, 'row')} had"
-        examples = ", ".join(self._found.examples[name, surprise])
-        if surprise == "missing":
-            value = value_text(predictor.fill[name], predictor.roles.features[name])
-            return f"{start} no {name!r}, which was never missing in training; filled with {value}."
-        if surprise == "group":
-            return f"{start} a new group of {name}, such as {examples}; scored with the pooled model."
-        return f"{start} a level of {name!r} unseen in training, such as {examples}."
+        return self._found.as_notes(self._predictor)
 
 
 def _work(prepare: _Preparer, function: Callable[[Frame, Batch], T], batch: Batch) -> tuple[T, Surprises]:

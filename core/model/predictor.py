@@ -12,8 +12,9 @@ from linfit.model.roles import GroupKey, Roles, split_rows
 from linfit.models.base.arrays import FloatArray, IntArray
 from linfit.models.base.encoder import Encoder
 from linfit.models.base.frame import Frame
-from linfit.models.base.scores import predictions, scores
+from linfit.models.base.scores import apply_link, matrix_scores, predictions, scores
 from linfit.models.base.terms import Fill, Fit
+from linfit.models.base.threads import own_threads
 
 A = TypeVar("A", bound=np.ndarray)
 
@@ -94,12 +95,18 @@ class Predictor:
 
     def scores(self, frame: Frame) -> FloatArray:
         """Rows × outputs: the sums of the terms."""
-        return self.per_row(frame, lambda fit, rows: scores(fit, rows, self.fill))
+        if not self.groups and (sums := matrix_scores(self.pooled, frame)) is not None:
+            return sums
+        with own_threads():
+            return self.per_row(frame, lambda fit, rows: scores(fit, rows, self.fill))
 
     def predict(self, frame: Frame) -> FloatArray:
         """Rows × predictions (one, or one for each quantile), or rows × class probabilities."""
-        if self.pooled.smoother is None:
-            return self.per_row(frame, lambda fit, rows: predictions(fit, rows, self.fill))
-        from linfit.models.lowess import smooth
+        if not self.groups and (sums := matrix_scores(self.pooled, frame)) is not None:
+            return apply_link(self.pooled.link, sums)
+        with own_threads():
+            if self.pooled.smoother is None:
+                return self.per_row(frame, lambda fit, rows: predictions(fit, rows, self.fill))
+            from linfit.models.lowess import smooth
 
-        return self.per_row(frame, lambda fit, rows: smooth(fit.smoother or {}, rows, self.fill)[:, None])
+            return self.per_row(frame, lambda fit, rows: smooth(fit.smoother or {}, rows, self.fill)[:, None])

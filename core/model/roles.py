@@ -1,7 +1,7 @@
 """What each column is for: roles, calendar parts, groups, and the rows that can be fitted or scored."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -36,26 +36,32 @@ class Roles:
         return tuple(dict.fromkeys([*read, *self.by]))
 
 
-def sensitive_names(options: Options, features: Sequence[str], available: Sequence[str]) -> tuple[str, ...]:
-    """`sensitive_cols` as names. A number is a position among `features`, unless a column is called that."""
-    if not isinstance(options, FairnessOptions):
-        return ()
+def column_names(
+    option: str, given: Iterable[int | str], features: Sequence[str], available: Sequence[str] = ()
+) -> tuple[str, ...]:
+    """The columns that an option lists. A number is a position among `features`, unless a column is called that."""
+    names = available or features
 
-    def resolve(column: int | str) -> str:
-        if (name := match_name(str(column), available)) is not None:
+    def name_of(column: int | str) -> str:
+        if (name := match_name(str(column), names)) is not None:
             return name
         if isinstance(column, int) and -len(features) <= column < len(features):
             return features[column]
-        raise ConfigError(f"sensitive_cols names {column!r}, which is not a column. {suggest(str(column), available)}")
+        raise ConfigError(f"{option} names {column!r}, which is not a column. {suggest(str(column), names)}")
 
-    return tuple(dict.fromkeys(map(resolve, options.sensitive_cols or ())))
+    return tuple(dict.fromkeys(map(name_of, given)))
+
+
+def sensitive_names(options: Options, features: Sequence[str], available: Sequence[str]) -> tuple[str, ...]:
+    given = options.sensitive_cols if isinstance(options, FairnessOptions) else None
+    return column_names("sensitive_cols", given or (), features, available)
 
 
 def trains_on_sensitive(options: Options) -> bool:
     return isinstance(options, FairnessOptions) and options.train_sensitive_cols
 
 
-# One label for each `by` column; None for an empty cell.
+# One level for each `by` column; None for a missing value.
 GroupKey = tuple[str | None, ...]
 
 # A smaller group gets no model of its own.
@@ -63,7 +69,7 @@ MIN_GROUP_ROWS = 30
 
 
 def split_rows(frame: Frame, names: Sequence[str]) -> dict[GroupKey, IntArray]:
-    """The rows of each combination of labels that occurs, in row order."""
+    """The rows of each combination of levels that occurs, in row order."""
     if not frame.rows:
         return {}
     columns = [frame[name] for name in names]
@@ -72,14 +78,14 @@ def split_rows(frame: Frame, names: Sequence[str]) -> dict[GroupKey, IntArray]:
     changes = np.any([np.diff(column.values[order]) for column in columns], axis=0)
     bounds = [0, *(np.flatnonzero(changes) + 1).tolist(), frame.rows]
     firsts = order[bounds[:-1]]
-    labels = ([None if code == MISSING else c.levels[code] for code in c.values[firsts].tolist()] for c in columns)
+    levels = ([None if code == MISSING else c.levels[code] for code in c.values[firsts].tolist()] for c in columns)
     return {
-        key: order[start:stop] for key, (start, stop) in zip(zip(*labels, strict=True), pairwise(bounds), strict=True)
+        key: order[start:stop] for key, (start, stop) in zip(zip(*levels, strict=True), pairwise(bounds), strict=True)
     }
 
 
 def group_text(key: Sequence[str | None]) -> str:
-    return ", ".join("(missing)" if label is None else label for label in key)
+    return ", ".join("(missing)" if level is None else level for level in key)
 
 
 def usable_rows(frame: Frame, roles: Roles, where: Callable[[int], str]) -> tuple[Frame, Counter[str]]:

@@ -63,26 +63,27 @@ def report_page(model: Model, data: NewData) -> str:
     )
     environment.filters["printable"] = printable
     template = environment.from_string(files("linfit.reporting").joinpath("report.html").read_text("utf-8"))
+    config = _stated(model.record.config or {})
     return template.render(
         title=f"{model.estimator} of {model.roles.target}",
         facts=_facts(model, data, scores["rows"], digest),
         sections={name: [_cut(block) for block in blocks if block] for name, blocks in sections.items() if blocks},
-        config=yaml.safe_dump(
-            _stated(model.record.config), sort_keys=False, allow_unicode=True, default_flow_style=None
-        ),
+        config=config and yaml.safe_dump(config, sort_keys=False, allow_unicode=True, default_flow_style=None),
     )
 
 
 def _facts(model: Model, data: NewData, rows: int, digest: str) -> dict[str, str]:
     record = model.record
-    return {
+    source = [record.config and record.config["data"]["path"], record.rows and counted(record.rows, "row")]
+    facts = {
         "Scored on": f"{data.table.name}, {counted(rows, 'row')}",
         "Its SHA-256": digest,
-        "Trained on": f"{record.config['data']['path']}, {counted(record.rows, 'row')}",
+        "Trained on": ", ".join(str(part) for part in source if part),
         "Training data's SHA-256": record.data_sha256,
-        "Trained with": ", ".join(f"{name} {version}" for name, version in record.versions.items()),
+        "Trained with": ", ".join(f"{name} {version}" for name, version in (record.versions or {}).items()),
         "Report by": f"linfit {__version__}",
     }
+    return {name: fact for name, fact in facts.items() if fact}
 
 
 def _results(model: Model, data: NewData, scores: Mapping[str, Any], digest: str) -> Iterator[Block]:

@@ -14,16 +14,18 @@ from linfit.models.base.errors import counted, listed
 from linfit.models.base.frame import Column, Frame, date_text
 from linfit.models.group_rates import SMALL_GROUP
 from linfit.text import TextTable, figure, percent
-from linfit.training.dataset import Dataset
+from linfit.training.dataset import TableDataset
 
 Scores = Mapping[str, Any]
 
 _COLUMNS_SHOWN = 40
+_LEVELS_SHOWN = 4
+_LEVEL_WIDTH = 20
 
 
 def training_summary(model: Model, fit_seconds: float | None = None) -> list[TextTable | str]:
     record = model.record
-    scored = {"Training": record.train} | ({"Validation": record.validation} if record.validation else {})
+    scored = {{"train": "Training", "validation": "Validation"}[name]: found for name, found in record.scores.items()}
     return [
         _headline(model, fit_seconds),
         columns_table(
@@ -31,9 +33,9 @@ def training_summary(model: Model, fit_seconds: float | None = None) -> list[Tex
             model.roles,
             [f.name for f in model.predictor.encoder.features.values() if f.has_missing],
         ),
-        *([_tuning_table(record.tuning, record.config["require"])] if record.tuning else []),
+        *([_tuning_table(record.tuning, record.limits)] if record.tuning else []),
         *([_path_table(model.predictor.pooled.path)] if model.predictor.pooled.path else []),
-        _metrics_table(scored, _validation_caption(model)),
+        *([_metrics_table(scored, _validation_caption(model))] if scored else []),
         *rate_tables(scored),
         _limits_text(model),
     ]
@@ -41,7 +43,7 @@ def training_summary(model: Model, fit_seconds: float | None = None) -> list[Tex
 
 def _headline(model: Model, fit_seconds: float | None) -> str:
     record, roles = model.record, model.roles
-    lines = [f"{model.estimator} of {roles.target} on {counted(record.rows, 'row')}"]
+    lines = [f"{model.estimator} of {roles.target}" + (f" on {counted(record.rows, 'row')}" if record.rows else "")]
     if fit_seconds is not None:
         lines[0] += f", fitted in {figure(fit_seconds, 2)} s"
     if model.predictor.calibration_rows:
@@ -71,7 +73,7 @@ def columns_table(
     def row(name: str, found: ColumnFormat) -> list[str]:
         reading = found.kind if found.kind != "categorical" else counted(len(found.levels), "level")
         reading += "".join(f", {detail}" for detail in found.details())
-        reading += ", with gaps" * (name in with_missing)
+        reading += ", with missing values" * (name in with_missing)
         parts = [part for column, part in roles.calendar.values() if column == name]
         reading += f", and its {listed(parts)}" * bool(parts)
         return [name, ", ".join(use for use, names in uses.items() if name in names), reading]
@@ -119,7 +121,7 @@ def rate_tables(scored: Mapping[str, Scores]) -> list[TextTable]:
     tables = []
     for name, scores in scored.items():
         if groups := scores.get("groups"):
-            headings = ["Column", "Group", "Label", "Rows", "Predicted so", "Of those truly so"]
+            headings = ["Column", "Group", "Class", "Rows", "Selection rate", "True positive rate"]
             caption = f"Groups under {SMALL_GROUP} rows are too small to rely on, but count in the ratios."
             caption *= any(group["too_small"] for group in groups)
             tables.append(TextTable(f"Group rates: {name.lower()}", headings, list(map(row, groups)), 3, caption))
@@ -157,8 +159,8 @@ def _cell(value: Any) -> str:
 
 
 def _limits_text(model: Model) -> str:
-    metrics = (model.record.validation or model.record.train)["metrics"]
-    limits = {name: Limit(**bounds) for name, bounds in model.record.config["require"].items()}
+    metrics = model.record.metrics
+    limits = {name: Limit(**bounds) for name, bounds in model.record.limits.items()}
     return "\n".join(
         f"{name} is {figure(metrics.get(name))}, which {'meets' if limit.admits(metrics.get(name)) else 'misses'} "
         f"your limit of {limit}."
@@ -166,13 +168,7 @@ def _limits_text(model: Model) -> str:
     )
 
 
-_LABELS_SHOWN = 4
-
-
-_LABEL_WIDTH = 20
-
-
-def reading_table(dataset: Dataset, reasons: Mapping[str, str]) -> TextTable:
+def reading_table(dataset: TableDataset, reasons: Mapping[str, str]) -> TextTable:
     """Every column of the table: its role, how it was read and its values, or the reason why it is not used."""
     # A range shows a misread at a glance. Data that is not in memory would need a pass for it.
     columns = dataset.source.columns if isinstance(dataset.source, Frame) else {}
@@ -188,9 +184,9 @@ def reading_table(dataset: Dataset, reasons: Mapping[str, str]) -> TextTable:
 def _values(column: Column) -> str:
     if column.kind == "categorical":
         counts = column.level_counts()
-        labels = sorted(counts, key=lambda label: -counts[label])
-        shortened = (label if len(label) <= _LABEL_WIDTH else f"{label[:_LABEL_WIDTH]}…" for label in labels)
-        return listed(shortened, _LABELS_SHOWN)
+        levels = sorted(counts, key=lambda level: -counts[level])
+        shortened = (level if len(level) <= _LEVEL_WIDTH else f"{level[:_LEVEL_WIDTH]}…" for level in levels)
+        return listed(shortened, _LEVELS_SHOWN)
     if column.missing().all():
         return ""
     ends = dict.fromkeys([float(np.nanmin(column.values)), float(np.nanmax(column.values))])

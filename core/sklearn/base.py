@@ -1,34 +1,48 @@
-"""The scikit-learn interface, written once over an estimator's declaration."""
+"""The scikit-learn interface, written once. `fit` trains a `Model` as `linfit train` does, and `predict` asks it."""
 
 import inspect
-from collections.abc import Callable
-from typing import Any, ClassVar, Self
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, check_random_state
 
-from linfit.model.roles import Roles, sensitive_names, trains_on_sensitive
+from linfit.config.job import Job
+from linfit.config.keys import Config, Data
+from linfit.io.formats import ColumnFormat
+from linfit.model.roles import column_names
+from linfit.model.surprises import Surprises
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.errors import DataError, issue_warnings
-from linfit.models.base.estimator import Estimator, Options, Problem
+from linfit.models.base.estimator import Estimator, Problem
 from linfit.models.base.frame import Column, Frame
-from linfit.models.base.options import build, fields_of, level_of
-from linfit.models.base.scores import apply_link, matrix_scores, scores
-from linfit.models.base.terms import Fit, term_text
+from linfit.models.base.options import Option, build, fields_of
+from linfit.models.base.scores import apply_link
+from linfit.models.base.terms import Fit, Output, Term, term_text
 from linfit.models.base.threads import own_threads
-from linfit.models.lowess import smooth
-from linfit.sklearn.inputs import Inputs, class_column, number_column, weight_column
-from linfit.training.fit import make_problem
-from linfit.training.importance import measure_terms
+from linfit.sklearn.inputs import Inputs, class_column, number_column, own_name, place_in_X, weight_column
+from linfit.training.checks import check_dataset
+from linfit.training.columns import select_columns
+from linfit.training.dataset import dataset_of
+from linfit.training.fit import Recipe
+from linfit.training.packaging import make_model
 
-# Names of columns are trimmed, so a leading space keeps these apart from the user's.
-_TARGET, _WEIGHT = " target", " weight"
+
+@dataclass(frozen=True, kw_only=True)
+class SharedOptions:
+    """The arguments of every class that stand for a config's `data.categorical` and `seed`."""
+
+    categorical: Annotated[tuple[int | str, ...] | None, Option("Columns whose cells are levels as typed.")] = None
+    random_state: Annotated[int, fields_of(Config)["seed"].option] = 0
 
 
 def _constructor(declaration: Estimator) -> Callable[..., None]:
     """An `__init__` that stores the declared options, with the signature that scikit-learn inspects."""
-    fields = fields_of(declaration.options)
+    fields = {**fields_of(declaration.options), **fields_of(SharedOptions)}
     Parameter = inspect.Parameter
     parameters = [
         Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=fields[name].default)
@@ -52,9 +66,12 @@ def _constructor(declaration: Estimator) -> Callable[..., None]:
 
 
 class DeclaredEstimator(BaseEstimator):
-    """A subclass sets `declaration`, and gets its constructor, `fit` and scoring from that."""
+    """A subclass sets `declaration`, and gets its constructor, `fit`, `save` and scoring from that."""
 
     declaration: ClassVar[Estimator]
+    # For a subclass whose own constructor leaves them out.
+    categorical: Any = None
+    random_state: Any = 0
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -63,137 +80,188 @@ class DeclaredEstimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.declaration.form == "rules"
+        tags.input_tags.allow_nan = not self.declaration.fills_numbers
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to an array of numbers, or to a data frame that may also hold text, dates and gaps."""
-        options = self._options()
+        """Fit to an array of numbers, or to a data frame that may also hold text, dates and missing values."""
+        if y is None:
+            raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        options, shared = self._options(), self._shared_options()
+        inputs = self._inputs_at_fit(X, has_levels=bool(shared.categorical))
+        target = own_name(y, "y", inputs.names)
+        columns, weight = {target: self._target(y, inputs.rows)}, None
+        if sample_weight is not None:
+            weight = own_name(sample_weight, "weight", [*inputs.names, target])
+            columns[weight] = weight_column(sample_weight, inputs.rows)
+        categorical = column_names("categorical", shared.categorical or (), inputs.names)
+        data = Data(path="X", target=target, weight=weight, categorical=categorical)
+        estimator = replace(self.declaration, name=self._name(), fit=self._fit)
+        job = Job(Config(data=data, estimator=estimator.name, seed=shared.random_state), estimator, (options,))
         with own_threads():
-            problem = self._problem(X, y, sample_weight, options)
-            fit = self._fit(problem, options)
-            if self.declaration.form == "rules":
-                fit = measure_terms(fit, problem)
-        self.fit_, self.fill_ = fit, problem.fill
-        self.kinds_ = {feature.name: feature.kind for feature in problem.features}
-        self.objective_, self.gap_, self.notes_ = fit.objective, fit.gap, [note.text for note in fit.notes]
-        self._publish(fit, problem)
-        issue_warnings(fit.notes)
+            selection = select_columns(job, [*inputs.names, *columns])
+            loaded = inputs.learn({name: want for name, want in selection.wants.items() if name not in columns})
+            # Nobody sees the notes of a fit in Python, so a column that is passed and not used is worth a warning.
+            notes = tuple(
+                replace(note, warning=note.warning or _is_about(note.text, loaded.left_out)) for note in loaded.notes
+            )
+            formats = loaded.formats | {name: self._format(name, column) for name, column in columns.items()}
+            dataset = dataset_of(
+                selection, replace(loaded, frame=loaded.frame.adding(columns), formats=formats, notes=notes)
+            )
+            check_dataset(job, dataset)
+            recipe = Recipe.of(job, options, dataset.roles, for_saving=True)
+            # The medians would take as long as the fit, and an array may have no missing value to fill.
+            fitted = recipe.fit(dataset.source, fill={} if inputs.is_array and estimator.form == "linear" else None)
+            self.model_ = make_model(fitted, dataset)
+        self._publish(self.model_.predictor.pooled)
+        issue_warnings(self.model_.record.notes)
         return self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a model file, for `linfit.load` and for every command."""
+        check_is_fitted(self, "model_")
+        self.model_.save(path)
+
+    @property
+    def terms_(self) -> list[Any]:
+        """The names of the entries of `coef_`, for each output if there are several."""
+        kinds = self.model_.roles.features
+        names = [[term_text(term, kinds) for term in out.terms if not term.is_intercept] for out in self.fit_.outputs]
+        return names[0] if len(names) == 1 else names
+
+    def _name(self) -> str:
+        return self.declaration.name
 
     def _options(self) -> Any:
         options = self.declaration.options
         return build(options, {name: getattr(self, name) for name in fields_of(options)})
 
-    def _fit(self, problem: Problem, options: Any) -> Fit:
-        return self.declaration.fit(problem, options)
+    def _shared_options(self) -> SharedOptions:
+        seed = self.random_state
+        if seed is None or isinstance(seed, np.random.RandomState):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        return build(SharedOptions, {"categorical": self.categorical, "random_state": seed})
 
-    @property
-    def terms_(self) -> list[Any]:
-        """The names of the entries of `coef_`, for each output if there are several."""
-        outputs = self.fit_.outputs
-        names = [[term_text(term, self.kinds_) for term in out.terms if not term.is_intercept] for out in outputs]
-        return names[0] if len(names) == 1 else names
-
-    def _publish(self, fit: Fit, problem: Problem) -> None:
-        """Set the fitted attributes."""
-        coefs = [np.array([t.coefficient for t in output.terms if not t.is_intercept]) for output in fit.outputs]
-        intercepts = [sum((t.coefficient for t in output.terms if t.is_intercept), 0.0) for output in fit.outputs]
-        self.coef_: Any
-        self.intercept_: Any
-        if len(fit.outputs) == 1:
-            self.coef_, self.intercept_ = coefs[0], intercepts[0]
-        else:
-            # Each output of a rule model has rules of its own, so their coefficients form no matrix.
-            self.coef_ = coefs if self.declaration.form == "rules" else np.array(coefs)
-            self.intercept_ = np.array(intercepts)
-        self.n_iter_ = fit.iterations
-
-    def _problem(self, X: Any, y: Any, sample_weight: Any, options: Options) -> Problem:
-        if y is None:
-            raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        frame = self._learn_inputs(X)
-        names = list(frame.columns)
-        sensitive = sensitive_names(options, names, names)
-        features = [name for name in names if name not in sensitive or trains_on_sensitive(options)]
-        weights = {} if sample_weight is None else {_WEIGHT: weight_column(sample_weight, frame.rows)}
-        target = self._target(y, frame.rows)
-        frame = frame.adding({_TARGET: target, **weights})
-        if weights and not weights[_WEIGHT].values.all():
-            frame = frame.take(np.flatnonzero(weights[_WEIGHT].values))
-        roles = Roles(
-            features={name: frame[name].kind for name in features},
-            target=_TARGET,
-            classes=target.levels,
-            weight=_WEIGHT if weights else None,
-            sensitive={name: frame[name].kind for name in sensitive},
-        )
-        # An array may have no gaps at predict time either, so it needs no fill values.
-        is_array = frame.matrix is not None and self._inputs.formats is None
-        return make_problem(frame, roles, self.declaration, fill={} if is_array else None)
-
-    def _learn_inputs(self, X: Any) -> Frame:
-        self._inputs, frame = Inputs.learn(self, X, allow_nan=self.declaration.form == "rules")
-        return frame
+    def _inputs_at_fit(self, X: Any, has_levels: bool) -> Any:
+        return Inputs.at_fit(self, X, has_levels)
 
     def _target(self, y: Any, rows: int) -> Column:
         return number_column(y, rows)
 
-    def _frame(self, X: Any) -> Frame:
-        check_is_fitted(self, "fit_")
-        return self._inputs.read(self, X, needed=list(self.kinds_))
+    def _format(self, name: str, column: Column) -> ColumnFormat:
+        return ColumnFormat(name, "number")
 
-    def _scores(self, X: Any) -> FloatArray:
-        """Rows × outputs, before the link."""
+    def _fit(self, problem: Problem, options: Any) -> Fit:
+        return self.declaration.fit(problem, options)
+
+    def _publish(self, fit: Fit) -> None:
+        """Set the fitted attributes. `fit_` is the model's fit, in the order of X's columns and of `classes_`."""
+        is_linear = self.declaration.form == "linear"
+        self.fit_ = fit = _in_column_order(fit, list(self.model_.roles.features)) if is_linear else fit
+        self.objective_, self.gap_ = fit.objective, fit.gap
+        self.notes_ = [note.text for note in self.model_.record.notes]
+        if fit.smoother is not None:
+            return
+        coefs = [np.array([t.coefficient for t in output.terms if not t.is_intercept]) for output in fit.outputs]
+        intercepts = [sum((t.coefficient for t in output.terms if t.is_intercept), 0.0) for output in fit.outputs]
+        # Only in a linear model do the outputs share their terms, so that the coefficients form a matrix.
+        self.coef_: Any = coefs[0] if len(coefs) == 1 else np.array(coefs) if is_linear else coefs
+        self.intercept_: Any = intercepts[0] if len(coefs) == 1 else np.array(intercepts)
+        self.n_iter_ = fit.iterations
+
+    def _frame(self, X: Any) -> Frame:
+        check_is_fitted(self, "model_")
+        predictor = self.model_.predictor
+        frame = Inputs.at_predict(self, X).read({name: predictor.formats[name] for name in predictor.roles.inputs})
+        surprises = Surprises()
+        surprises.look(predictor, frame, place_in_X)
+        issue_warnings(surprises.as_notes(predictor), stacklevel=4)
+        return frame
+
+    def _predictions(self, X: Any) -> FloatArray:
         frame = self._frame(X)
-        if (values := matrix_scores(self.fit_, frame)) is not None:
-            return values
-        with own_threads():
-            if self.fit_.smoother is not None:
-                return smooth(self.fit_.smoother, frame, self.fill_)[:, None]
-            return scores(self.fit_, frame, self.fill_)
+        return self.model_.predictor.predict(frame)
+
+
+def _is_about(note: str, columns: dict[str, str]) -> bool:
+    return any(f"{name!r} {reason}" in note for name, reason in columns.items())
+
+
+def _in_column_order(fit: Fit, names: Sequence[str]) -> Fit:
+    positions = {name: position for position, name in enumerate(names)}
+
+    def position(term: Term) -> int:
+        return -1 if term.is_intercept else positions[term.conditions[0].column if term.column is None else term.column]
+
+    return replace(fit, outputs=tuple(replace(o, terms=tuple(sorted(o.terms, key=position))) for o in fit.outputs))
 
 
 class Regressor(RegressorMixin, DeclaredEstimator):
-    def _publish(self, fit: Fit, problem: Problem) -> None:
-        super()._publish(fit, problem)
-        bound = "best found" if fit.gap is None else f"optimal to a relative gap of {fit.gap:.1e}"
-        self.convergence_status_ = f"Converged: {bound}."
-
     def predict(self, X: Any) -> FloatArray:
         """One value per row, or rows × quantiles where there are several."""
-        values = self._scores(X)
-        return apply_link(self.fit_.link, values) if values.shape[1] > 1 else values[:, 0]
+        values = self._predictions(X)
+        return values if values.shape[1] > 1 else values[:, 0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R²; with several quantiles, the mean share of the pinball loss that is explained."""
-        check_is_fitted(self, "fit_")
-        if self.fit_.link != "sorted":
+        check_is_fitted(self, "model_")
+        if len(quantiles := self.model_.predictor.quantiles) < 2:
             return super().score(X, y, sample_weight)
         from sklearn.metrics import d2_pinball_score
 
-        pairs = zip(self._options().quantiles(), self.predict(X).T, strict=True)
+        pairs = zip(quantiles, self.predict(X).T, strict=True)
         return float(
             np.mean([d2_pinball_score(y, values, sample_weight=sample_weight, alpha=q) for q, values in pairs])
         )
 
 
 class Classifier(ClassifierMixin, DeclaredEstimator):
-    def _target(self, y: Any, rows: int) -> Column:
-        self.classes_, codes = class_column(y, rows)
-        return Column("categorical", codes, tuple(map(level_of, self.classes_)))
+    """The model orders its classes as the commands do: `no` before `Yes`, and `9` before `10`.
+
+    scikit-learn's metrics take the columns of `predict_proba` to be in NumPy's order, so `classes_` is in that.
+    """
 
     def decision_function(self, X: Any) -> FloatArray:
         """The log-odds of `classes_[1]`, or rows × classes where there are more than two."""
-        values = self._scores(X)
-        if self.fit_.link == "logistic":
-            return values[:, 0]
-        return values if self.fit_.link == "ovr" else apply_link(self.fit_.link, values)
+        frame = self._frame(X)
+        values, link = self.model_.predictor.scores(frame), self.fit_.link
+        if link == "logistic":
+            return values[:, 0] if self._order == [0, 1] else -values[:, 0]
+        return (values if link == "ovr" else apply_link(link, values)).take(self._order, axis=1)
 
     def predict_proba(self, X: Any) -> FloatArray:
-        values = self._scores(X)
-        return apply_link(self.fit_.link, values)
+        values = self._predictions(X)
+        return values if self._order == sorted(self._order) else values.take(self._order, axis=1)
 
     def predict(self, X: Any) -> np.ndarray:
-        decisions = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[decisions]
+        decisions = self._predictions(X).argmax(axis=1)
+        return self.classes_[np.argsort(self._order)][decisions]
+
+    def _target(self, y: Any, rows: int) -> Column:
+        self.classes_, column = class_column(y, rows)
+        self._levels = column.levels
+        return column
+
+    def _format(self, name: str, column: Column) -> ColumnFormat:
+        return ColumnFormat(name, column.kind, bool(column.levels) and isinstance(self.classes_[0], str), column.levels)
+
+    def _publish(self, fit: Fit) -> None:
+        classes = self.model_.roles.classes
+        # A class whose rows all have a weight of 0 is gone.
+        self.classes_ = self.classes_[[level in classes for level in self._levels]]
+        self._order = [classes.index(level) for level in self._levels if level in classes]
+        super()._publish(_in_class_order(fit, classes, self._order))
+
+
+def _in_class_order(fit: Fit, classes: Sequence[str], order: Sequence[int]) -> Fit:
+    """The same fit, for the classes at the positions in `order`."""
+    if fit.link == "ovr":
+        return replace(fit, outputs=tuple(fit.outputs[k] for k in order))
+    by_pair = dict(zip(combinations(range(len(order)), 2), fit.outputs, strict=True))
+
+    def opposite(i: int, j: int) -> Output:
+        terms = (replace(term, coefficient=0.0 - term.coefficient, mean=-term.mean) for term in by_pair[j, i].terms)
+        return Output(classes[j] if len(order) == 2 else f"{classes[j]} vs {classes[i]}", tuple(terms))
+
+    return replace(fit, outputs=tuple(by_pair[i, j] if i < j else opposite(i, j) for i, j in combinations(order, 2)))

@@ -15,12 +15,13 @@ from linfit.models.base.estimator import Estimator, Options, Problem
 from linfit.models.base.options import Option, build, fields_of
 from linfit.models.base.terms import Fit
 from linfit.models.custom_loss import CUSTOM_LOSS, CustomLossOptions, LossFunctions, fit_custom_loss, refuse_base_class
-from linfit.sklearn.base import Regressor
+from linfit.sklearn.base import SharedOptions
+from linfit.sklearn.sklego import LegoRegressor
 
 _ANY_PLAIN_VALUE = int | float | bool | None | str | tuple[float, ...]
 
 
-class BaseScipyMinimizeRegressor(Regressor):
+class BaseScipyMinimizeRegressor(LegoRegressor):
     """A linear model that minimises a subclass's own loss with `scipy.optimize.minimize`."""
 
     declaration = replace(CUSTOM_LOSS, options=CustomLossOptions)
@@ -57,6 +58,9 @@ class BaseScipyMinimizeRegressor(Regressor):
         alphas = options.alpha * (np.arange(width) < width - options.fit_intercept)
         return alphas * options.l1_ratio, alphas * (1 - options.l1_ratio)
 
+    def _name(self) -> str:
+        return f"{type(self).__module__}:{type(self).__name__}"
+
     def _options(self) -> Any:
         """A subclass's constructor may leave some of the options out."""
         names = fields_of(CustomLossOptions)
@@ -77,6 +81,9 @@ def _declaration(subclass: type[BaseScipyMinimizeRegressor], reference: str) -> 
     parameters = [
         p for p in inspect.signature(subclass).parameters.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
     ]
+    if subclass.__init__ is BaseScipyMinimizeRegressor.__init__:
+        # A config has keys of its own for these.
+        parameters = [p for p in parameters if p.name not in fields_of(SharedOptions)]
     fields = [_field_for(parameter, subclass) for parameter in parameters if _is_plain(parameter.default)]
     options = make_dataclass(f"{subclass.__name__}Options", fields, bases=(Options,), frozen=True, kw_only=True)
     return replace(CUSTOM_LOSS, name=reference, options=options, fit=partial(_fit_subclass, subclass), positional=())

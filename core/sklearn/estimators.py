@@ -1,12 +1,8 @@
 """The linear models, LOWESS and the fair classifiers as scikit-learn classes."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
 
-import numpy as np
-
-from linfit.models.base.arrays import FloatArray
 from linfit.models.base.estimator import Problem
 from linfit.models.base.frame import frame_of_matrix
 from linfit.models.base.terms import Fit
@@ -15,72 +11,46 @@ from linfit.models.fair import DEMOGRAPHIC_PARITY, EQUAL_OPPORTUNITY, fit_and_me
 from linfit.models.group_rates import Selection, worst_ratio
 from linfit.models.linear import IMBALANCED, LAD, QUANTILE, SIMPLEX
 from linfit.models.lowess import LOWESS
-from linfit.sklearn.base import Classifier, Regressor
+from linfit.sklearn.sklego import LegoClassifier, LegoRegressor, LegoSmoother
 
 
-class QuantileRegression(Regressor):
+class QuantileRegression(LegoRegressor):
     """Minimises mean(max(q·r, (q − 1)·r)) plus an elastic-net penalty, for one quantile q or several."""
 
     declaration = QUANTILE
 
 
-class LADRegression(Regressor):
+class LADRegression(LegoRegressor):
     """Least absolute deviations: quantile regression at the median."""
 
     declaration = LAD
 
 
-class ImbalancedLinearRegression(Regressor):
+class ImbalancedLinearRegression(LegoRegressor):
     """Least squares in which overestimates weigh `overestimation_punishment_factor` times as much."""
 
     declaration = IMBALANCED
 
 
-class ProbWeightRegression(Regressor):
+class ProbWeightRegression(LegoRegressor):
     """Least squares with weights that add up to 1 and no intercept, for blending other models' predictions."""
 
     declaration = SIMPLEX
 
 
-class DeadZoneRegressor(Regressor):
+class DeadZoneRegressor(LegoRegressor):
     """A linear fit in which an error costs nothing up to `threshold`, and its size, its square or 1 beyond."""
 
     declaration = DEAD_ZONE
 
 
-class LowessRegression(Regressor):
-    """A weighted mean, or a weighted plane, of the training rows near each point. `X_` and `y_` are those rows."""
+class LowessRegression(LegoSmoother):
+    """A weighted mean, or a weighted plane, of the training rows near each point."""
 
     declaration = LOWESS
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        super().fit(X, y, sample_weight)
-        self.__dict__.pop("X_", None)
-        self._given_X, self.y_ = X, np.asarray(y, dtype=float).ravel()
-        return self
 
-    @cached_property
-    def X_(self) -> Any:
-        """Converted when first asked for, since on a small frame that takes a quarter as long as the fit."""
-        try:
-            return np.asarray(self._given_X, dtype=float)
-        except (TypeError, ValueError):  # a frame with text
-            return self._given_X
-
-    def _publish(self, fit: Fit, problem: Problem) -> None:
-        """There are no coefficients to publish."""
-        self.convergence_status_ = "Computed directly: there is nothing to converge."
-
-
-@dataclass(frozen=True)
-class BinaryModel:
-    """One binary problem's answer, in the shapes of scikit-learn's LogisticRegression."""
-
-    coef_: FloatArray  # 1 × the features used
-    intercept_: FloatArray
-
-
-class _FairClassifier(Classifier):
+class _FairClassifier(LegoClassifier):
     """After `fit`, these describe the decisions on the training rows.
 
     `group_rates_[label][column][group]` is the share of a group that is given a label, and `ratios_[label]` is the
@@ -88,32 +58,23 @@ class _FairClassifier(Classifier):
     unknown. `covariance_threshold_` is the bound that was given, or that `min_ratio` chose.
     """
 
-    def set_params(self, **params: Any) -> Self:
-        """scikit-lego wraps these classifiers in one-against-the-rest, so its grids say `estimator__C`."""
-        return super().set_params(**{name.removeprefix("estimator__"): value for name, value in params.items()})
-
     def _fit(self, problem: Problem, options: Any) -> Fit:
         fit, selection = fit_and_measure(_with_feature_matrix(problem), options)
         self.covariance_threshold_ = fit.chosen.get("covariance_threshold", options.threshold)
-        self._publish_selection(selection)
+        self._publish_selection(selection, problem.classes)
         return fit
 
-    def _publish_selection(self, selection: Selection) -> None:
+    def _publish_selection(self, selection: Selection, classes: tuple[str, ...]) -> None:
         self.group_rates_: dict[Any, dict[str, dict[Any, float]]] = {}
         self.ratios_: dict[Any, float | None] = {}
-        for position, label in enumerate(self.classes_.tolist()):
+        labels = dict(zip(self._levels, self.classes_.tolist(), strict=True))
+        for position, label in enumerate(labels[level] for level in classes):
             columns = {feature: rates for (feature, k), rates in selection.rates.items() if k == position}
             for feature, rates in columns.items():
                 groups = [feature.levels[int(code)] if feature.levels else code for code in rates.groups.tolist()]
                 by_group = dict(zip(groups, rates.rates.tolist(), strict=True))
                 self.group_rates_.setdefault(label, {})[feature.name] = by_group
                 self.ratios_[label] = worst_ratio(list(columns.values()))
-
-    def _publish(self, fit: Fit, problem: Problem) -> None:
-        super()._publish(fit, problem)
-        coef, intercept = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)
-        self.coef_, self.intercept_ = coef, intercept
-        self.estimators_ = [BinaryModel(coef[[k]], intercept[[k]]) for k in range(len(coef))]
 
 
 class DemographicParityClassifier(_FairClassifier):

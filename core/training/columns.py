@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from linfit.config.job import Job
 from linfit.io.formats import ColumnFormat, Want, match_level, match_name
+from linfit.io.levels import BOOLEANS
 from linfit.model.calendar import part_name
 from linfit.model.roles import Roles, sensitive_names, trains_on_sensitive
 from linfit.models.base.errors import DataError, listed, suggest
@@ -113,11 +114,11 @@ def _refuse_clashes(chosen: Selection) -> None:
     time = ("validation", "time")
     named = {("data", "features"): chosen.features, by: chosen.by, sensitive: chosen.sensitive, weight: [chosen.weight]}
     named[time] = [chosen.time]
-    labels = [name for name, want in chosen.wants.items() if want in ("categorical", "as_typed")]
+    as_levels = [name for name, want in chosen.wants.items() if want in ("categorical", "as_typed")]
     clashes = [(key, [chosen.target], "is the target, and is not known when predicting") for key in named] + [
         (by, [chosen.weight], "is the weight"),
         (by, chosen.sensitive, "is sensitive: no bound can compare groups that have separate models"),
-        (time, labels, "is read as labels for by, cluster or data.categorical"),
+        (time, as_levels, "is read as categorical for by, cluster or data.categorical"),
     ]
     for key, others, why in clashes:
         for name in {*named[key]} & {*others} - {None}:
@@ -130,8 +131,8 @@ def ordered_classes(labels: Iterable[str], target: str) -> tuple[str, ...]:
     if not 2 <= len(classes) <= MAX_CLASSES:
         advice = "For a number, use a regressor." if len(classes) > 1 else "Give rows of another class too."
         raise DataError(
-            f"A classifier needs 2 to {MAX_CLASSES} classes, but {target!r} has {len(classes):,}: "
-            f"{listed(classes)}. {advice}"
+            f"A classifier needs 2 to {MAX_CLASSES} classes, but {target!r} has "
+            f"{len(classes):,} class{'es' * (len(classes) != 1)}: {listed(classes)}. {advice}"
         )
     try:
         return tuple(sorted(classes, key=float))
@@ -143,7 +144,8 @@ def positive_class(given: str | None, classes: Sequence[str], target: ColumnForm
     """The class that `positive_target` names or, of 0/1 and false/true, the second."""
     if given is None:
         return classes[1] if tuple(map(str.casefold, classes)) in (("0", "1"), ("false", "true")) else None
-    label = match_level(given, target)
+    # As in Python, true is 1.
+    label = match_level(given, target) or match_level(str(BOOLEANS.get(given.casefold(), given)), target)
     if label not in classes:
         raise DataError(
             f"positive_target is {given!r}, which is not a label of {target.name!r}. {suggest(given, classes)}"

@@ -5,11 +5,12 @@ from functools import partial
 
 import numpy as np
 
+from linfit.config.job import Job
 from linfit.config.keys import Config
 from linfit.evaluation.baseline import best_constant
 from linfit.model.predictor import Predictor
 from linfit.model.roles import MIN_GROUP_ROWS, GroupKey, Roles, group_text, split_rows
-from linfit.models.base.encoder import Encoder, Feature, learn_features
+from linfit.models.base.encoder import Encoder, learn_features
 from linfit.models.base.errors import LinfitError, Note, counted, listed
 from linfit.models.base.estimator import Estimator, Options, Problem
 from linfit.models.base.frame import Frame, Source
@@ -38,17 +39,25 @@ class Recipe:
     roles: Roles
     for_saving: bool = False  # also measure the terms and run inference, which predictions do not need
 
-    def fit(self, source: Source) -> Fitted:
+    @classmethod
+    def of(cls, job: Job, options: Options, roles: Roles, for_saving: bool = False) -> "Recipe":
+        """For one of the job's candidates, with `positive_target` spelt as the data spells it."""
+        if getattr(options, "positive_target", None) is not None:
+            options = replace(options, positive_target=roles.positive)  # type: ignore[call-arg]
+        return cls(job.config, job.estimator, options, roles, for_saving)
+
+    def fit(self, source: Source, fill: Fill | None = None) -> Fitted:
+        """The fill values are learned from the rows, unless they are given."""
         if not self.config.calibrate:
-            return self._fit_all(source)
+            return self._fit_all(source, fill)
         assert isinstance(source, Frame)
         held = hold_out(source, self.roles, CALIBRATION_SHARE, self.config.seed)
-        fitted = self._fit_all(source.take(np.flatnonzero(~held)))
+        fitted = self._fit_all(source.take(np.flatnonzero(~held)), fill)
         predictor = calibrated(fitted.predictor, source.take(np.flatnonzero(held)), self.options.quantiles())
         return replace(fitted, predictor=replace(predictor, calibration_rows=int(held.sum())))
 
-    def _fit_all(self, source: Source) -> Fitted:
-        problem = self._problem(source)
+    def _fit_all(self, source: Source, fill: Fill | None) -> Fitted:
+        problem = self._problem(source, fill)
         pooled = self._fit_one(problem)
         groups, group_notes = self._fit_groups(problem.frame, problem.fill) if self.roles.by else ({}, [])
         predictor = Predictor(
@@ -63,14 +72,14 @@ class Recipe:
             baseline=best_constant(problem, self.options),
         )
         pooling_notes = [
-            Note(f"Column {f.name!r} has many labels: all but the {len(f.levels):,} most frequent are pooled.")
+            Note(f"Column {f.name!r} has many levels: all but the {len(f.levels):,} most frequent are pooled.")
             for f in problem.features
             if f.pooled
         ]
         own_notes = [replace(note, text="In the pooled model: " * bool(groups) + note.text) for note in pooled.notes]
         return Fitted(predictor, problem, (*pooling_notes, *own_notes, *group_notes))
 
-    def _problem(self, source: Source, fill: Fill | None = None) -> Problem:
+    def _problem(self, source: Source, fill: Fill | None) -> Problem:
         return make_problem(source, self.roles, self.estimator, self.config.data.standardize, self.config.seed, fill)
 
     def _fit_one(self, problem: Problem) -> Fit:
@@ -137,12 +146,12 @@ def make_problem(
     fill: Fill | None = None,
 ) -> Problem:
     """Everything in the problem is learned from these rows alone, but for a `fill` that is handed in."""
-    if fill is None:
-        encoder = estimator.encoder(source, roles.features)
-    elif isinstance(source, Frame) and source.matrix is not None:
-        encoder = Encoder({name: Feature(name, "number") for name in roles.features}, fill)
-    else:
-        encoder = Encoder(learn_features(source, roles.features), fill)
+    kinds = roles.features
+    encoder = (
+        estimator.encoder(source, kinds)
+        if fill is None or estimator.numeric_only
+        else Encoder(learn_features(source, kinds), fill)
+    )
     return Problem(
         source=source,
         encoder=encoder,

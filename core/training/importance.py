@@ -58,12 +58,16 @@ def _moments(terms: Sequence[Term], frame: Frame, problem: Problem) -> tuple[flo
             return (int(np.count_nonzero(holds)) if weights is None else float(weights @ holds)) / total
         name = term.conditions[0].column
         if name not in level_weights:
-            labels = frame[name].levels
-            sums = np.bincount(frame[name].values + 1, weights, minlength=len(labels) + 1)[1:]
-            level_weights[name] = dict(zip(labels, sums.tolist(), strict=True))
+            levels = frame[name].levels
+            sums = np.bincount(frame[name].values + 1, weights, minlength=len(levels) + 1)[1:]
+            level_weights[name] = dict(zip(levels, sums.tolist(), strict=True))
         return level_weights[name].get(term.conditions[0].value, 0.0) / total
 
+    at_once = _matrix_moments(frame, weights, total) if any(term.column for term in terms) else {}
+
     def moments(term: Term) -> tuple[float, float, float]:
+        if term.column in at_once and not term.conditions:
+            return 1.0, *at_once[term.column]
         share = min(support(term), 1.0)
         if term.column is None:
             return share, share, share * (1 - share)
@@ -73,3 +77,16 @@ def _moments(terms: Sequence[Term], frame: Frame, problem: Problem) -> tuple[flo
         return share, mean, float((centred if weights is None else weights * centred) @ centred) / total
 
     return total, np.array([moments(term) for term in terms])
+
+
+def _matrix_moments(frame: Frame, weights: FloatArray | None, total: float) -> dict[str, tuple[float, float]]:
+    """The mean and variance of the matrix's columns, without a copy. Those that would lose digits are left out."""
+    if (matrix := frame.matrix) is None:
+        return {}
+    if weights is None:
+        sums, squares = np.ones(frame.rows) @ matrix, np.einsum("ij,ij->j", matrix, matrix)
+    else:
+        sums, squares = weights @ matrix, np.einsum("i,ij,ij->j", weights, matrix, matrix)
+    means = sums / total
+    found = zip(frame.columns, means.tolist(), (squares / total - means**2).tolist(), strict=False)
+    return {name: (mean, variance) for name, mean, variance in found if variance >= 1e-6 * mean**2}

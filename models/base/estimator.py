@@ -19,7 +19,7 @@ class Problem:
     encoder: Encoder
     target: str
     weight: str | None = None
-    classes: tuple[str, ...] = ()  # for a classifier: the target's labels, in order
+    classes: tuple[str, ...] = ()  # for a classifier: the target's classes, in order
     sensitive: tuple[Feature, ...] = ()  # they are among `features` too only if they are to be trained on
     standardize: bool = False  # penalties and distances use unit-variance columns
     seed: int = 0

@@ -13,26 +13,29 @@ from linfit.models.base.errors import DataError
 T = TypeVar("T")
 Kind = Literal["number", "date", "categorical"]
 
-MISSING = -1  # the code of an empty cell in a label column
+MISSING = -1  # the code of a missing value in a categorical column
 SECONDS_PER_DAY = 86_400
+LARGEST = 1e100  # sums of the squares of larger numbers could overflow
+_LONG_ROW = 2048
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
     """One column.
 
-    Numbers are float64 with NaN for a gap, and never infinite. Dates are the same, counting days since
-    1970-01-01 UTC (microseconds / 86,400e6, so a time of day is the fraction). Labels are int32 codes into
-    `labels`, with MISSING for a gap; `labels` is free of repeats, and may list some that no row has.
+    Numbers are float64, with NaN where missing, and never infinite. Dates are the same, counting days since
+    1970-01-01 UTC (microseconds / 86,400e6, so a time of day is the fraction). A categorical column holds int32
+    codes into `levels`, or MISSING; `levels` is free of repeats, and may list some that no row has.
     """
 
     kind: Kind
     values: np.ndarray
     levels: tuple[str, ...] = ()
+    ends: tuple[float, ...] = ()  # the lowest and highest number, if they are known already and none is missing
 
     @cached_property
     def codes(self) -> dict[str, int]:
-        return {label: code for code, label in enumerate(self.levels)}
+        return {level: code for code, level in enumerate(self.levels)}
 
     def missing(self) -> BoolArray:
         return self.values == MISSING if self.kind == "categorical" else np.isnan(self.values)
@@ -40,15 +43,15 @@ class Column:
     def take(self, rows: Any) -> "Column":
         return Column(self.kind, self.values[rows], self.levels)
 
-    def positions_in(self, labels: Sequence[str], other: int = -1, gap: int = -1) -> IntArray:
-        """Each row's position in `labels`; `other` where its label is not listed, and `gap` where it has none."""
-        position = {label: index for index, label in enumerate(labels)}
+    def positions_in(self, levels: Sequence[str], other: int = -1, missing: int = -1) -> IntArray:
+        """Each row's position in `levels`; `other` where its level is not listed, and `missing` where it has none."""
+        position = {level: index for index, level in enumerate(levels)}
         # MISSING is -1, so it picks the last entry.
-        lookup = np.array([*(position.get(label, other) for label in self.levels), gap], dtype=np.int32)
+        lookup = np.array([*(position.get(level, other) for level in self.levels), missing], dtype=np.int32)
         return lookup.take(self.values)
 
     def level_counts(self) -> dict[str, int]:
-        """Rows per label, for the labels that occur."""
+        """Rows per level, for the levels that occur."""
         counts = np.bincount(self.values + 1, minlength=len(self.levels) + 1)[1:]
         return {self.levels[code]: int(counts[code]) for code in np.flatnonzero(counts)}
 
@@ -70,7 +73,7 @@ class Frame:
 
     columns: Mapping[str, Column]
     rows: int
-    # A gapless matrix whose columns are the first columns here, which lets a linear fit use it with no copy.
+    # The first columns as one matrix with no missing value, which a linear model can use without a copy.
     matrix: FloatArray | None = None
 
     def __getitem__(self, name: str) -> Column:
@@ -88,9 +91,22 @@ class Frame:
         return Frame({**self.columns, **columns}, self.rows, self.matrix)
 
 
-def frame_of_matrix(matrix: FloatArray, names: Sequence[str]) -> Frame:
-    """A frame of views on a matrix that has no gaps."""
-    return Frame({name: Column("number", matrix[:, j]) for j, name in enumerate(names)}, len(matrix), matrix)
+def frame_of_matrix(matrix: FloatArray, names: Sequence[str], ends: FloatArray | None = None) -> Frame:
+    """A frame of views on a matrix that has no missing value. `ends` are its `column_ends`."""
+    known = [()] * len(names) if ends is None else map(tuple, ends.tolist())
+    columns = (Column("number", values, ends=pair) for values, pair in zip(matrix.T, known, strict=True))
+    return Frame(dict(zip(names, columns, strict=True)), len(matrix), matrix)
+
+
+def column_ends(matrix: FloatArray) -> FloatArray:
+    """Columns × (lowest, highest), with NaN for a column that has one."""
+    rows, width = matrix.shape
+    fold = _LONG_ROW // width
+    if not matrix.flags.c_contiguous or fold < 2 or rows < 4 * fold:
+        return np.column_stack([matrix.min(axis=0), matrix.max(axis=0)])
+    # NumPy reduces short rows several times slower than long ones, so many rows are taken as one.
+    folded, rest = matrix[: rows - rows % fold].reshape(-1, fold * width), matrix[rows - rows % fold :]
+    return column_ends(np.vstack([folded.min(axis=0).reshape(-1, width), folded.max(axis=0).reshape(-1, width), rest]))
 
 
 def date_text(days: float) -> str:
@@ -100,29 +116,19 @@ def date_text(days: float) -> str:
     return str(moment.astype(f"datetime64[{unit}]")).replace("T", " ")
 
 
-LARGEST = 1e100
-
-
-def is_moderate(matrix: FloatArray) -> bool:
-    """In one pass: whether all numbers are surely finite and within the limits. False calls for a closer look."""
-    squares = np.einsum("ij,ij->j", matrix, matrix)
-    doubtful = (squares < len(matrix) / LARGEST**2).nonzero()[0]
-    return bool(squares.max(initial=0.0) <= LARGEST**2) and not any(matrix[:, j].any() for j in doubtful)
-
-
 def largest_size(values: FloatArray) -> float:
-    """Gaps aside, and 0 if there is nothing else."""
+    """Missing values aside, and 0 if there is nothing else."""
     return float(max(np.fmax.reduce(values, initial=0.0), -np.fmin.reduce(values, initial=0.0)))
 
 
 def refuse_extremes(columns: Mapping[str, Column], where: Callable[[int], str]) -> None:
     for name, column in columns.items():
-        largest = largest_size(column.values) if column.kind == "number" else 0.0
+        largest = largest_size(np.asarray(column.ends or column.values)) if column.kind == "number" else 0.0
         if largest > LARGEST:
             row = int(np.nanargmax(np.abs(column.values)))
             raise DataError(
                 f"{where(row)}: column {name!r} has a number of size {largest:.3g}, and the limit is "
-                f"{LARGEST:g}. Correct the cell, or list it in data.read.missing if it stands for a gap."
+                f"{LARGEST:g}. Correct the cell, or list it in data.read.missing if it stands for a missing value."
             )
         if 0 < largest < 1 / LARGEST:
             raise DataError(f"Column {name!r} has only numbers below {1 / LARGEST:g}. Rescale it.")

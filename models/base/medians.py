@@ -1,4 +1,4 @@
-"""Exact medians of columns, in memory or in a few passes."""
+"""Exact medians of columns, in memory or out-of-core."""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _THREADED_ROWS = 30_000
 
 
 def medians(source: Source, names: Sequence[str]) -> dict[str, float]:
-    """Each column's median, gaps aside; 0 for a column of gaps alone."""
+    """Each column's median, missing values aside; 0 for an empty column."""
     if isinstance(source, Frame):
         columns = [source[name].values for name in names]
         found = thread_map(_median, columns) if source.rows >= _THREADED_ROWS else map(_median, columns)
@@ -25,8 +25,8 @@ def medians(source: Source, names: Sequence[str]) -> dict[str, float]:
 
 
 def _present(values: FloatArray) -> FloatArray:
-    gaps = np.isnan(values)
-    return values[~gaps] if np.count_nonzero(gaps) else values.copy()
+    missing = np.isnan(values)
+    return values[~missing] if np.count_nonzero(missing) else values.copy()
 
 
 def _median(values: FloatArray) -> float:

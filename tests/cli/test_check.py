@@ -11,7 +11,7 @@ def test_it_shows_how_each_column_was_read_and_writes_nothing():
     lines = run("check", write_config(TABLE, "ImbalancedLinearRegression", data={"exclude": ["note"]})).out.splitlines()
     rows = {line.split()[0]: " ".join(line.split()[1:]) for line in lines if line}
     assert rows["day"] == "feature date, day first 2024-01-31 to 2024-03-03"
-    assert rows["price"] == "feature number, decimal comma, '.' between thousands, with gaps 2 to 1234.5"
+    assert rows["price"] == "feature number, decimal comma, '.' between thousands, with missing values 2 to 1234.5"
     assert rows["city"] == "feature 2 levels Oslo, Rome"
     assert rows["note"] == "left out"
     assert sorted(path.name for path in Path().iterdir()) == ["config.yaml", "data.csv"]

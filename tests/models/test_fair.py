@@ -230,7 +230,7 @@ def test_n_jobs_changes_no_result():
         (DemographicParityClassifier(None, n_jobs=0), ConfigError, "n_jobs"),
         (DemographicParityClassifier(min_ratio=0.8, sensitive_cols=["sex"]), ConfigError, "ratio of refusals"),
         (EqualOpportunityClassifier(0.1, sensitive_cols=["sex"]), ConfigError, "positive_target is required"),
-        (EqualOpportunityClassifier(0.1, "hierd", ["sex"]), ConfigError, "Did you mean 'hired'"),
+        (EqualOpportunityClassifier(0.1, "hierd", ["sex"]), DataError, "Did you mean 'hired'"),
         (EqualOpportunityClassifier("unset", "hired", ["years"], min_ratio=0.8), DataError, "bands"),
     ],
 )

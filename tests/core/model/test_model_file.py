@@ -135,7 +135,7 @@ def test_format_1_is_kept_for_every_estimator():
 
 def test_predicting_needs_named_columns():
     train(line(), "LADRegression")
-    with pytest.raises(DataError, match="give a pandas data frame"):
+    with pytest.raises(DataError, match="give a data frame"):
         linfit.load("model.pkl").predict(np.ones((2, 1)))
 
 

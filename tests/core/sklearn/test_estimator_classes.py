@@ -32,7 +32,7 @@ def test_in_a_pipeline_and_a_grid_search(kind):
 
 def test_positional_arguments_keep_the_published_order():
     parameters = list(inspect.signature(linfit.QuantileRegression).parameters)
-    assert parameters == ["alpha", "l1_ratio", "fit_intercept", "copy_X", "positive", "method", "quantile"]
+    assert parameters[:7] == ["alpha", "l1_ratio", "fit_intercept", "copy_X", "positive", "method", "quantile"]
 
 
 @pytest.mark.usefixtures("folder")

@@ -58,7 +58,7 @@ def test_passes_reach_the_optimum_found_in_memory(estimator, monkeypatch):
     (in_memory, expected), fill = trained(), run("explain", "--format", "json").json["fill"]
     monkeypatch.setattr(memory, "OUT_OF_CORE_ABOVE_BYTES", 0)
     out_of_core, found = trained()
-    assert any("in passes" in note for note in out_of_core["notes"])
+    assert any("out-of-core" in note for note in out_of_core["notes"])
     assert (out_of_core["rows"], out_of_core["warnings"]) == (in_memory["rows"], in_memory["warnings"])
     assert out_of_core["objective"] == approx(in_memory["objective"], rel=1e-8)
     assert out_of_core["gap"] <= 1e-8

@@ -183,7 +183,7 @@ def test_min_ratio_must_hold_over_all_groups_together():
 def test_roles_that_cannot_share_a_column_are_refused():
     table = line().assign(w=lambda rows: 1 + rows.index % 3)
     assert "is the weight" in train(table, "LADRegression", data={"weight": "w"}, by=["w"], code=2).err
-    assert "read as labels" in train(table, "LADRegression", by=["w"], validation={"time": "w"}, code=2).err
+    assert "read as categorical" in train(table, "LADRegression", by=["w"], validation={"time": "w"}, code=2).err
     assert "is the target" in train(table, "LADRegression", validation={"time": "y"}, code=2).err
 
 

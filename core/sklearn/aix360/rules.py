@@ -1,5 +1,6 @@
 """The rule models. They take raw data, or FeatureBinarizer's output as `X` and `Xstd`."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -17,9 +18,9 @@ from linfit.models.base.options import Option, build, read
 from linfit.models.base.scores import Evaluator
 from linfit.models.base.terms import Condition, Fit, Term, term_text
 from linfit.models.rules.estimators import LINEAR_RULES, LOGISTIC_RULES
-from linfit.sklearn.base import Classifier, DeclaredEstimator, Regressor
-from linfit.sklearn.binarized import STANDARDISED, Binarized, is_binarized
-from linfit.sklearn.effect_figures import effect_figures
+from linfit.sklearn.aix360.binarized import STANDARDISED, Binarized, BinarizedInputs, is_binarized
+from linfit.sklearn.base import Classifier, DeclaredEstimator
+from linfit.sklearn.sklego import LegoRegressor
 
 
 def _paired(X: Any, Xstd: Any) -> Any:
@@ -45,11 +46,20 @@ class _RuleModel(DeclaredEstimator):
         """Fit to raw data, or to FeatureBinarizer's 0/1 columns and, with `useOrd`, its standardised ones."""
         return super().fit(_paired(X, Xstd), y, sample_weight)
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a model file, for `linfit.load` and for every command."""
+        if getattr(self, "_binarized", None) is not None:
+            raise ConfigError(
+                "A model file reads raw data, and this model was fitted on FeatureBinarizer's output. "
+                "Fit it on the raw data frame, or pickle it together with the binarizer."
+            )
+        super().save(path)
+
     def compute_conjunctions(self, X: Any) -> pd.DataFrame:
         """A 0/1 column for each rule, headed as `explain` words it."""
         X = _unpaired(X)[0]
         frame = self._frame(X, with_linear=False)
-        evaluator = Evaluator(frame, self.fill_)
+        evaluator = Evaluator(frame, self.model_.predictor.fill)
         terms = (term for output in self.fit_.outputs for term in shown_terms(output))
         rules = {self._text(t): evaluator.holds(t.conditions) for t in terms if t.conditions and t.column is None}
         return pd.DataFrame(rules, index=X.index if isinstance(X, pd.DataFrame) else range(frame.rows), dtype=int)
@@ -61,7 +71,7 @@ class _RuleModel(DeclaredEstimator):
         coefficients to that many decimals; cut points are never rounded. A row that bears just a feature's name
         multiplies that column of X, or of Xstd if the model was fitted on one.
         """
-        check_is_fitted(self, "fit_")
+        check_is_fitted(self, "model_")
         top = read(maxCoeffs, int | None, Option("", ge=0), ("maxCoeffs",))
         table = pd.DataFrame(
             [
@@ -81,7 +91,7 @@ class _RuleModel(DeclaredEstimator):
 
         `Xorig` is raw data. `fb`, the binarizer, is needed only to undo the scaling of Xstd.
         """
-        check_is_fitted(self, "fit_")
+        check_is_fitted(self, "model_")
         outputs = self.fit_.outputs
         if self._binarized is None:
             frame = self._frame(Xorig)
@@ -94,36 +104,40 @@ class _RuleModel(DeclaredEstimator):
                 raise ConfigError(
                     f"features names {name!r}, which the model does not read. {suggest(name, frame.columns)}"
                 )
+        from linfit.sklearn.aix360.effect_figures import effect_figures
+
         unit = "log-odds" if self.declaration.task == "classification" else "prediction"
-        fill = self.fill_ if fb is None or self._binarized is None else fb.fill_
+        fill = self.model_.predictor.fill if fb is None or self._binarized is None else fb.fill_
         return effect_figures(outputs, frame, fill, wanted, f"Effect on the {unit}")
 
     def _text(self, term: Term) -> str:
-        text = term_text(term, self.kinds_)
+        text = term_text(term, self.model_.roles.features)
         return text.removesuffix(STANDARDISED) if self._binarized and term.column else text
 
-    def _learn_inputs(self, X: Any) -> Frame:
+    def _inputs_at_fit(self, X: Any, has_levels: bool) -> Any:
         X, Xstd = _unpaired(X)
         self._binarized: Binarized | None = None
         if not is_binarized(X):
-            return super()._learn_inputs(X)
+            return super()._inputs_at_fit(X, has_levels)
+        if has_levels:
+            raise ConfigError("categorical is for raw data. Give those columns to the binarizer, as colCateg.")
         if self.useOrd and Xstd is None:
             raise DataError("useOrd needs Xstd beside the 0/1 columns. FeatureBinarizer(returnOrd=True) returns both.")
         self._binarized = Binarized.learn(X, Xstd if self.useOrd else None)
         self.n_features_in_ = X.shape[1]
         self.__dict__.pop("feature_names_in_", None)
-        return self._binarized.frame(X, Xstd)
+        return BinarizedInputs(self._binarized.frame(X, Xstd))
 
     def _fit(self, problem: Problem, options: Any) -> Fit:
         if self._binarized is None:
             return super()._fit(problem, options)
         # The binarizer has chosen the cut points, so the search is offered every one.
-        options = build(type(options), {**self.get_params(), "numThresh": self._binarized.most_cuts})
+        options = build(type(options), {**vars(options), "numThresh": self._binarized.most_cuts})
         fit = self.declaration.fit(problem, options, self._binarized.linear_names)  # type: ignore[call-arg]
         return self._binarized.restated(fit)
 
     def _frame(self, X: Any, with_linear: bool = True) -> Frame:
-        check_is_fitted(self, "fit_")
+        check_is_fitted(self, "model_")
         X, Xstd = _unpaired(X)
         if self._binarized is None:
             if is_binarized(X):
@@ -152,7 +166,7 @@ def _in_original_units(terms: Sequence[Term], fb: Any) -> Iterator[Term]:
             yield Term(slope * fb.means_[name], (Condition(name, "is missing"),))
 
 
-class LinearRuleRegression(_RuleModel, Regressor):
+class LinearRuleRegression(_RuleModel, LegoRegressor):
     """A sparse linear model over rules, each an AND of conditions."""
 
     declaration = LINEAR_RULES

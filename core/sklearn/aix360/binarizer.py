@@ -8,17 +8,17 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from linfit.io.formats import ReadOptions, Want, match_name
-from linfit.io.table import open_table
+from linfit.io.formats import Want
+from linfit.model.roles import column_names
 from linfit.models.base.cuts import cut_points
 from linfit.models.base.encoder import Feature
-from linfit.models.base.errors import ConfigError, suggest
-from linfit.models.base.frame import Frame
+from linfit.models.base.errors import ConfigError
+from linfit.models.base.frame import Frame, refuse_extremes
 from linfit.models.base.options import Option, build, fields_of
 from linfit.models.base.scores import Evaluator
 from linfit.models.base.terms import Condition, Op
 from linfit.models.rules.estimators import LINEAR_RULES
-from linfit.sklearn.binarized import LEVELS, heading_of
+from linfit.sklearn.aix360.binarized import LEVELS, heading_of
 from linfit.sklearn.inputs import Inputs
 
 _OPPOSITES: dict[Op, Op] = {"<=": ">", "==": "!=", "is missing": "is not missing"}
@@ -26,7 +26,7 @@ _OPPOSITES: dict[Op, Op] = {"<=": ">", "==": "!=", "is missing": "is not missing
 
 @dataclass(frozen=True, kw_only=True)
 class _Options:
-    colCateg: Annotated[tuple[str, ...] | None, Option("Numeric columns to treat as labels.")]
+    colCateg: Annotated[tuple[int | str, ...] | None, Option("Numeric columns to treat as categorical.")]
     numThresh: Annotated[int, fields_of(LINEAR_RULES.options)["numThresh"].option]
     negations: Annotated[bool, Option("Add the opposite of each condition.")]
     returnOrd: Annotated[bool, Option("Also return the standardised numeric columns.")]
@@ -36,9 +36,9 @@ class _Options:
 class FeatureBinarizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Turns a table into 0/1 columns headed (feature, operation, value), at the rule models' own cut points.
 
-    Text, the columns in `colCateg` and numeric columns with just two values are treated as labels. `negations` adds
-    the opposite of each condition. With `returnOrd`, `transform` returns a pair, whose second frame holds the other
-    numeric columns standardised, with 0 for a gap. `threshStr` writes cut points as text.
+    Text, the columns in `colCateg` and numeric columns with just two values are categorical. `negations` adds the
+    opposite of each condition. With `returnOrd`, `transform` returns a pair, whose second frame holds the other
+    numeric columns standardised, with 0 for a missing value. `threshStr` writes cut points as text.
     """
 
     def __init__(
@@ -64,8 +64,18 @@ class FeatureBinarizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=No
 
     def fit(self, X: Any, y: Any = None) -> Self:
         options = build(_Options, self.get_params())
-        self._inputs, frame = Inputs.learn(self, X, allow_nan=True)
-        self._formats, frame = self._with_labels(X, frame, options.colCateg or ())
+        inputs = Inputs.at_fit(self, X, has_levels=bool(options.colCateg))
+        wants: dict[str, Want] = dict.fromkeys(inputs.names, "feature")
+        wants |= dict.fromkeys(column_names("colCateg", options.colCateg or (), inputs.names), "as_typed")
+        loaded = inputs.learn(wants)
+        refuse_extremes(loaded.frame.columns, loaded.where)
+        frame, self._formats = loaded.frame, loaded.formats
+        if flags := [name for name, c in frame.columns.items() if c.kind == "number" and _has_two_values(c.values)]:
+            loaded = inputs.learn(dict.fromkeys(flags, "categorical"))
+            frame, self._formats = (
+                Frame({**frame.columns, **loaded.frame.columns}, frame.rows),
+                self._formats | loaded.formats,
+            )
         self.kinds_ = {name: column.kind for name, column in frame.columns.items()}
         encoder = LINEAR_RULES.encoder(frame, self.kinds_)
         self.fill_, features = encoder.fill, encoder.features.values()
@@ -78,10 +88,7 @@ class FeatureBinarizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=No
 
     def transform(self, X: Any) -> Any:
         check_is_fitted(self, "conditions_")
-        frame = self._inputs.read(self, X, needed=list(self.kinds_))
-        if self._formats:
-            labels = open_table(self._table(X), ReadOptions(), wanted=list(self._formats)).read(self._formats)
-            frame = frame.adding(labels.frame.columns)
+        frame = Inputs.at_predict(self, X).read(self._formats)
         evaluator, index = Evaluator(frame, self.fill_), X.index if isinstance(X, pd.DataFrame) else None
         cells = np.empty((len(self.conditions_), frame.rows), dtype=int)
         for row, condition in zip(cells, self.conditions_, strict=True):
@@ -93,29 +100,11 @@ class FeatureBinarizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=No
         standard = {name: (evaluator.numbers(name) - mean) / self.scales_[name] for name, mean in self.means_.items()}
         return binary, pd.DataFrame(standard, index=binary.index).fillna(0.0)
 
-    def _with_labels(self, X: Any, frame: Frame, asked: tuple[str, ...]) -> tuple[dict[str, Any], Frame]:
-        """Read again, as labels, the columns that were asked for and the numeric ones with two values."""
-        names = self._inputs.names
-        wants: dict[str, Want] = {
-            name: "categorical"
-            for name in names
-            if frame[name].kind == "number" and _has_two_values(frame[name].values)
-        }
-        for given in asked:
-            name = match_name(given, names) or (
-                match_name(f"x{given}", names) if self._inputs.formats is None else None
-            )
-            if name is None:
-                raise ConfigError(f"colCateg names {given!r}, which is not a column of X. {suggest(given, names)}")
-            wants[name] = "as_typed"
-        if not wants:
-            return {}, frame
-        loaded = open_table(self._table(X), ReadOptions(), wanted=list(wants)).learn(wants)
-        return loaded.formats, frame.adding(loaded.frame.columns)
-
-    def _table(self, X: Any) -> pd.DataFrame:
-        by_name = isinstance(X, pd.DataFrame) and self._inputs.formats is not None
-        return X if by_name else pd.DataFrame(np.asarray(X), columns=self._inputs.names).infer_objects()
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """The output is always in pandas, whose headings can have three levels."""
+        if transform not in (None, "default", "pandas"):
+            raise ConfigError(f"FeatureBinarizer's headings have three levels, so its output cannot be {transform!r}.")
+        return self
 
 
 def _has_two_values(values: np.ndarray) -> bool:
@@ -129,7 +118,7 @@ def _conditions(feature: Feature, frame: Frame, options: _Options) -> list[Condi
         cuts = cut_points(frame[name].values, options.numThresh, kind=feature.kind)
         tests = [Condition(name, "<=", cut) for cut in cuts]
     else:
-        tests = [Condition(name, "==", label) for label in sorted(feature.levels)]
+        tests = [Condition(name, "==", level) for level in sorted(feature.levels)]
     opposites = [Condition(name, _OPPOSITES[test.op], test.value) for test in tests]
     if len(feature.levels) == 2:
         tests, opposites = tests[1:], tests[:1]

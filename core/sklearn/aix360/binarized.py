@@ -5,7 +5,7 @@ works as it does on raw data, and its rules are in the original features' terms.
 """
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any
@@ -14,16 +14,18 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_array
 
-from linfit.io.formats import ReadOptions, Want
+from linfit.io.formats import ColumnFormat, ReadOptions, Want
+from linfit.io.learning import Loaded
 from linfit.io.table import open_table
 from linfit.models.base.arrays import BoolArray
 from linfit.models.base.errors import DataError, listed
 from linfit.models.base.frame import MISSING, SECONDS_PER_DAY, Column, Frame, Kind, date_text
 from linfit.models.base.options import level_of
 from linfit.models.base.terms import Condition, Fit, Term, value_text
+from linfit.sklearn.inputs import place_in_X
 
 LEVELS = ("feature", "operation", "value")
-# The label of rows that have none of those listed.
+# The level of rows that have none of those listed.
 OTHER = "(other)"
 # Follows the name of a column of Xstd, to keep it apart from the feature that it was made from.
 STANDARDISED = " (standardised)"
@@ -50,8 +52,8 @@ class _Feature:
     """The positions of one feature's 0/1 columns. Each comes with whether 1 means that its test fails."""
 
     kind: Kind
-    tests: dict[Any, tuple[int, bool]]  # `<=` each cut point in rising order, or `==` each label
-    gap: tuple[int, bool] | None
+    tests: dict[Any, tuple[int, bool]]  # `<=` each cut point in rising order, or `==` each level
+    missing: tuple[int, bool] | None
 
     def column(self, cells: BoolArray) -> Column:
         def holds(position: int, opposite: bool) -> BoolArray:
@@ -61,8 +63,8 @@ class _Feature:
         places = np.full(cells.shape[1], len(self.tests), dtype=np.int32)
         for place, test in reversed(list(enumerate(self.tests.values()))):
             places[holds(*test)] = place
-        if self.gap is not None:
-            places[holds(*self.gap)] = MISSING
+        if self.missing is not None:
+            places[holds(*self.missing)] = MISSING
         if self.kind == "categorical":
             return Column("categorical", places, (*self.tests, OTHER))
         top = max(self.tests)
@@ -123,7 +125,7 @@ class Binarized:
         return Frame(columns, len(X))
 
     def original_frame(self, Xorig: Any) -> Frame:
-        """The raw data that the columns were made from, with its labels as the headings list them."""
+        """The raw data that the columns were made from, with its levels as the headings list them."""
         wants: dict[str, Want] = {
             name: "as_typed" if feature.kind == "categorical" else "feature" for name, feature in self.features.items()
         }
@@ -144,16 +146,29 @@ class Binarized:
         return replace(fit, outputs=tuple(replace(out, terms=tuple(map(term, out.terms))) for out in fit.outputs))
 
 
+class BinarizedInputs:
+    """What `fit` asks of `Inputs`, for columns that `Binarized.frame` has read already."""
+
+    is_array = False
+
+    def __init__(self, frame: Frame) -> None:
+        self._frame, self.names, self.rows = frame, tuple(frame.columns), frame.rows
+
+    def learn(self, wants: Mapping[str, Want]) -> Loaded:
+        formats = {name: ColumnFormat(name, c.kind, True, c.levels) for name, c in self._frame.columns.items()}
+        return Loaded(self._frame, formats, (), place_in_X, {})
+
+
 def _feature(headings: Sequence[tuple[int, Heading]]) -> _Feature:
     cuts = [value for _, (_, op, value) in headings if op in ("<=", ">")]
     kind: Kind = "categorical" if not cuts else "date" if _is_date(cuts[0]) else "number"
     tests: dict[Any, tuple[int, bool]] = {}
-    gap = None
+    missing = None
     for position, heading in headings:
         _, op, value = heading
-        # AIX360 heads a number's gaps `== NaN`.
+        # AIX360 heads a number's missing values `== NaN`.
         if _POSITIVE.get(op) == "is missing" or (cuts and op in ("==", "!=") and str(value).lower() == "nan"):
-            gap = position, _POSITIVE[op] != op
+            missing = position, _POSITIVE[op] != op
         elif _POSITIVE.get(op) == ("<=" if cuts else "=="):
             tests[_tested_value(value, kind)] = position, _POSITIVE[op] != op
         else:
@@ -161,7 +176,7 @@ def _feature(headings: Sequence[tuple[int, Heading]]) -> _Feature:
                 f"X has the column {heading}, but a feature's operations must be either <= and >, or == and !=, "
                 "beside 'is missing' and 'is not missing'."
             )
-    return _Feature(kind, dict(sorted(tests.items())), gap)
+    return _Feature(kind, dict(sorted(tests.items())), missing)
 
 
 def _is_date(value: Any) -> bool:

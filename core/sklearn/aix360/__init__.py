@@ -1,0 +1,1 @@
+"""The rule models with AIX360's interface: FeatureBinarizer, `Xstd`, `explain` and `visualize`."""
