@@ -17,8 +17,8 @@ from linfit.models.base.terms import Fit
 from linfit.models.base.threads import own_threads, thread_map
 from linfit.models.class_splits import Split, separation_notes, split_classes
 from linfit.models.design import Design
-from linfit.models.fairness import Contrasts, Criterion, FairnessOptions, counted_classes
-from linfit.models.group_rates import Selection
+from linfit.models.fairness import Contrasts, FairnessOptions, counted_classes
+from linfit.models.group_rates import Criterion, Selection
 from linfit.models.linear import linear_fit
 from linfit.models.ratio_search import fit_within_bound
 from linfit.models.solvers.rows import Block, Rows
@@ -119,9 +119,7 @@ def fit_and_measure(problem: Problem, options: FairOptions) -> tuple[Fit, Select
         notes = separation_notes(separated, "A penalty gives a minimum.")
         return linear_fit(design, dict(zip(names, solutions, strict=True)), link, notes)
 
-    return fit_within_bound(
-        problem, options, fit_at, lambda: np.concatenate([part.free for part in parts]), past_zero=True
-    )
+    return fit_within_bound(problem, options, fit_at, lambda: np.concatenate([part.free for part in parts]))
 
 
 def _sizes(problem: Problem, rows: Rows, splits: Sequence[Split]) -> list[FloatArray]:

@@ -19,10 +19,9 @@ from linfit.models.base.estimator import Options
 from linfit.models.base.families import LOGISTIC, Family
 from linfit.models.base.options import Option, OptionError
 from linfit.models.class_splits import Split
+from linfit.models.group_rates import Criterion
 from linfit.models.solvers.qp import Constraints
 from linfit.models.solvers.rows import Block, Rows, weights_of
-
-Criterion = Literal["demographic_parity", "equal_opportunity"]
 
 # Between two such labels, the true one is plainly the favourable one. As in Python, 1 and true are the same.
 _TRUTHS = {"0": False, "1": True, "false": False, "true": True}

@@ -1,20 +1,21 @@
-"""How often each group is selected, and the ratio of the lowest rate to the highest."""
+"""How often each group is selected, and the ratio of the lowest rate to the highest.
 
+The fair fits, the metrics and `audit` all count through this file.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from itertools import product
+from typing import Any, Literal
 
 import numpy as np
 
 from linfit.models.base.arrays import BoolArray, FloatArray, IntArray
-from linfit.models.base.encoder import Feature
-from linfit.models.base.errors import Note
-from linfit.models.base.estimator import Problem
-from linfit.models.base.frame import Frame
-from linfit.models.base.scores import apply_link, chunks, matrix_scores, scores
-from linfit.models.base.terms import Fill, Fit
-from linfit.models.base.threads import thread_map
-from linfit.models.design import sensitive_values
-from linfit.models.fairness import FairnessOptions
+from linfit.models.base.frame import Column
+
+# Which rows a rate is among: all of them, or those that truly have the class (the true positive rate).
+Criterion = Literal["demographic_parity", "equal_opportunity"]
 
 # Smaller groups are marked as too small to judge, but they still count in a ratio.
 SMALL_GROUP = 30
@@ -27,7 +28,7 @@ _MAX_CODE = 2**16
 class GroupRates:
     """One entry for each group that has rows. The tallies of separate chunks of rows add up with `+`."""
 
-    groups: FloatArray  # each group's number or code, in rising order
+    groups: np.ndarray  # each group's number or level, in rising order
     rows: IntArray
     weight: FloatArray
     selected: FloatArray  # the weight of the selected rows
@@ -38,8 +39,12 @@ class GroupRates:
 
     @property
     def ratio(self) -> float | None:
-        """None where nobody is selected: that meets no limit."""
-        return float(self.rates.min() / self.rates.max()) if self.selected.any() else None
+        """None with fewer than two groups, or with nobody selected: that is not parity, and meets no limit."""
+        return float(self.rates.min() / self.rates.max()) if len(self.groups) > 1 and self.selected.any() else None
+
+    def only(self, groups: Sequence[Any]) -> "GroupRates":
+        kept = np.isin(self.groups, groups)
+        return GroupRates(self.groups[kept], self.rows[kept], self.weight[kept], self.selected[kept])
 
     def __add__(self, other: "GroupRates") -> "GroupRates":
         groups, positions = np.unique(np.concatenate([self.groups, other.groups]), return_inverse=True)
@@ -66,11 +71,6 @@ def group_rates(groups: FloatArray, selected: BoolArray, weights: FloatArray | N
     return GroupRates(values[present], rows[present], weight[present] * 1.0, chosen[present] * 1.0)
 
 
-def worst_ratio(columns: list[GroupRates]) -> float | None:
-    """The ratio for several sensitive columns: the lowest of theirs."""
-    return min((ratio for column in columns if (ratio := column.ratio) is not None), default=None)
-
-
 def _distinct(groups: FloatArray) -> tuple[FloatArray, IntArray]:
     """Values that include all the distinct ones, and each row's position among them. Small codes need no sort."""
     if len(groups) and groups.min() >= 0 and (highest := groups.max()) < _MAX_CODE:
@@ -80,88 +80,69 @@ def _distinct(groups: FloatArray) -> tuple[FloatArray, IntArray]:
     return np.unique(groups, return_inverse=True)
 
 
-_CLOSE = 1e-6  # log-odds, far above any rounding error in them
-
-
 @dataclass(frozen=True)
 class Selection:
-    decisions: IntArray  # rows given each class
-    # By sensitive column and class. A numeric column with too many values to form groups is absent.
-    rates: dict[tuple[Feature, int], GroupRates]
+    """A classifier's decisions, tallied by sensitive column. Selections of separate rows add up with `+`."""
+
+    rates: Mapping[tuple[Criterion, int], Mapping[str, GroupRates]]  # by criterion and class, then by column
+    unknown: Counter[str]  # rows with a missing value, by column
+
+    @classmethod
+    def count(
+        cls,
+        sensitive: Mapping[str, Column],
+        decisions: IntArray,
+        truth: np.ndarray,
+        weights: FloatArray | None,
+        criteria: Iterable[Criterion],
+        classes: Iterable[int],
+    ) -> "Selection":
+        """`decisions`, `truth` and `classes` hold positions among the classes."""
+        rates: dict[tuple[Criterion, int], dict[str, GroupRates]] = {key: {} for key in product(criteria, classes)}
+        for name, column in sensitive.items():
+            has_levels = column.kind == "categorical"
+            groups = np.where(column.missing(), np.nan, column.values) if has_levels else column.values
+            for (criterion, label), by_column in rates.items():
+                rows = np.flatnonzero(truth == label) if criterion == "equal_opportunity" else slice(None)
+                found = group_rates(groups[rows], decisions[rows] == label, None if weights is None else weights[rows])
+                by_column[name] = _by_level(found, column.levels) if has_levels else found
+                if _is_measurement(by_column[name]):
+                    break
+        return cls(_grouped(rates), Counter({name: int(column.missing().sum()) for name, column in sensitive.items()}))
 
     def __add__(self, other: "Selection") -> "Selection":
-        merged = {key: rates + other.rates[key] for key, rates in self.rates.items() if key in other.rates}
-        return Selection(self.decisions + other.decisions, _with_groups(merged))
+        names = [name for name in self.columns if name in other.columns]
+        rates = {key: {name: own[name] + other.rates[key][name] for name in names} for key, own in self.rates.items()}
+        return Selection(_grouped(rates), self.unknown + other.unknown)
 
     @property
-    def ratio(self) -> float | None:
-        """The worst column's."""
-        return worst_ratio(list(self.rates.values()))
+    def columns(self) -> list[str]:
+        """Those that form groups."""
+        return list(next(iter(self.rates.values())))
+
+    def ratio(self, criterion: Criterion, label: int) -> float | None:
+        """The worst column's. A column with no ratio might be the worst, so then there is none."""
+        ratios = [rates.ratio for rates in self.rates[criterion, label].values()]
+        return None if None in ratios else min((ratio or 0.0 for ratio in ratios), default=None)
+
+    def by_group(self, criterion: Criterion, label: int) -> dict[str, dict[Any, float]]:
+        """Each column's rate for each of its groups."""
+        columns = self.rates[criterion, label].items()
+        return {name: dict(zip(of.groups.tolist(), of.rates.tolist(), strict=True)) for name, of in columns}
 
 
-def _with_groups(rates: dict[tuple[Feature, int], GroupRates]) -> dict[tuple[Feature, int], GroupRates]:
-    return {
-        key: of for key, of in rates.items() if key[0].kind == "categorical" or len(of.groups) <= MAX_NUMERIC_GROUPS
-    }
+def _by_level(rates: GroupRates, levels: Sequence[str]) -> GroupRates:
+    """Each chunk of rows codes its levels in its own way, so groups go by their text."""
+    names = np.array([levels[int(code)] for code in rates.groups.tolist()], dtype=object)
+    order = names.argsort()
+    return GroupRates(names[order], rates.rows[order], rates.weight[order], rates.selected[order])
 
 
-def measure_selection(problem: Problem, options: FairnessOptions, fit: Fit) -> Selection:
-    """One pass. The decisions come from the terms as `predict` adds them up, so the ratio holds for the saved model."""
-    favourable = options.favourable(problem.classes)
-    labels = range(len(problem.classes)) if favourable is None else [favourable]
-    among_deserving = options.criterion() == "equal_opportunity"
-
-    def measure(chunk: Frame) -> Selection:
-        decisions = _decisions(fit, chunk, problem.fill)
-        counts = np.bincount(decisions, minlength=len(problem.classes))
-        groups, weights = sensitive_values(problem, chunk), problem.weights(chunk)
-        if groups is None:
-            return Selection(counts, {})
-        rows = np.flatnonzero(problem.targets(chunk) == favourable) if among_deserving else slice(None)
-        rates = {
-            (feature, label): group_rates(
-                values[rows], decisions[rows] == label, weights if weights is None else weights[rows]
-            )
-            for feature, values in zip(problem.sensitive, groups.T, strict=True)
-            for label in labels
-        }
-        return Selection(counts, _with_groups(rates))
-
-    def measure_frame(frame: Frame) -> Selection:
-        return reduce(Selection.__add__, thread_map(measure, list(chunks(frame))))
-
-    return reduce(Selection.__add__, problem.source.map(measure_frame))
+def _is_measurement(rates: GroupRates) -> bool:
+    return rates.groups.dtype != object and len(rates.groups) > MAX_NUMERIC_GROUPS
 
 
-def _decisions(fit: Fit, frame: Frame, fill: Fill) -> IntArray:
-    """On a plain matrix one product decides all rows but those too close to call."""
-    if fit.link != "logistic" or (values := matrix_scores(fit, frame)) is None:
-        return apply_link(fit.link, scores(fit, frame, fill)).argmax(axis=1)
-    odds, intercept = values[:, 0], sum(term.coefficient for term in fit.outputs[0].terms if term.is_intercept)
-    decisions = (odds > 0).astype(np.intp)
-    if len(close := np.flatnonzero(np.abs(odds) < _CLOSE * (1 + abs(intercept)))):
-        decisions[close] = _decisions(fit, frame.take(close), fill)
-    return decisions
-
-
-def selection_notes(problem: Problem, options: FairnessOptions, selection: Selection) -> tuple[Note, ...]:
-    notes = [Note(f"{no_groups_text(feature)}, so it has no ratio.") for feature in ungrouped(problem, selection)]
-    lone = {feature.name for (feature, _), rates in selection.rates.items() if len(rates.groups) < 2}
-    notes += [Note(f"Sensitive column {name!r} has no two groups to compare.", warning=True) for name in sorted(lone)]
-    if options.min_ratio is not None:
-        reached = f"The ratio on the training rows is {selection.ratio:.4f}"
-        notes.append(Note(f"{reached}, which meets your limit of {options.min_ratio:g}."))
-    if np.count_nonzero(selection.decisions) == 1:
-        label = problem.classes[int(selection.decisions.argmax())]
-        advice = "Loosen the bound or the penalty" if options.is_bounded else "Loosen the penalty"
-        notes.append(Note(f"The model predicts one class, {label}, for every training row. {advice}.", warning=True))
-    return tuple(notes)
-
-
-def ungrouped(problem: Problem, selection: Selection) -> list[Feature]:
-    grouped = {feature for feature, _ in selection.rates}
-    return [feature for feature in problem.sensitive if feature not in grouped]
-
-
-def no_groups_text(feature: Feature) -> str:
-    return f"Sensitive column {feature.name!r} has more than {MAX_NUMERIC_GROUPS} distinct values, too many for groups"
+def _grouped(rates: Mapping[Any, Mapping[str, GroupRates]]) -> dict[Any, dict[str, GroupRates]]:
+    """Without the columns that are measurements."""
+    dropped = {name for columns in rates.values() for name, of in columns.items() if _is_measurement(of)}
+    return {key: {name: of for name, of in columns.items() if name not in dropped} for key, columns in rates.items()}

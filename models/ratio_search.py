@@ -1,17 +1,23 @@
 """A classifier under its fairness options: at a given threshold, or at the loosest that reaches `min_ratio`."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 
 import numpy as np
 
-from linfit.models.base.arrays import FloatArray
+from linfit.models.base.arrays import FloatArray, IntArray
 from linfit.models.base.errors import DataError, Note, RequirementError
 from linfit.models.base.estimator import Problem
-from linfit.models.base.terms import Fit
+from linfit.models.base.frame import Frame
+from linfit.models.base.scores import chunks, matrix_scores, predictions
+from linfit.models.base.terms import Fill, Fit
+from linfit.models.base.threads import thread_map
 from linfit.models.fairness import FairnessOptions
-from linfit.models.group_rates import Selection, measure_selection, no_groups_text, selection_notes, ungrouped
+from linfit.models.group_rates import MAX_NUMERIC_GROUPS, Selection
 
+_CLOSE = 1e-6  # log-odds, far above any rounding error in them
 _STEPS = 16
 _MAX_TAIL = 32
 _PAST_ZERO = np.geomspace(1 / 64, 1, 13)
@@ -24,47 +30,107 @@ _PAST_ZERO_NOTE = Note(
 )
 
 
+@dataclass(frozen=True)
+class _Measured:
+    """A fit, and its decisions on the training rows."""
+
+    fit: Fit
+    given: IntArray  # rows given each class
+    selection: Selection  # under the options' criterion: of the favourable class, or of each if that is unknown
+
+    @property
+    def ratio(self) -> float:
+        """For `min_ratio`, which has a favourable class."""
+        (key,) = self.selection.rates
+        return self.selection.ratio(*key) or 0.0
+
+
 def fit_within_bound(
     problem: Problem,
     options: FairnessOptions,
     fit_at: Callable[[float | None], Fit],
     covariances: Callable[[], FloatArray],
-    past_zero: bool = False,
 ) -> tuple[Fit, Selection]:
     """The fit, which under `min_ratio` has the threshold in `chosen`, and whom it selects.
 
-    `fit_at(threshold)` fits under that bound, or none, and should start from its last answer. `covariances()` gives
-    those of the fit without a bound, for every constraint and output; it is called right after that fit.
-    `past_zero` says that `fit_at` takes negative thresholds too, as `Contrasts.constraints` describes them.
+    `fit_at(threshold)` fits under that bound, or none, and should start from its last answer. A negative threshold is
+    as `Contrasts.constraints` describes it. `covariances()` gives those of the fit without a bound, for every
+    constraint and output; it is called right after that fit.
     """
     # A missing or misspelt label is refused before any fit.
     options.favourable(problem.classes)
-    fit = fit_at(options.threshold)
-    selection = measure_selection(problem, options, fit)
+    first = _measure(problem, options, fit_at(options.threshold))
+    too_many, too_few = _columns_with_no_ratio(problem, first.selection)
     if options.min_ratio is None:
-        return _with_notes(problem, options, fit, selection), selection
-    if features := ungrouped(problem, selection):
-        raise DataError(f"{no_groups_text(features[0])}. Put them in bands, or give covariance_threshold instead.")
-    tried: dict[float | None, tuple[Fit, Selection]] = {None: (fit, selection)}
+        notes = [Note(f"{text}, so it has no ratio.") for text in too_many] + [Note(f"{t}.", True) for t in too_few]
+        return _with_notes(problem, options, first, notes)
+    if too_many:
+        raise DataError(f"{too_many[0]}. Put them in bands, or give covariance_threshold instead.")
+    if too_few:
+        raise RequirementError(f"{too_few[0]}, so no ratio can reach min_ratio. Check the training rows.")
+    tried: dict[float | None, _Measured] = {None: first}
 
     def ratio_at(threshold: float) -> float:
-        candidate = fit_at(threshold)
-        tried[threshold] = candidate, measure_selection(problem, options, candidate)
-        return tried[threshold][1].ratio or 0.0
+        tried[threshold] = _measure(problem, options, fit_at(threshold))
+        return tried[threshold].ratio
 
-    threshold, free_ratio = None, selection.ratio or 0.0
-    if free_ratio < options.min_ratio:
-        ladder = _ladder(np.abs(covariances()), past_zero)
-        threshold = loosest_threshold(ratio_at, options.min_ratio, ladder, free_ratio)
-    fit, selection = tried[threshold]
-    fit = replace(fit, chosen={**fit.chosen, "covariance_threshold": threshold})
-    if threshold is not None and threshold < 0:
-        fit = replace(fit, notes=(*fit.notes, _PAST_ZERO_NOTE))
-    return _with_notes(problem, options, fit, selection), selection
+    threshold = None
+    if first.ratio < options.min_ratio:
+        threshold = loosest_threshold(ratio_at, options.min_ratio, _ladder(np.abs(covariances())), first.ratio)
+    best = tried[threshold]
+    fit = replace(best.fit, chosen={**best.fit.chosen, "covariance_threshold": threshold})
+    reached = f"The ratio on the training rows is {best.ratio:.4f}, which meets your limit of {options.min_ratio:g}."
+    notes = [_PAST_ZERO_NOTE] if threshold is not None and threshold < 0 else []
+    return _with_notes(problem, options, replace(best, fit=fit), [*notes, Note(reached)])
 
 
-def _with_notes(problem: Problem, options: FairnessOptions, fit: Fit, selection: Selection) -> Fit:
-    return replace(fit, notes=(*fit.notes, *selection_notes(problem, options, selection)))
+def _measure(problem: Problem, options: FairnessOptions, fit: Fit) -> _Measured:
+    """One pass. The decisions come from the terms as `predict` adds them up, so the ratio holds for the saved model."""
+    favourable, count = options.favourable(problem.classes), len(problem.classes)
+    criteria = [options.criterion() or "demographic_parity"]
+    labels = range(count) if favourable is None else [favourable]
+
+    def of_chunk(chunk: Frame) -> tuple[IntArray, Selection]:
+        decisions, truth = _decisions(fit, chunk, problem.fill), problem.targets(chunk)
+        sensitive = {feature.name: chunk[feature.name] for feature in problem.sensitive}
+        selection = Selection.count(sensitive, decisions, truth, problem.weights(chunk), criteria, labels)
+        return np.bincount(decisions, minlength=count), selection
+
+    by_frame = problem.source.map(lambda frame: list(thread_map(of_chunk, list(chunks(frame)))))
+    given, selections = zip(*(part for parts in by_frame for part in parts), strict=True)
+    return _Measured(fit, reduce(add, given), reduce(add, selections))
+
+
+def _decisions(fit: Fit, frame: Frame, fill: Fill) -> IntArray:
+    """On a plain matrix one product decides all rows but those too close to call."""
+    if fit.link != "logistic" or (values := matrix_scores(fit, frame)) is None:
+        return predictions(fit, frame, fill).argmax(axis=1)
+    odds, intercept = values[:, 0], sum(term.coefficient for term in fit.outputs[0].terms if term.is_intercept)
+    decisions = (odds > 0).astype(np.intp)
+    if len(close := np.flatnonzero(np.abs(odds) < _CLOSE * (1 + abs(intercept)))):
+        decisions[close] = _decisions(fit, frame.take(close), fill)
+    return decisions
+
+
+def _columns_with_no_ratio(problem: Problem, selection: Selection) -> tuple[list[str], list[str]]:
+    """The start of a sentence on each column with too many groups, and on each with too few."""
+    measurements = [feature.name for feature in problem.sensitive if feature.name not in selection.columns]
+    lone = {name for columns in selection.rates.values() for name, rates in columns.items() if len(rates.groups) < 2}
+    too_many = f"has more than {MAX_NUMERIC_GROUPS} distinct values, too many for groups"
+    return (
+        [f"Sensitive column {name!r} {too_many}" for name in measurements],
+        [f"Sensitive column {name!r} has no two groups to compare" for name in sorted(lone)],
+    )
+
+
+def _with_notes(
+    problem: Problem, options: FairnessOptions, found: _Measured, notes: list[Note]
+) -> tuple[Fit, Selection]:
+    if np.count_nonzero(found.given) == 1:
+        label = problem.classes[int(found.given.argmax())]
+        advice = "Loosen the bound or the penalty" if options.is_bounded else "Loosen the penalty"
+        notes.append(Note(f"The model predicts one class, {label}, for every training row. {advice}.", warning=True))
+    return replace(found.fit, notes=(*found.fit.notes, *notes)), found.selection
 
 
 def loosest_threshold(
@@ -104,7 +170,7 @@ def loosest_threshold(
     return tight
 
 
-def _ladder(free: FloatArray, past_zero: bool) -> list[float]:
+def _ladder(free: FloatArray) -> list[float]:
     """Even steps down from the largest covariance, then shrinking ones until they bind the smallest, then 0.
 
     Scores with no covariance can still select at unequal rates, which is the reason to go past 0.
@@ -114,5 +180,5 @@ def _ladder(free: FloatArray, past_zero: bool) -> list[float]:
     even = free.max() * np.arange(_STEPS, 1, -1) / _STEPS
     lowest = max(free[free > 0].min(), 1e-9 * free.max()) / _STEPS
     count = min(_MAX_TAIL, int(np.ceil(2 * np.log2(even[-1] / lowest))))
-    beyond = (-free.max() * _PAST_ZERO).tolist() if past_zero else []
+    beyond = (-free.max() * _PAST_ZERO).tolist()
     return [*even.tolist(), *np.geomspace(even[-1], lowest, count + 1)[1:].tolist(), 0.0, *beyond]

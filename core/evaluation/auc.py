@@ -10,7 +10,8 @@ import numpy as np
 from linfit.models.base.arrays import BoolArray, FloatArray
 
 _ROW_BYTES = 3 * 8
-_MARKS_PER_RUN = 64
+_MARKS_PER_RUN = 4096
+_LEAST_STRIDE = 32  # with many classes the runs are short, and their marks must not add up to the data
 
 
 class AreaUnderCurve:
@@ -22,7 +23,7 @@ class AreaUnderCurve:
         self._file: IO[bytes] | None = None
         # For each run on disk: its offset, its length, and the scores at evenly spaced rows of it.
         self._runs: list[tuple[int, int, FloatArray]] = []
-        self._stride = max(1, capacity // _MARKS_PER_RUN**2)
+        self._stride = max(_LEAST_STRIDE, capacity // _MARKS_PER_RUN)
 
     def add(self, scores: FloatArray, positive: BoolArray, weights: FloatArray) -> None:
         self._held.append(np.column_stack([scores, weights * positive, weights * ~positive]))

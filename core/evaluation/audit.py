@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import combinations
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
+from linfit.evaluation.intervals import ratio_intervals, wilson
 from linfit.evaluation.names import RATIOS
 from linfit.io.formats import ColumnFormat, ReadOptions, match_level, match_name
 from linfit.io.table import open_table
@@ -159,7 +159,7 @@ def _column_sets(names: Sequence[str]) -> Iterator[tuple[str, ...]]:
 
 
 def _groups(frame: Frame, columns: Sequence[str]) -> tuple[list[GroupKey], FloatArray]:
-    """The groups in order, and each row's position among them. Rows with a gap get the position after the last."""
+    """The groups in order, and each row's position among them. Rows with a missing value get the position after the last."""
     orders = [natural_order(frame[name].levels) or frame[name].levels for name in columns]
     ranks: list[dict[str | None, int]] = [{label: rank for rank, label in enumerate(order)} for order in orders]
     rows = {key: found for key, found in split_rows(frame, columns).items() if None not in key}
@@ -201,9 +201,9 @@ def _table(columns: Sequence[str], keys: Sequence[GroupKey], positions: FloatArr
     without_small: Entry = {}
     for rate, ratio in RATIO_OF.items():
         if rate in tallies:
-            known = _only(tallies[rate], range(len(keys)))
+            known = tallies[rate].only(range(len(keys)))
             table |= _lowest_ratio(known, ratio)
-            without_small |= _lowest_ratio(_only(known, large), ratio)
+            without_small |= _lowest_ratio(known.only(large), ratio)
             _record_ratios(groups, known, ratio)
     return table | {
         "without_small_groups": without_small,
@@ -212,18 +212,8 @@ def _table(columns: Sequence[str], keys: Sequence[GroupKey], positions: FloatArr
     }
 
 
-def _only(tally: GroupRates, positions: Sequence[int]) -> GroupRates:
-    kept = np.isin(tally.groups, positions)
-    return GroupRates(tally.groups[kept], tally.rows[kept], tally.weight[kept], tally.selected[kept])
-
-
-def _has_ratio(tally: GroupRates) -> bool:
-    """One group has nothing to be compared with, and a ratio of 1 would pass for parity."""
-    return len(tally.groups) > 1 and tally.ratio is not None
-
-
 def _lowest_ratio(tally: GroupRates, name: str) -> Entry:
-    if not _has_ratio(tally):
+    if tally.ratio is None:
         return {name: None, f"{name}_interval": None}
     bounds = ratio_intervals(tally.rates, tally.weight, math.comb(len(tally.groups), 2))
     return {name: tally.ratio, f"{name}_interval": [float(side.min()) for side in bounds]}
@@ -232,44 +222,6 @@ def _lowest_ratio(tally: GroupRates, name: str) -> Entry:
 def _record_ratios(groups: Sequence[Entry], tally: GroupRates, name: str) -> None:
     for group in groups:
         group.update({name: None, f"{name}_interval": None})
-    if _has_ratio(tally):
+    if tally.ratio is not None:
         bounds = ratio_intervals(tally.rates, tally.weight, len(tally.groups) - 1)
         _record(groups, tally, name, tally.rates / tally.rates.max(), bounds)
-
-
-_TAIL = 0.025
-
-
-def wilson(rates: FloatArray, rows: FloatArray, tail: float = _TAIL) -> tuple[FloatArray, FloatArray]:
-    """The score interval (Wilson 1927), in a form that gives exactly 0 and 1 at the ends."""
-    extra = NormalDist().inv_cdf(tail) ** 2 / rows
-    half = np.sqrt(extra * (rates * (1 - rates) + extra / 4))
-
-    def lower(share: FloatArray) -> FloatArray:
-        return share**2 / (share + extra / 2 + half)
-
-    return lower(rates), 1 - lower(1 - rates)
-
-
-def ratio_intervals(rates: FloatArray, rows: FloatArray, comparisons: int) -> tuple[FloatArray, FloatArray]:
-    """For each group, bounds on its true rate over the highest true rate.
-
-    Which group is truly highest is not known. The ratio is the least of the group's ratios to all the others, so
-    the least of their lower bounds holds as it is, and the least of their upper bounds holds once the tail is
-    shared among the `comparisons` (Bonferroni).
-    """
-    lower = _lowest_ratios(rates, rows, _TAIL)
-    with np.errstate(divide="ignore"):
-        upper = 1 / _lowest_ratios(rates, rows, _TAIL / comparisons).T
-    for bounds in (lower, upper):
-        np.fill_diagonal(bounds, 1.0)
-    return lower.min(axis=1), upper.min(axis=1)
-
-
-def _lowest_ratios(rates: FloatArray, rows: FloatArray, tail: float) -> FloatArray:
-    """Lower bounds on rates[i] / rates[j], from their Wilson intervals (MOVER: Donner and Zou 2012)."""
-    low, high = wilson(rates, rows, tail)
-    products = np.outer(rates, rates)
-    above, below = (low * (2 * rates - low))[:, None], high * (2 * rates - high)
-    divisors = products + np.sqrt(np.maximum(products**2 - above * below, 0.0))
-    return np.divide(above, divisors, out=np.zeros_like(products), where=divisors > 0)

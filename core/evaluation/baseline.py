@@ -3,7 +3,6 @@
 import numpy as np
 
 from linfit.models.base.estimator import Options, Problem
-from linfit.models.base.families import family_of
 from linfit.models.base.frame import Frame
 from linfit.models.base.scores import apply_link
 
@@ -24,6 +23,6 @@ def best_constant(problem: Problem, options: Options) -> tuple[float, ...]:
     if problem.classes:
         totals = np.bincount(targets.astype(np.intp), weights, len(problem.classes))
         return tuple((totals / totals.sum()).tolist())
-    family = family_of(vars(options), options.quantiles())
+    family = options.family()
     scores = [part.best_constant(targets, weights) for part in family.outputs().values()]
     return tuple(apply_link(family.link, np.array([scores]))[0].tolist())

@@ -2,26 +2,33 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from linfit.evaluation.auc import AreaUnderCurve
-from linfit.evaluation.group_rates import ParityTally
-from linfit.evaluation.names import FACTOR
+from linfit.evaluation.names import RATIOS
 from linfit.model.predictor import Predictor
 from linfit.model.roles import Roles
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.errors import DataError
+from linfit.models.base.families import Family
 from linfit.models.base.frame import Column, Frame
+from linfit.models.base.terms import value_text
+from linfit.models.group_rates import SMALL_GROUP, Criterion, Selection
 from linfit.progress import report_progress
+
+if TYPE_CHECKING:
+    from linfit.model.model import Model
+    from linfit.model.new_data import NewData
 
 Metrics = dict[str, float | None]
 
 # Scores that the areas under the curve hold in memory, over all classes.
 _SCORES_HELD = 2**19
+_CRITERIA: tuple[Criterion, ...] = ("demographic_parity", "equal_opportunity")  # as `RATIOS` names them
 
 
 @dataclass(frozen=True)
@@ -31,83 +38,8 @@ class Scored:
     targets: FloatArray  # values, or positions among the classes
     weights: FloatArray
     predictions: FloatArray  # rows × predictions, or rows × classes
-    baseline: tuple[float, ...]
+    baseline: tuple[float, ...]  # empty for a model with no training record
     sensitive: Mapping[str, Column]
-
-
-class RegressionTally:
-    def __init__(self, quantiles: Sequence[float], overestimation_factor: float) -> None:
-        self._quantiles, self._factor = quantiles, overestimation_factor
-        self._sums: defaultdict[str, float] = defaultdict(float)
-        # The target's spread is merged batch by batch about the running mean, which avoids cancellation.
-        self._weight = self._mean = self._spread = 0.0
-
-    def add(self, rows: Scored, predictions: FloatArray) -> None:
-        targets, weights = rows.targets, rows.weights
-        weight = float(weights.sum())
-        mean = float(targets[0] + weights @ (targets - targets[0]) / weight)
-        share = weight / (self._weight + weight)
-        self._spread += float(weights @ (targets - mean) ** 2) + self._weight * share * (mean - self._mean) ** 2
-        self._mean += share * (mean - self._mean)
-        self._weight += weight
-        for name, losses in self._losses(targets - predictions.T).items():
-            self._sums[name] += float(weights @ losses)
-
-    def _losses(self, residuals: FloatArray) -> dict[str, np.ndarray]:
-        """For each row, from predictions × rows of residuals."""
-        quantiles, losses = self._quantiles, {}
-        if quantiles:
-            pinballs = (np.maximum(q * r, (q - 1) * r) for q, r in zip(quantiles, residuals, strict=True))
-            losses["pinball"] = sum(pinballs, np.zeros(1)) / len(quantiles)
-            # Within the outer quantiles or, for a single one, at or below it.
-            losses["coverage"] = (residuals[-1] <= 0) & (residuals[0] >= 0 if len(quantiles) > 1 else True)
-        if len(quantiles) < 2 or 0.5 in quantiles:
-            central = residuals[quantiles.index(0.5) if len(quantiles) > 1 else 0]
-            if self._factor != 1:
-                losses["imbalanced_loss"] = 0.5 * np.where(central < 0, self._factor, 1.0) * central**2
-            losses |= {"squared": central**2, "mae": np.abs(central)}
-        return losses
-
-    def metrics(self) -> Metrics:
-        means: Metrics = {name: total / self._weight for name, total in self._sums.items()}
-        if "squared" in means:
-            mae, _ = means.pop("mae"), means.pop("squared")
-            r2 = 1 - self._sums["squared"] / self._spread if self._spread > 0 else None
-            means |= {"r2": r2, "rmse": (self._sums["squared"] / self._weight) ** 0.5, "mae": mae}
-        return means
-
-
-class ClassificationTally:
-    def __init__(self, roles: Roles) -> None:
-        count = len(roles.classes)
-        self._curves = {code: AreaUnderCurve(_SCORES_HELD // count) for code in range(1 if count == 2 else 0, count)}
-        self._weight = self._correct = self._log_loss = 0.0
-        self.parity = ParityTally(roles)
-
-    def add(self, rows: Scored, predictions: FloatArray) -> None:
-        classes, weights, decisions = rows.targets.astype(np.intp), rows.weights, predictions.argmax(axis=1)
-        likelihoods = np.maximum(predictions[np.arange(len(classes)), classes], np.finfo(float).eps)
-        self._weight += float(weights.sum())
-        self._correct += float(weights @ (decisions == classes))
-        self._log_loss -= float(weights @ np.log(likelihoods))
-        for code, curve in self._curves.items():
-            curve.add(predictions[:, code], classes == code, weights)
-        self.parity.add(rows.sensitive, decisions, classes, weights)
-
-    def metrics(self) -> Metrics:
-        """With more than two classes, `auc` is the mean over the classes, each against the rest."""
-        areas = [area for curve in self._curves.values() if (area := curve.value()) is not None]
-        return {
-            "accuracy": self._correct / self._weight,
-            "auc": sum(areas) / len(areas) if areas else None,
-            "log_loss": self._log_loss / self._weight,
-            **self.parity.ratios(),
-        }
-
-
-if TYPE_CHECKING:
-    from linfit.model.model import Model
-    from linfit.model.new_data import NewData
 
 
 def scored_rows(predictor: Predictor, frame: Frame) -> Scored:
@@ -123,40 +55,10 @@ def scored_rows(predictor: Predictor, frame: Frame) -> Scored:
     )
 
 
-class Scorer:
-    def __init__(self, roles: Roles, quantiles: Sequence[float], params: Mapping[str, Any]) -> None:
-        def tally() -> RegressionTally | ClassificationTally:
-            return ClassificationTally(roles) if roles.classes else RegressionTally(quantiles, params.get(FACTOR) or 1)
-
-        self._model, self._baseline = tally(), tally()
-        self._positive = roles.positive
-        self.rows = 0
-
-    def add(self, scored: Scored) -> None:
-        if len(scored.targets):
-            self.rows += len(scored.targets)
-            with np.errstate(over="ignore", invalid="ignore"):
-                self._model.add(scored, scored.predictions)
-                constant = np.broadcast_to(scored.baseline, scored.predictions.shape)
-                self._baseline.add(replace(scored, sensitive={}), constant)
-
-    def scores(self) -> dict[str, Any]:
-        """`rows`, `metrics` and `baseline`; with sensitive columns also `groups`, and the label that rates are of."""
-        scores = {"rows": self.rows, "metrics": _finite(self._model.metrics())}
-        scores["baseline"] = _finite(self._baseline.metrics())
-        if isinstance(self._model, ClassificationTally) and (groups := self._model.parity.groups()):
-            scores |= {"groups": groups} | ({} if self._positive is None else {"positive_label": self._positive})
-        return scores
-
-
-def _finite(metrics: Metrics) -> Metrics:
-    return {name: value if value is not None and math.isfinite(value) else None for name, value in metrics.items()}
-
-
 def score_data(model: "Model", data: "NewData", watch: Callable[[Scored], None] = lambda _: None) -> dict[str, Any]:
     """The scores of a whole file. `watch` sees each batch too."""
-    scorer = Scorer(model.roles, model.predictor.quantiles, model.params)
     predictor = model.predictor
+    scorer = Scorer(predictor.roles, predictor.family)
     for scored in data.map(lambda frame, _: scored_rows(predictor, frame)):
         scorer.add(scored)
         watch(scored)
@@ -164,3 +66,158 @@ def score_data(model: "Model", data: "NewData", watch: Callable[[Scored], None] 
     if not scorer.rows:
         raise DataError(f"{data.table.name} has no rows with a value of {model.roles.target!r} to score.")
     return scorer.scores()
+
+
+class Scorer:
+    def __init__(self, roles: Roles, family: Family) -> None:
+        self._model, self._baseline = (
+            _ClassificationTally(family, len(roles.classes)) if roles.classes else _RegressionTally(family)
+            for _ in range(2)
+        )
+        self._groups = _GroupTally(roles)
+        self.rows = 0
+
+    def add(self, scored: Scored) -> None:
+        if not len(scored.targets):
+            return
+        self.rows += len(scored.targets)
+        with np.errstate(over="ignore", invalid="ignore"):
+            self._model.add(scored)
+            if scored.baseline:
+                self._baseline.add(
+                    replace(scored, predictions=np.broadcast_to(scored.baseline, scored.predictions.shape))
+                )
+        if scored.sensitive:
+            self._groups.add(scored)
+
+    def scores(self) -> dict[str, Any]:
+        """`rows`, `metrics` and `baseline`; with sensitive columns also `groups`, and the label that rates are of."""
+        metrics, baseline = (
+            _finite(tally.metrics()) if tally.weight else {} for tally in (self._model, self._baseline)
+        )
+        return {
+            "rows": self.rows,
+            "metrics": metrics | self._groups.ratios(),
+            "baseline": baseline,
+            **self._groups.table(),
+        }
+
+
+def _finite(metrics: Metrics) -> Metrics:
+    return {name: value if value is not None and math.isfinite(value) else None for name, value in metrics.items()}
+
+
+class _Tally:
+    """The means of the family's own measures."""
+
+    def __init__(self, family: Family) -> None:
+        self.family, self.weight = family, 0.0
+        self._sums: defaultdict[str, float] = defaultdict(float)
+
+    def add(self, rows: Scored) -> None:
+        self.weight += float(rows.weights.sum())
+        for name, values in self.family.measures(rows.targets, rows.predictions).items():
+            self._sums[name] += float(rows.weights @ values)
+
+    def metrics(self) -> Metrics:
+        return {name: total / self.weight for name, total in self._sums.items()}
+
+
+class _RegressionTally(_Tally):
+    _squares = _sizes = 0.0  # of the residuals
+    # The target's spread is merged batch by batch about the running mean, which avoids cancellation.
+    _mean = _spread = 0.0
+
+    def add(self, rows: Scored) -> None:
+        targets, weights, before = rows.targets, rows.weights, self.weight
+        super().add(rows)
+        if self.family.point_prediction is None:
+            return
+        residuals = targets - rows.predictions[:, self.family.point_prediction]
+        self._squares += float(weights @ residuals**2)
+        self._sizes += float(weights @ np.abs(residuals))
+        weight = float(weights.sum())
+        mean, share = float(targets[0] + weights @ (targets - targets[0]) / weight), weight / self.weight
+        self._spread += float(weights @ (targets - mean) ** 2) + before * share * (mean - self._mean) ** 2
+        self._mean += share * (mean - self._mean)
+
+    def metrics(self) -> Metrics:
+        if self.family.point_prediction is None:
+            return super().metrics()
+        return super().metrics() | {
+            "r2": 1 - self._squares / self._spread if self._spread > 0 else None,
+            "rmse": (self._squares / self.weight) ** 0.5,
+            "mae": self._sizes / self.weight,
+        }
+
+
+class _ClassificationTally(_Tally):
+    def __init__(self, family: Family, classes: int) -> None:
+        super().__init__(family)
+        self._curves = {k: AreaUnderCurve(_SCORES_HELD // classes) for k in range(1 if classes == 2 else 0, classes)}
+        self._correct = 0.0
+
+    def add(self, rows: Scored) -> None:
+        super().add(rows)
+        self._correct += float(rows.weights @ (rows.predictions.argmax(axis=1) == rows.targets))
+        for label, curve in self._curves.items():
+            curve.add(rows.predictions[:, label], rows.targets == label, rows.weights)
+
+    def metrics(self) -> Metrics:
+        """With more than two classes, `auc` is the mean over the classes, each against the rest."""
+        areas = [area for curve in self._curves.values() if (area := curve.value()) is not None]
+        auc = sum(areas) / len(areas) if areas else None
+        return {"accuracy": self._correct / self.weight, "auc": auc, **super().metrics()}
+
+
+class _GroupTally:
+    """Rates are of the favourable label where that is known, and otherwise of each label in turn."""
+
+    def __init__(self, roles: Roles) -> None:
+        self._roles = roles
+        self._labels = {k: label for k, label in enumerate(roles.classes) if roles.positive in (None, label)}
+        self._selection: Selection | None = None
+        self._lacks_a_column = False
+
+    def add(self, rows: Scored) -> None:
+        decisions = rows.predictions.argmax(axis=1)
+        found = Selection.count(rows.sensitive, decisions, rows.targets, rows.weights, _CRITERIA, self._labels)
+        self._selection = found if self._selection is None else self._selection + found
+        self._lacks_a_column = len(rows.sensitive) < len(self._roles.sensitive)
+
+    def ratios(self) -> Metrics:
+        if self._selection is None or not self._selection.columns:
+            return {}
+        return {
+            # The column that the data lacks might be the worst.
+            name if self._roles.positive is not None else f"{name}[{label}]": (
+                None if self._lacks_a_column else self._selection.ratio(criterion, k)
+            )
+            for name, criterion in zip(RATIOS, _CRITERIA, strict=True)
+            for k, label in self._labels.items()
+        }
+
+    def table(self) -> dict[str, Any]:
+        selection, positive = self._selection, self._roles.positive
+        if selection is None or not selection.columns:
+            return {}
+        groups = [
+            entry for k in self._labels for name in selection.columns for entry in self._entries(selection, k, name)
+        ]
+        return {"groups": groups} | ({} if positive is None else {"positive_label": positive})
+
+    def _entries(self, selection: Selection, k: int, name: str) -> Iterator[dict[str, Any]]:
+        """Each group of one column, and then its rows of unknown group."""
+        rates, true_rates = (selection.by_group(criterion, k)[name] for criterion in _CRITERIA)
+        sizes = dict(zip(rates, selection.rates[_CRITERIA[0], k][name].rows.tolist(), strict=True))
+        for group, rows in (sizes | {None: selection.unknown[name]}).items():
+            if rows:
+                yield {
+                    "column": name,
+                    "label": self._labels[k],
+                    "group": None if group is None else value_text(group, self._roles.sensitive[name]),
+                    "rows": rows,
+                    "selection_rate": rates.get(group),
+                    "true_positive_rate": true_rates.get(group),
+                    "too_small": rows < SMALL_GROUP,
+                }

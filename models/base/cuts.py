@@ -1,7 +1,9 @@
 """Cut points of a number or date column, written as shortly as the training rows allow."""
 
+import heapq
 import math
 from contextlib import suppress
+from itertools import pairwise
 
 import numpy as np
 
@@ -19,9 +21,10 @@ def cut_points(values: FloatArray, count: int, weights: FloatArray | None = None
 
 
 def values_beside_cuts(values: FloatArray, count: int, weights: FloatArray | None) -> tuple[list[float], list[float]]:
-    """The values just below and just above `count` evenly spaced quantiles. Gaps are ignored.
+    """The values just below and just above `count` cuts at evenly spaced quantiles. Missing values are ignored.
 
-    A column with at most count + 1 distinct values is cut between every two.
+    Quantiles that fall on one tied value give one cut, and the spare ones go to the other values. A column with at
+    most count + 1 distinct values is cut between every two.
     """
     if weights is None:
         ordered = np.sort(values)
@@ -32,8 +35,15 @@ def values_beside_cuts(values: FloatArray, count: int, weights: FloatArray | Non
     # Where each run of equal values ends, but for the last.
     ends = (ordered[1:] != ordered[:-1]).nonzero()[0]
     if len(ends) > count:
-        runs = ends.searchsorted(_quantile_rows(len(ordered), count, weights))
-        ends = ends[sorted(set(runs.tolist()) - {len(ends)})]
+        reach = None if weights is None else weights[: len(ordered)].cumsum()
+        is_whole = weights is None or bool((weights == np.rint(weights)).all())
+        runs = ends.searchsorted(_quantile_rows(len(ordered), count, reach, is_whole))
+        chosen = sorted(set(runs.tolist()) - {len(ends)})
+        if len(chosen) < count:
+            below = np.append(ends + 1, len(ordered)) if reach is None else np.append(reach[ends], reach[-1])
+            # Rounding makes ties of the shares that differ only by the order of a sum.
+            chosen = _with_spare_cuts(chosen, count, np.rint(below / below[-1] * 2**32))
+        ends = ends[chosen]
     return ordered[ends].tolist(), ordered[ends + 1].tolist()
 
 
@@ -41,13 +51,36 @@ def cut_between(low: float, high: float, kind: Kind) -> float:
     return _roundest_date(low, high) if kind == "date" else _shortest_decimal(low, high)
 
 
-def _quantile_rows(rows: int, count: int, weights: FloatArray | None) -> np.ndarray:
+def _with_spare_cuts(cuts: list[int], count: int, reach: FloatArray) -> list[int]:
+    """Halve the heaviest bin that holds several values, until there are `count` cuts.
+
+    Cut k follows distinct value k, and `reach[k]` is the weight up to and including that value.
+    """
+    heaviest: list[tuple[float, int, int]] = []
+
+    def offer(before: int, last: int) -> None:
+        if last - before > 1:
+            heapq.heappush(heaviest, ((reach[before] if before >= 0 else 0.0) - reach[last], before, last))
+
+    for before, last in pairwise([-1, *cuts, len(reach) - 1]):
+        offer(before, last)
+    while len(cuts) < count:
+        negated, before, last = heapq.heappop(heaviest)
+        middle = reach[last] + negated / 2
+        above = min(max(int(reach.searchsorted(middle)), before + 1), last - 1)
+        cut = above - 1 if above - 1 > before and middle - reach[above - 1] < reach[above] - middle else above
+        cuts.append(cut)
+        offer(before, cut)
+        offer(cut, last)
+    return sorted(cuts)
+
+
+def _quantile_rows(rows: int, count: int, reach: FloatArray | None, is_whole: bool) -> np.ndarray:
     """The sorted rows just below the usual interpolated quantiles, with whole weights acting as repeats."""
     levels = np.arange(1, count + 1)
-    if weights is None:
+    if reach is None:
         return levels * (rows - 1) // (count + 1)
-    reach = weights[:rows].cumsum()
-    if (weights == np.rint(weights)).all():
+    if is_whole:
         return reach.searchsorted(levels * (reach[-1] - 1) // (count + 1), side="right")
     # The margin keeps a level that falls exactly between two rows from following the rounding of the sum.
     return reach.searchsorted(levels * (reach[-1] * (1 - 1e-10) / (count + 1)))

@@ -83,7 +83,7 @@ def _fit_within_bound(problem: Problem, options: LogisticRuleOptions, learner: L
             fitter.objective = replace(fitter.objective, family=Restrained(), free=found[-1])
         return np.concatenate(found)
 
-    return fit_within_bound(problem, options, fit_at, free_covariances, past_zero=True)[0]
+    return fit_within_bound(problem, options, fit_at, free_covariances)[0]
 
 
 _POSITIONAL = ("lambda0", "lambda1", "useOrd", "debias", "K", "iterMax", "B", "wLB", "stopEarly", "eps")

@@ -6,7 +6,8 @@ from typing import Annotated, ClassVar, Literal
 from linfit.models.base.estimator import Options
 from linfit.models.base.families import Family, family_of
 from linfit.models.base.options import Option, OptionError, fields_of
-from linfit.models.fairness import Criterion, FairnessOptions
+from linfit.models.fairness import FairnessOptions
+from linfit.models.group_rates import Criterion
 from linfit.models.linear import checked_levels
 
 Lambda0 = Annotated[
