@@ -29,14 +29,14 @@ class _Indicators:
 
     feature: Feature
     levels: tuple[str, ...] = ()  # those with a column of their own
-    catch_all: bool = False  # the reference level has a column too, shared with every unlisted label
+    catch_all: bool = False  # the reference level has a column too, shared with every unlisted level
 
     @cached_property
     def terms(self) -> list[Term]:
         name = self.feature.name
         tests: list[tuple[Condition, ...]] = [(Condition(name, "==", label),) for label in self.levels]
         if self.catch_all:
-            others = tuple(Condition(name, "!=", label) for label in self.levels)
+            others = tuple(Condition(name, "!=", level) for level in self.levels)
             tests.append(others or (Condition(name, "is not missing"),) * self.feature.has_missing)
         if self.feature.has_missing:
             tests.append((Condition(name, "is missing"),))
@@ -59,11 +59,11 @@ class Layout:
         self._problem = problem
         self._numeric = [feature for feature in problem.features if feature.kind != "categorical"]
         groups = [_Indicators(feature) for feature in self._numeric if feature.has_missing]
-        labelled = [feature for feature in problem.features if feature.kind == "categorical"]
-        for index, feature in enumerate(labelled):
-            # The reference level is the one that unseen labels fall into: the pool, or the most frequent.
-            labels = feature.levels if feature.pooled else feature.levels[1:]
-            groups.append(_Indicators(feature, labels, catch_all=not intercept and index == 0))
+        categorical = [feature for feature in problem.features if feature.kind == "categorical"]
+        for index, feature in enumerate(categorical):
+            # The reference level is the one that unseen levels fall into: the pool, or the most frequent.
+            levels = feature.levels if feature.pooled else feature.levels[1:]
+            groups.append(_Indicators(feature, levels, catch_all=not intercept and index == 0))
         self._dense = [group for group in groups if len(group.terms) <= _MAX_DENSE_LEVELS]
         # The widest comes last, where solvers eliminate it for next to nothing.
         self._wide = sorted(
@@ -74,7 +74,7 @@ class Layout:
             *(Term(0.0, column=feature.name) for feature in self._numeric),
             *(term for group in self._dense + self._wide for term in group.terms),
         )
-        self.constant = None  # the columns of the text feature that keeps all its levels
+        self.constant = None  # the columns of the categorical feature that keeps all its levels
         start = intercept + len(self._numeric)
         for group in self._dense + self._wide:
             if group.catch_all:
@@ -116,7 +116,7 @@ class Layout:
 
 
 def sensitive_values(problem: Problem, frame: Frame) -> FloatArray | None:
-    """Rows × sensitive columns: numbers as they are, labels as positions in `Feature.levels`, gaps as NaN."""
+    """Rows × sensitive columns: numbers as they are, levels as positions in `Feature.levels`, and NaN if missing."""
 
     def values(feature: Feature) -> FloatArray:
         if feature.kind != "categorical":

@@ -2,8 +2,8 @@
 
 The bound is |mean((z − z̄)·d)| ≤ threshold for each sensitive z and decision value d (Zafar et al. 2017).
 
-A numeric column is one z, and a gap in it counts as z̄. A text column gives one indicator per level, and a gap is
-a level of its own.
+A numeric column is one z, and a missing value in it counts as z̄. A categorical column gives one indicator per
+level, and missing is a level of its own.
 """
 
 from collections.abc import Sequence
@@ -25,6 +25,8 @@ from linfit.models.solvers.rows import Block, Rows, weights_of
 
 # Between two such labels, the true one is plainly the favourable one. As in Python, 1 and true are the same.
 _TRUTHS = {"0": False, "1": True, "false": False, "true": True}
+MAX_GROUPS = 200
+_ROUNDING = 1e-14
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,10 +99,6 @@ class FairnessOptions(Options):
         return None
 
 
-MAX_GROUPS = 200
-_ROUNDING = 1e-14
-
-
 def counted_classes(criterion: Criterion | None, favourable: int | None, split: Split) -> tuple[int, ...] | None:
     """The classes over whose rows a binary problem takes its means; None for all."""
     if criterion != "equal_opportunity":
@@ -129,10 +127,10 @@ class Contrasts:
 
         def sums(block: Block) -> tuple[Any, ...]:
             values, weights = _values(features, block), _counted_weights(classes, block)
-            gaps = np.isnan(values)
-            if not gaps.any():
+            missing = np.isnan(values)
+            if not missing.any():
                 return weights.sum(), np.full(len(values), weights.sum()), values @ weights
-            return weights.sum(), ~gaps @ weights, np.where(gaps, 0.0, values) @ weights
+            return weights.sum(), ~missing @ weights, np.where(missing, 0.0, values) @ weights
 
         total, known, summed = rows.sum(sums)
         return cls(features, classes, summed / np.where(known > 0, known, 1.0), float(total) or 1.0)
@@ -179,7 +177,7 @@ class Contrasts:
 
 
 def _levels(feature: Feature) -> FloatArray:
-    """The codes that get an indicator; a gap's is the last. Of two levels, each indicator mirrors the other."""
+    """The codes that get an indicator; missing is the last. Of two levels, each indicator mirrors the other."""
     count = len(feature.levels) + feature.has_missing
     return np.arange(1.0 if count == 2 else 0.0, count)
 

@@ -159,7 +159,7 @@ def _column_sets(names: Sequence[str]) -> Iterator[tuple[str, ...]]:
 
 
 def _groups(frame: Frame, columns: Sequence[str]) -> tuple[list[GroupKey], FloatArray]:
-    """The groups in order, and each row's position among them. Rows with a missing value get the position after the last."""
+    """The groups in order, and each row's position among them; with a missing value, the one after the last."""
     orders = [natural_order(frame[name].levels) or frame[name].levels for name in columns]
     ranks: list[dict[str | None, int]] = [{label: rank for rank, label in enumerate(order)} for order in orders]
     rows = {key: found for key, found in split_rows(frame, columns).items() if None not in key}

@@ -9,13 +9,13 @@ import numpy as np
 from linfit.model.predictor import Predictor
 from linfit.models.base.arrays import FloatArray, IntArray
 from linfit.models.base.frame import MISSING, Column, Frame
-from linfit.models.base.scores import Evaluator, apply_link, is_level, scores
+from linfit.models.base.scores import Evaluator, is_level, predictions
 from linfit.models.base.terms import Fit, Output, Term, term_text
 
 # Rows × terms held at a time.
 _CHUNK_CELLS = 2**20
 _FEWEST_ROWS = 256
-_MANY_LABELS = 50
+_MANY_LEVELS = 50
 
 
 def reason_columns(predictor: Predictor, frame: Frame, count: int) -> dict[str, Column]:
@@ -27,10 +27,9 @@ def reason_columns(predictor: Predictor, frame: Frame, count: int) -> dict[str, 
             return _largest(fit.outputs[0], rows, predictor, count, texts)
         found = np.empty((rows.rows, 2, count))
         explained = _explained_output(fit, rows, predictor)
-        for index, output in enumerate(fit.outputs):
+        for index in np.unique(explained).tolist():
             positions = np.flatnonzero(explained == index)
-            if len(positions):
-                found[positions] = _largest(output, rows.take(positions), predictor, count, texts)
+            found[positions] = _largest(fit.outputs[index], rows.take(positions), predictor, count, texts)
         return found
 
     found = predictor.per_row(frame, of_fit)
@@ -45,7 +44,7 @@ def _explained_output(fit: Fit, frame: Frame, predictor: Predictor) -> IntArray:
     """For each row, the output that decides it: the middle quantile, or that of the predicted class."""
     if fit.link == "sorted":
         return np.full(frame.rows, np.argmin([abs(float(output.name[1:]) - 0.5) for output in fit.outputs]))
-    ranked = np.argsort(-apply_link(fit.link, scores(fit, frame, predictor.fill)), axis=1, kind="stable")
+    ranked = np.argsort(-predictions(fit, frame, predictor.fill), axis=1, kind="stable")
     if fit.link == "ovr":
         return ranked[:, 0]
     # The pair of the predicted class and the runner-up.
@@ -77,25 +76,25 @@ def _largest(output: Output, frame: Frame, predictor: Predictor, count: int, tex
 def _contenders(terms: Sequence[Term], frame: Frame, count: int) -> Iterator[tuple[IntArray | slice, IntArray]]:
     """Some rows at a time, with the positions of the terms that can be among their reasons.
 
-    A label that none of the rows has moves them all alike, so only the `count` largest such terms can. Taking the
-    rows in the order of the column with the most labels leaves few others.
+    A level that none of the rows has moves them all alike, so only the `count` largest such terms can. Taking the
+    rows in the order of the column with the most levels leaves few others.
     """
     levels = {at: term.conditions[0] for at, term in enumerate(terms) if is_level(term)}
     name, width = max(Counter(test.column for test in levels.values()).items(), key=itemgetter(1), default=("", 0))
     step = max(_CHUNK_CELLS // len(terms), _FEWEST_ROWS)
-    if width < _MANY_LABELS:
+    if width < _MANY_LEVELS:
         for start in range(0, frame.rows, step):
             yield slice(start, start + step), np.arange(len(terms))
         return
     column = frame[name]
     by_size = np.array(sorted((at for at in levels if levels[at].column == name), key=lambda at: -abs(terms[at].mean)))
-    labels = np.array([column.codes.get(str(levels[at].value), len(column.levels)) for at in by_size.tolist()])
+    codes = np.array([column.codes.get(str(levels[at].value), len(column.levels)) for at in by_size.tolist()])
     order = np.argsort(column.values, kind="stable")
     for start in range(0, frame.rows, step):
         rows = order[start : start + step]
         first, last = column.values[rows[[0, -1]]]
-        # A gap may be filled with any label.
-        is_absent = ((labels < first) | (labels > last)) & (first != MISSING)
+        # A missing value may be filled with any level.
+        is_absent = ((codes < first) | (codes > last)) & (first != MISSING)
         yield rows, np.delete(np.arange(len(terms)), by_size[is_absent][count:])
 
 

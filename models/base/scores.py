@@ -30,8 +30,8 @@ class Evaluator:
     def numbers(self, name: str) -> FloatArray:
         if name not in self._numbers:
             values = np.ascontiguousarray(self._frame[name].values)
-            if name in self._fill and (gaps := np.isnan(values)).any():
-                values = np.where(gaps, self._fill[name], values)
+            if name in self._fill and (missing := np.isnan(values)).any():
+                values = np.where(missing, self._fill[name], values)
             self._numbers[name] = values
         return self._numbers[name]
 
@@ -59,13 +59,13 @@ class Evaluator:
         for term in terms:
             if is_level(term):
                 effects = levels.setdefault(term.conditions[0].column, {})
-                label = term.conditions[0].value
-                effects[label] = effects.get(label, 0.0) + term.coefficient
+                level = term.conditions[0].value
+                effects[level] = effects.get(level, 0.0) + term.coefficient
             elif term.coefficient:
                 total += np.multiply(self.basis(term), term.coefficient, out=scratch)
         for name, effects in levels.items():
             column = self._frame[name]
-            lookup = np.array([effects.get(label, 0.0) for label in (*column.levels, self._fill.get(name))])
+            lookup = np.array([effects.get(level, 0.0) for level in (*column.levels, self._fill.get(name))])
             total += lookup.take(column.values)
         return total
 
@@ -88,7 +88,7 @@ class Evaluator:
 
 
 def is_level(term: Term) -> bool:
-    """Whether the term is the indicator of one label."""
+    """Whether the term is the indicator of one level."""
     return term.column is None and len(term.conditions) == 1 and term.conditions[0].op == "=="
 
 

@@ -9,25 +9,26 @@ from linfit.models.base.frame import Kind, date_text
 from linfit.models.base.links import find_link
 
 Op = Literal["<=", ">", "==", "!=", "is missing", "is not missing"]
+INTERCEPT = "(intercept)"
 
-# What a gap in each listed column stands for, except in the two missing tests.
+# What a missing value in each listed column stands for, except in the two missing tests.
 Fill = Mapping[str, float | str]
 
 
 @dataclass(frozen=True)
 class Condition:
-    """A test on one column. A gap with no fill value fails the four comparisons."""
+    """A test on one column. A missing value with no fill value fails the four comparisons."""
 
     column: str
     op: Op
-    value: float | str | None = None  # a number or date (in days) for <= and >, a label for == and !=
+    value: float | str | None = None  # a number or date (in days) for <= and >, a level for == and !=
 
 
 @dataclass(frozen=True)
 class Term:
     """coefficient × (the numeric `column`, or 1) on rows where every condition holds, and 0 elsewhere.
 
-    The intercept has neither column nor conditions. A term whose column can have gaps with no fill value
+    The intercept has neither column nor conditions. A term whose column can be missing with no fill value
     needs the condition that it is not missing.
     """
 
@@ -83,9 +84,6 @@ class Fit:
 
 def quantile_name(quantile: float) -> str:
     return f"q{quantile:.12g}"
-
-
-INTERCEPT = "(intercept)"
 
 
 def number_text(value: float) -> str:

@@ -18,27 +18,27 @@ from linfit.models.base.threads import thread_map
 Rule = tuple[int, ...]
 
 ALWAYS = 0
-# Beyond this many labels, summing each label's rows beats a matrix product with its indicators.
-_MAX_DENSE_LABELS = 64
+# Beyond this many levels, summing each level's rows beats a matrix product with its indicators.
+_MAX_DENSE_LEVELS = 64
 # Up to this many, comparing with every cut point beats a binary search.
 _MAX_COMPARED_CUTS = 64
 _MIN_THREADED_ROWS = 50_000
 _LAST_BIN = np.iinfo(np.uint16).max
 
-# A feature, and the first and last of its bins that pass. Bin 0 is for gaps.
+# A feature, and the first and last of its bins that pass. Bin 0 is for missing values.
 _Test = tuple[int, int, int]
 
 
 class Conditions:
     """Condition c < `count` is a test, and c + `count` is its opposite: the rest of the rows of test `whole[c]`.
 
-    `whole[c]` is ALWAYS, or where the column has gaps, which fail a comparison either way, its `is not missing`.
-    The tests from `dense_count` on are the labels of the columns that have many, in the order of their bins.
+    `whole[c]` is ALWAYS, or `is not missing` if the column has missing values, which fail both comparisons.
+    The tests from `dense_count` on are the levels of the columns that have many, in the order of their bins.
     """
 
     def __init__(self, problem: Problem, features: Sequence[Feature], cut_counts: Mapping[str, int]) -> None:
         self._features = features
-        self._labels: dict[int, list[str]] = {}
+        self._levels: dict[int, list[str]] = {}
         self._beside_cuts: dict[int, tuple[list[float], list[float]]] = {}
         self._described: dict[int, Condition] = {}
         # ALWAYS tests the first row, so there is one even with no features.
@@ -46,12 +46,12 @@ class Conditions:
 
         def bin_column(index: int) -> list[_Test]:
             if features[index].kind == "categorical":
-                return self._bin_labels(problem, index)
+                return self._bin_levels(problem, index)
             return self._bin_numbers(problem, index, cut_counts.get(features[index].name, 0))
 
         each = thread_map if problem.frame.rows >= _MIN_THREADED_ROWS else map
         by_feature = list(each(bin_column, range(len(features))))
-        self.wide = {j: len(f.levels) for j, f in enumerate(features) if len(f.levels) > _MAX_DENSE_LABELS}
+        self.wide = {j: len(f.levels) for j, f in enumerate(features) if len(f.levels) > _MAX_DENSE_LEVELS}
         with_missing = [j for j, feature in enumerate(features) if feature.has_missing]
         self.presence = {features[j].name: 1 + place for place, j in enumerate(with_missing)}
         self._tests = [(0, 0, _LAST_BIN), *((j, 1, _LAST_BIN) for j in with_missing)]
@@ -69,29 +69,24 @@ class Conditions:
         lows, _ = self._beside_cuts[index] = values_beside_cuts(values, cut_count, problem.weights(problem.frame))
         edges = np.array([-np.inf, *lows])
         if len(lows) <= _MAX_COMPARED_CUTS:
-            # NaN is above nothing, so gaps land in bin 0.
+            # NaN is above nothing, so missing values land in bin 0.
             self.bins[index] = np.add.reduce((values > edges[:, None]).view(np.uint8), axis=0, dtype=np.uint8)
         else:
             self.bins[index] = np.where(np.isnan(values), 0, edges.searchsorted(values))
         return [(index, k + 2, _LAST_BIN) for k in range(len(lows))]
 
-    def _bin_labels(self, problem: Problem, index: int) -> list[_Test]:
+    def _bin_levels(self, problem: Problem, index: int) -> list[_Test]:
         # By spelling, because the order by frequency differs between weighted and repeated rows.
-        labels = self._labels[index] = sorted(self._features[index].levels)
-        self.bins[index] = problem.frame[self._features[index].name].positions_in(labels, other=len(labels)) + 1
-        # Of two labels, one is the other's opposite.
-        return [(index, k + 1, k + 1) for k in range(len(labels) == 2, len(labels))]
+        levels = self._levels[index] = sorted(self._features[index].levels)
+        self.bins[index] = problem.frame[self._features[index].name].positions_in(levels, other=len(levels)) + 1
+        # Of two levels, one is the other's opposite.
+        return [(index, k + 1, k + 1) for k in range(len(levels) == 2, len(levels))]
 
     def indicators(self, bins: IntArray, tests: IntArray) -> BoolArray:
         """Tests × rows: whether each holds."""
         features, firsts, lasts = self._ranges.take(tests, axis=1)
         # Bins below the range wrap round to large numbers.
         return bins[features] - firsts[:, None] <= (lasts - firsts)[:, None]
-
-    def indicator(self, bins: IntArray, test: int) -> BoolArray:
-        """One row of `indicators`, in a fraction of the time."""
-        feature, first, last = self._tests[test]
-        return bins[feature] == first if first == last else bins[feature] >= first
 
     def plainest(self, condition: int) -> int:
         """The condition or, if that is its exact complement and reads better, its opposite."""
@@ -116,14 +111,14 @@ class Conditions:
             lows, highs = self._beside_cuts[index]
             cut = cut_between(lows[first - 2], highs[first - 2], feature.kind)
             return Condition(feature.name, "<=" if is_opposite else ">", cut)
-        labels = self._labels[index]
-        if is_opposite and len(labels) == 2:
-            return Condition(feature.name, "==", labels[0])
-        return Condition(feature.name, "!=" if is_opposite else "==", labels[first - 1])
+        levels = self._levels[index]
+        if is_opposite and len(levels) == 2:
+            return Condition(feature.name, "==", levels[0])
+        return Condition(feature.name, "!=" if is_opposite else "==", levels[first - 1])
 
 
-class Covers(dict[int, int]):
-    """The cover of each condition on one set of binned rows, worked out when first asked for."""
+class RowBitsets(dict[int, int]):
+    """For each condition, the rows that meet it as the bits of an integer, worked out when first asked for."""
 
     def __init__(self, conditions: Conditions, bins: IntArray) -> None:
         self.conditions, self.bins = conditions, bins
@@ -133,39 +128,39 @@ class Covers(dict[int, int]):
     def __missing__(self, condition: int) -> int:
         test = condition - self.conditions.count
         if test >= 0:
-            cover = self[int(self.conditions.whole[test])] ^ self[test]
+            bitset = self[int(self.conditions.whole[test])] ^ self[test]
         else:
-            holds = self.conditions.indicator(self.bins, condition)
-            cover = int.from_bytes(np.packbits(holds, bitorder="little").tobytes(), "little")
-        self[condition] = cover
-        return cover
+            holds = self.conditions.indicators(self.bins, np.array([condition]))[0]
+            bitset = int.from_bytes(np.packbits(holds, bitorder="little").tobytes(), "little")
+        self[condition] = bitset
+        return bitset
 
     def of(self, rule: Rule) -> int:
-        cover = self[ALWAYS]
+        bitset = self[ALWAYS]
         for condition in rule:
-            cover &= self[condition]
-        return cover
+            bitset &= self[condition]
+        return bitset
 
-    def split(self, cover: int) -> int:
-        """The same number for a cover and its complement, which beside an intercept are the same column."""
-        return cover ^ self[ALWAYS] if cover & 1 else cover
+    def split(self, bitset: int) -> int:
+        """The same number for a bitset and its complement, which beside an intercept are the same column."""
+        return bitset ^ self[ALWAYS] if bitset & 1 else bitset
 
-    def without_redundancy(self, rule: Rule, cover: int) -> Rule:
+    def without_redundancy(self, rule: Rule, bitset: int) -> Rule:
         for place in reversed(range(len(rule))):
             shorter = rule[:place] + rule[place + 1 :]
-            if self.of(shorter) == cover:
+            if self.of(shorter) == bitset:
                 rule = shorter
         return rule
 
-    def packed(self, covers: Sequence[int]) -> IntArray:
-        """Covers × bytes, eight rows to a byte."""
+    def packed(self, bitsets: Sequence[int]) -> IntArray:
+        """Bitsets × bytes, eight rows to a byte."""
         size = (self.rows + 7) // 8
-        joined = b"".join([cover.to_bytes(size, "little") for cover in covers])
-        return np.frombuffer(joined, dtype=np.uint8).reshape(len(covers), size)
+        joined = b"".join([bitset.to_bytes(size, "little") for bitset in bitsets])
+        return np.frombuffer(joined, dtype=np.uint8).reshape(len(bitsets), size)
 
 
 def unpacked(packed: np.ndarray, start: int, stop: int) -> IntArray:
-    """Covers × rows of 0 and 1, for the rows from `start`, a multiple of 8, to `stop`."""
+    """Bitsets × rows of 0 and 1, for the rows from `start`, a multiple of 8, to `stop`."""
     return np.unpackbits(packed[:, start // 8 : (stop + 7) // 8], axis=1, count=stop - start, bitorder="little")
 
 
@@ -173,13 +168,13 @@ _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True, eq=False)
-class Cases:
-    """Each array has one entry per case along its last axis."""
+class BinnedData:
+    """The rows of a rule fit. Each array has one entry per row along its last axis."""
 
     conditions: Conditions
-    bins: IntArray  # features × cases
-    linear: FloatArray  # linear terms × cases
-    sensitive: FloatArray  # sensitive columns × cases
+    bins: IntArray  # features × rows
+    linear: FloatArray  # linear terms × rows
+    sensitive: FloatArray  # sensitive columns × rows
     y: FloatArray
     weights: FloatArray
 
@@ -187,8 +182,8 @@ class Cases:
         return len(self.y)
 
     @cached_property
-    def covers(self) -> Covers:
-        return Covers(self.conditions, self.bins)
+    def bitsets(self) -> RowBitsets:
+        return RowBitsets(self.conditions, self.bins)
 
     @cached_property
     def shares(self) -> FloatArray:
@@ -199,12 +194,12 @@ class Cases:
         """Whether every sum of weights is exact in single precision."""
         return bool(self.weights.sum() < 2**24 and (self.weights == np.rint(self.weights)).all())
 
-    def take(self, rows: Any) -> "Cases":
+    def take(self, rows: Any) -> "BinnedData":
         parts = (self.bins, self.linear, self.sensitive, self.y, self.weights)
-        return Cases(self.conditions, *(part.take(rows, axis=-1) for part in parts))
+        return BinnedData(self.conditions, *(part.take(rows, axis=-1) for part in parts))
 
-    def shuffled(self) -> "Cases":
-        """In an order that looks random but follows from the cases' contents, and has equal cases side by side.
+    def shuffled(self) -> "BinnedData":
+        """In an order that looks random but follows from the rows' contents, and has equal rows side by side.
 
         Every later sum, sample and fold is then the same however the rows arrived.
         """
@@ -215,13 +210,13 @@ class Cases:
             key += row
             key *= _MULTIPLIER
             key ^= key >> np.uint64(29)
-        # The target takes the lowest bits, so it orders only cases that are otherwise equal.
+        # The target takes the lowest bits, so it orders only rows that are otherwise equal.
         key <<= np.uint64(24)
         key += self.y.astype(np.float32).view(np.uint32) >> np.uint32(8)
         return self.take(key.argsort())
 
-    def merged(self, average_target: bool) -> "Cases":
-        """Each run of equal cases as one. With `average_target`, their targets need not be equal."""
+    def merged(self, average_target: bool) -> "BinnedData":
+        """Each run of equal rows as one. With `average_target`, their targets need not be equal."""
         differs = self._bins_differ()
         for row in (*self.linear, *self.sensitive.view(np.int64), *([] if average_target else [self.y])):
             differs |= row[1:] != row[:-1]
@@ -234,7 +229,7 @@ class Cases:
         return merged
 
     def netted(self, values: FloatArray) -> FloatArray:
-        """With each run of cases that no rule can part summed onto its first. Every rule's sum stays the same."""
+        """With each run of rows that no rule can part summed onto its first. Every rule's sum stays the same."""
         starts = self._bin_runs
         if len(starts) == len(self):
             return values

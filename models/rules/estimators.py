@@ -17,10 +17,11 @@ from linfit.models.class_splits import split_classes
 from linfit.models.design import sensitive_values
 from linfit.models.fairness import counted_classes
 from linfit.models.ratio_search import fit_within_bound
-from linfit.models.rules.binning import Cases
-from linfit.models.rules.fair import FairLogLoss, Restrained
+from linfit.models.rules.binning import BinnedData
+from linfit.models.rules.encoding import encode
+from linfit.models.rules.fair import FairLogLoss, PenalizedLogit
 from linfit.models.rules.fitting import Task
-from linfit.models.rules.learner import Learner, encode
+from linfit.models.rules.learner import Learner
 from linfit.models.rules.objectives import LogLoss, Objective, smooth_objective
 from linfit.models.rules.options import LinearRuleOptions, LogisticRuleOptions
 from linfit.models.rules.quantile import QuantileObjective
@@ -33,12 +34,12 @@ def fit_linear_rules(problem: Problem, options: LinearRuleOptions, linear_only: 
     """`linear_only` names the features that `useOrd` offers in place of all, and they then give no conditions."""
     encoding, family = encode(problem, options, linear_only), options.family()
     y, units = family.standardized(problem.targets(problem.frame), encoding.weights)
-    rows = encoding.cases(y)
+    rows = encoding.binned(y)
     tasks = [Task(name, rows, regression_objective(part, rows)) for name, part in family.outputs().items()]
     return Learner(encoding, tasks, options, problem.seed).fit(family.link, units)
 
 
-def regression_objective(family: Family, rows: Cases) -> Objective:
+def regression_objective(family: Family, rows: BinnedData) -> Objective:
     """For one output, with the target as the family has standardised it."""
     return QuantileObjective.of(family) if isinstance(family, Pinball) else smooth_objective(family, rows)
 
@@ -52,11 +53,11 @@ def fit_logistic_rules(
     favourable, groups = options.favourable(problem.classes), sensitive_values(problem, problem.frame)
     objectives: list[Objective] = [LogLoss()] * len(splits)
     if options.is_bounded and groups is not None:
-        rows = encoding.cases(classes, np.vstack([groups.T, classes]))
+        rows = encoding.binned(classes, np.vstack([groups.T, classes]))
         counted = [counted_classes(options.criterion(), favourable, split) for split in splits]
         objectives = [FairLogLoss(features=problem.sensitive, counted=c, threshold=options.threshold) for c in counted]
     else:
-        rows = encoding.cases(classes)
+        rows = encoding.binned(classes)
     tasks = [
         Task(split.name, replace(rows, y=(rows.y == split.positive).astype(float)), objective)
         for split, objective in zip(splits, objectives, strict=True)
@@ -80,7 +81,7 @@ def _fit_within_bound(problem: Problem, options: LogisticRuleOptions, learner: L
         for fitter, pool in zip(learner.fitters, learner.pools, strict=True):
             assert isinstance(fitter.objective, FairLogLoss)
             found.append(fitter.objective.covariances(pool) @ pool.coef)
-            fitter.objective = replace(fitter.objective, family=Restrained(), free=found[-1])
+            fitter.objective = replace(fitter.objective, family=PenalizedLogit(), free=found[-1])
         return np.concatenate(found)
 
     return fit_within_bound(problem, options, fit_at, free_covariances)[0]

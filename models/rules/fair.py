@@ -9,59 +9,59 @@ from linfit.models.base.arrays import FloatArray
 from linfit.models.base.encoder import Feature
 from linfit.models.base.families import Derivatives, Logistic
 from linfit.models.fairness import Contrasts
-from linfit.models.rules.binning import Cases
+from linfit.models.rules.binning import BinnedData
 from linfit.models.rules.objectives import EXACT, LogLoss, Restricted, l1_penalty
 from linfit.models.rules.pool import Pool
 from linfit.models.solvers.matrix import Matrix
 from linfit.models.solvers.qp import Constraints, minimize_quadratic
 from linfit.models.solvers.rows import Block, Rows
 
-_WALL = 7.0
+_LOGIT_LIMIT = 7.0
 
 
 @dataclass(frozen=True)
-class Restrained(Logistic):
-    """The log loss, plus a soft wall against log-odds far from zero on either side.
+class PenalizedLogit(Logistic):
+    """The log loss, plus a penalty on log-odds far from zero on either side.
 
-    Rules can meet a covariance bound by making sure cases surer still, which changes no decision. With the wall,
-    tightening the bound has to move the cases near the boundary, and so the ratio.
+    Rules can meet a covariance bound by making sure rows surer still, which changes no decision. With the penalty,
+    tightening the bound has to move the rows near the boundary, and so the ratio.
     """
 
     def derivatives(self, y: FloatArray, score: FloatArray) -> Derivatives:
         values, slopes, curvatures = super().derivatives(y, score)
         for side in (0.0, 1.0):
-            wall = super().derivatives(np.full(score.shape, side), score + (2 * side - 1) * _WALL)
-            values, slopes, curvatures = values + wall[0], slopes + wall[1], curvatures + wall[2]
+            extra = super().derivatives(np.full(score.shape, side), score + (2 * side - 1) * _LOGIT_LIMIT)
+            values, slopes, curvatures = values + extra[0], slopes + extra[1], curvatures + extra[2]
         return values, slopes, curvatures
 
 
 @dataclass(frozen=True, kw_only=True)
 class FairLogLoss(LogLoss):
-    """The cases' `sensitive` holds the sensitive columns, then each case's class."""
+    """The data's `sensitive` holds the sensitive columns, then each row's class."""
 
     features: tuple[Feature, ...]
-    counted: tuple[int, ...] | None  # the classes whose cases the covariance is over; None for all
+    counted: tuple[int, ...] | None  # the classes whose rows the covariance is over; None for all
     threshold: float | None
     free: FloatArray | None = None  # the covariances without a bound, which a negative threshold needs
-    _learned: WeakKeyDictionary[Cases, tuple[Contrasts, FloatArray]] = field(default_factory=WeakKeyDictionary)
+    _learned: WeakKeyDictionary[BinnedData, tuple[Contrasts, FloatArray]] = field(default_factory=WeakKeyDictionary)
 
-    def _contrasts(self, cases: Cases) -> tuple[Contrasts, FloatArray]:
-        """With their weights, constraints × cases."""
-        if cases not in self._learned:
-            block = _by_class(Block(Matrix(np.empty((len(cases), 0))), cases.y, cases.weights, cases.sensitive.T))
+    def _contrasts(self, data: BinnedData) -> tuple[Contrasts, FloatArray]:
+        """With their weights, constraints × rows."""
+        if data not in self._learned:
+            block = _by_class(Block(Matrix(np.empty((len(data), 0))), data.y, data.weights, data.sensitive.T))
             contrasts = Contrasts.learn(Rows.in_memory(block), self.features, self.counted)
-            self._learned[cases] = contrasts, contrasts.weights(block)
-        return self._learned[cases]
+            self._learned[data] = contrasts, contrasts.weights(block)
+        return self._learned[data]
 
     def covariances(self, pool: Pool) -> FloatArray:
         """Constraints × terms."""
-        contrasts, _ = self._contrasts(pool.cases)
+        contrasts, _ = self._contrasts(pool.data)
         return contrasts.covariances(pool.columns.rows.transformed(_by_class), np.ones(len(pool.coef)))
 
     def solve(self, pool: Pool, costs: FloatArray, steps: int = EXACT) -> Restricted:
         if self.threshold is None:
             return super().solve(pool, costs, steps)
-        contrasts, weights = self._contrasts(pool.cases)
+        contrasts, weights = self._contrasts(pool.data)
         covariances = self.covariances(pool)
         constraints = contrasts.constraints(covariances, self.threshold, self.free)
         if not constraints.hold_at(pool.coef):

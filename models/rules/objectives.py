@@ -11,7 +11,7 @@ import numpy as np
 
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.families import LOGISTIC, SQUARED, Family
-from linfit.models.rules.binning import Cases
+from linfit.models.rules.binning import BinnedData
 from linfit.models.rules.pool import Pool
 from linfit.models.solvers.pivoting import pivoted_lasso
 from linfit.models.solvers.qp import minimize_quadratic
@@ -27,7 +27,7 @@ _STEPS_TO_SETTLE = 14
 _PENALTY_UNDER_SEPARATION = 0.01
 
 # From a Hessian, a gradient and the coefficients that they were taken at, to the penalised minimum of that
-# quadratic model and what any constraints then add to each case's slope.
+# quadratic model and what any constraints then add to each row's slope.
 ModelMinimizer = Callable[[FloatArray, FloatArray, FloatArray], tuple[FloatArray, FloatArray | float]]
 
 
@@ -37,7 +37,7 @@ class Restricted:
 
     pool: Pool
     objective: float
-    gradient: FloatArray  # in each case's score: the dual values that new rules are priced by
+    gradient: FloatArray  # in each row's score: the dual values that new rules are priced by
     hessian: FloatArray  # in the coefficients, roughly
     exact: bool
     separated: bool = False  # some of the penalty had to stay, to keep the coefficients finite
@@ -56,11 +56,11 @@ class Objective:
     # Newton's method doubles its digits, so a step that moves no score further than this ends at the optimum.
     precision: float = 5e-4
     is_guide: bool = False  # whether its optimum is only searched or scored by, and never saved
-    averages_target: ClassVar[bool] = False  # whether cases that differ only in their target can be merged
+    averages_target: ClassVar[bool] = False  # whether rows that differ only in their target can be merged
 
-    def constant(self, cases: Cases) -> float:
+    def constant(self, data: BinnedData) -> float:
         """Where the intercept starts."""
-        return self.family.best_constant(cases.y, cases.weights)
+        return self.family.best_constant(data.y, data.weights)
 
     def losses(self, y: FloatArray, scores: FloatArray) -> FloatArray:
         return self.family.losses(y, scores) / self.scale
@@ -86,9 +86,9 @@ class Objective:
 
         `solvers.newton` fits fixed columns to rows that may be on disk, and certifies the result. This loop serves
         columns that change after every step: it keeps the scores in memory, so that a line search needs no pass,
-        extends the last Hessian to new columns, and gives each case's slope to price rules by.
+        extends the last Hessian to new columns, and gives each row's slope to price rules by.
         """
-        columns, y, shares = pool.columns, pool.cases.y, pool.cases.shares / self.scale
+        columns, y, shares = pool.columns, pool.data.y, pool.data.shares / self.scale
         coef, scores, earlier = pool.coef, pool.scores(), pool.products
         may_reuse = steps == ROUGH or self.is_guide  # an earlier Hessian, with which a step gains fewer digits
         values, slopes, curvatures = self.family.derivatives(y, scores)
@@ -146,8 +146,8 @@ class Squared(Objective):
         hessian, linear = products.gram / self.scale, products.sums / self.scale
         coef = _lasso_step(hessian, hessian @ pool.coef - linear, costs, pool.coef, steps == ROUGH)
         pool = pool.with_coef(coef, products)
-        excess = pool.scores() - pool.cases.y
-        weighted = pool.cases.shares * excess
+        excess = pool.scores() - pool.data.y
+        weighted = pool.data.shares * excess
         objective = float(weighted.dot(excess) + costs.dot(np.abs(coef)))
         return Restricted(pool, objective, weighted / self.scale, hessian, steps > ROUGH)
 
@@ -162,9 +162,9 @@ class LogLoss(Objective):
 
     def refit(self, pool: Pool, costs: FloatArray) -> Restricted:
         """Where the terms separate the classes there is no minimum without a penalty, so a little of it stays."""
-        cases = pool.cases
+        data = pool.data
         # A rule whose rows are all of one class is the usual cause, and is quicker to see than to run into.
-        by_class = pool.columns.sums(np.array([cases.y, 1 - cases.y]))
+        by_class = pool.columns.sums(np.array([data.y, 1 - data.y]))
         if by_class[:, pool.intercept :].all():
             solution = self.solve(pool, 0 * costs, _STEPS_TO_SETTLE)
             if solution.exact:
@@ -173,7 +173,7 @@ class LogLoss(Objective):
         return replace(self.solve(pool, np.maximum(costs * _PENALTY_UNDER_SEPARATION, least)), separated=True)
 
 
-def smooth_objective(family: Family, rows: Cases) -> Objective:
+def smooth_objective(family: Family, rows: BinnedData) -> Objective:
     """For a regression. The scale is half the mean size of the loss's slope at the best constant."""
     if family == SQUARED:
         return Squared()

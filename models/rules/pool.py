@@ -1,153 +1,20 @@
-"""The terms that a fit is working with: their matrix, and their coefficients."""
+"""The terms that a fit is working with, and their coefficients."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
-from itertools import chain, starmap
-from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from linfit.models.base.arrays import BoolArray, FloatArray, IntArray
-from linfit.models.base.threads import thread_map
-from linfit.models.rules.binning import Cases, Rule, unpacked
-from linfit.models.solvers.matrix import Matrix
-from linfit.models.solvers.rows import Block, Rows
-
-T = TypeVar("T")
-
-# Up to this size the matrix is kept. A larger one stays as bits, and each pass expands a block at a time.
-_KEPT_CELLS = 2**19
-_BLOCK_ROWS = 2048
-_TASK_ROWS = 8 * _BLOCK_ROWS
-
-
-class Products(NamedTuple):
-    """Of as many leading terms as `gram` has rows."""
-
-    weights: FloatArray  # of the cases
-    gram: FloatArray  # the terms' weighted products with each other
-    sums: FloatArray  # their products with one vector over the cases
-
-    def keeping(self, places: IntArray) -> "Products":
-        known = places[places < len(self.gram)]
-        return Products(self.weights, self.gram.take(known, axis=0).take(known, axis=1), self.sums[known])
-
-
-class Columns:
-    def __init__(self, cases: Cases, linear: Sequence[int], packed: IntArray) -> None:
-        self._cases, self._linear, self._packed = cases, linear, packed
-        self.count = len(linear) + len(packed)
-        self.is_kept = self.count * len(cases) <= _KEPT_CELLS
-        self._whole = self._expand(0, len(cases)) if self.is_kept else None
-
-    def _expand(self, start: int, stop: int, dtype: type = float) -> FloatArray:
-        block: FloatArray = np.empty((self.count, stop - start), dtype)
-        if self._linear:
-            block[: len(self._linear)] = self._cases.linear[self._linear, start:stop]
-        block[len(self._linear) :] = unpacked(self._packed, start, stop)
-        return block
-
-    def map(self, function: Callable[[FloatArray, slice], T]) -> Iterator[T]:
-        """`function` of each block of terms × cases, and of the slice of cases that it holds."""
-        if self._whole is not None:
-            return iter([function(self._whole, slice(None))])
-        return chain.from_iterable(self._tasks(lambda blocks: list(starmap(function, blocks)), float))
-
-    def total(self, function: Callable[[FloatArray, slice], FloatArray], dtype: type = float) -> FloatArray:
-        """The sum of what `map` gives."""
-        if self._whole is not None:
-            return function(self._whole, slice(None))
-        return reduce(np.add, self._tasks(lambda blocks: reduce(np.add, starmap(function, blocks)), dtype))
-
-    def _tasks(self, task: Callable[[Iterator[tuple[FloatArray, slice]]], T], dtype: type) -> Iterator[T]:
-        count = len(self._cases)
-
-        def blocks(first: int) -> Iterator[tuple[FloatArray, slice]]:
-            for start in range(first, min(first + _TASK_ROWS, count), _BLOCK_ROWS):
-                stop = min(start + _BLOCK_ROWS, count)
-                yield self._expand(start, stop, dtype), slice(start, stop)
-
-        return thread_map(lambda first: task(blocks(first)), range(0, count, _TASK_ROWS))
-
-    def scores(self, coef: FloatArray) -> FloatArray:
-        """Each case's sum of terms, for a vector of coefficients or for each row of a matrix of them."""
-        if self._whole is not None:
-            return coef.dot(self._whole)
-        return np.concatenate(list(self.map(lambda block, _: coef @ block)), axis=-1)
-
-    def sums(self, values: FloatArray) -> FloatArray:
-        """Each term's product with a vector over the cases, or with each row of a matrix."""
-        return self.total(lambda block, span: values[..., span] @ block.T)
-
-    def gram(self, weights: FloatArray, values: FloatArray, known: FloatArray | None = None) -> Products:
-        """In one pass, with `sums(values)`. The leading terms' products may be `known` already."""
-        if self._whole is not None:
-            later, sums = _products(self._whole, weights, values, known)
-        else:
-            rows = self.total(lambda block, span: np.vstack(_products(block, weights[span], values[span], known)))
-            later, sums = rows[:-1], rows[-1]
-        return Products(weights, _bordered(known, later), sums)
-
-    def mean_products(self, known: Products | None) -> Products:
-        """With each other and with the target, weighted by the cases' shares."""
-        cases = self._cases
-        _, gram, moments = known or (None, None, np.empty(0))
-        if known and len(moments) == self.count:
-            return known
-        if self.is_kept or self._linear or not cases.has_small_whole_weights:
-            return self.gram(cases.shares, cases.shares * cases.y, gram)
-        later = Columns(cases, [], self._packed[len(moments) :]).sums(cases.shares * cases.y)
-        gram = _bordered(gram, self._counts(len(moments)) / cases.weights.sum())
-        return Products(cases.shares, gram, np.concatenate([moments, later]))
-
-    def _counts(self, first: int) -> FloatArray:
-        """The weight that each rule from `first` on shares with each rule. Single precision counts it exactly."""
-        weights = self._cases.weights.astype(np.float32)
-
-        def counts(block: FloatArray, span: slice) -> FloatArray:
-            later = block[first:] if (weights[span] == 1).all() else block[first:] * weights[span]
-            return later @ block.T
-
-        return self.total(counts, np.float32).astype(float)
-
-    @property
-    def rows(self) -> Rows:
-        """As the linear models' solvers take them. The intercept is a column like any other."""
-        y, weights, sensitive = self._cases.y, self._cases.weights, self._cases.sensitive.T
-
-        def over_blocks(function: Callable[[Block], Any]) -> Iterator[Any]:
-            return self.map(
-                lambda block, span: function(Block(Matrix(block.T), y[span], weights[span], sensitive[span]))
-            )
-
-        return Rows(len(y), self.count, False, over_blocks)
-
-
-def _products(
-    block: FloatArray, weights: FloatArray, values: FloatArray, known: FloatArray | None
-) -> tuple[FloatArray, FloatArray]:
-    """The rows of the weighted Gram matrix below those that are known, and the products with the values."""
-    if known is None:
-        # A matrix times its own transpose takes half the time.
-        scaled = block * np.sqrt(weights)
-        return scaled.dot(scaled.T), block.dot(values)
-    return (block[len(known) :] * weights).dot(block.T), block.dot(values)
-
-
-def _bordered(known: FloatArray | None, later: FloatArray) -> FloatArray:
-    """A symmetric matrix, from its leading square and the rows below that."""
-    if known is None:
-        return later
-    return np.concatenate([np.concatenate([known, later[:, : len(known)].T], axis=1), later])
-
+from linfit.models.rules.binning import BinnedData, Rule
+from linfit.models.rules.columns import Columns, Products
 
 # In units of the target's spread. Ties between rules leave coefficients of about 1e-16 in place of zeros.
 _NEGLIGIBLE = 1e-9
 
 
 @dataclass(frozen=True)
-class Prices:
+class PenaltyWeights:
     """What one unit of a coefficient costs: `rule` for the term, and `condition` for each of its conditions."""
 
     rule: float
@@ -156,32 +23,28 @@ class Prices:
     def of(self, degree: int) -> float:
         return self.rule + self.condition * degree
 
-    def times(self, factor: float) -> "Prices":
-        return Prices(self.rule * factor, self.condition * factor)
+    def times(self, factor: float) -> "PenaltyWeights":
+        return PenaltyWeights(self.rule * factor, self.condition * factor)
 
 
 @dataclass(frozen=True, eq=False)
 class Pool:
     """Linear terms first, then rules, of which the first is the intercept."""
 
-    cases: Cases
-    linear: list[int]  # rows of `cases.linear`
+    data: BinnedData
+    linear: list[int]  # rows of `data.linear`
     rules: list[Rule]
-    covers: list[int]
-    packed: IntArray  # the covers again, as `Covers.packed` gives them
+    bitsets: list[int]
+    columns: Columns
     coef: FloatArray
     # What the last solve has worked out already.
     products: Products | None = None
     known_scores: FloatArray | None = None
 
     @classmethod
-    def of(cls, cases: Cases, linear: list[int], rules: list[Rule], coef: FloatArray) -> "Pool":
-        covers = [cases.covers.of(rule) for rule in rules]
-        return cls(cases, linear, rules, covers, cases.covers.packed(covers), coef)
-
-    @cached_property
-    def columns(self) -> Columns:
-        return Columns(self.cases, self.linear, self.packed)
+    def of(cls, data: BinnedData, linear: list[int], rules: list[Rule], coef: FloatArray) -> "Pool":
+        bitsets = [data.bitsets.of(rule) for rule in rules]
+        return cls(data, linear, rules, bitsets, Columns(data, linear, data.bitsets.packed(bitsets)), coef)
 
     @property
     def intercept(self) -> int:
@@ -191,8 +54,8 @@ class Pool:
     def scores(self) -> FloatArray:
         return self.columns.scores(self.coef) if self.known_scores is None else self.known_scores
 
-    def costs(self, prices: Prices) -> FloatArray:
-        costs = prices.rule + prices.condition * np.array([0] * len(self.linear) + list(map(len, self.rules)))
+    def costs(self, penalty: PenaltyWeights) -> FloatArray:
+        costs = penalty.rule + penalty.condition * np.array([0] * len(self.linear) + list(map(len, self.rules)))
         costs[self.intercept] = 0.0
         return costs
 
@@ -203,7 +66,7 @@ class Pool:
 
     def supports(self) -> FloatArray:
         """Each rule's share of the weight."""
-        return self.columns.sums(self.cases.shares)[self.intercept :]
+        return self.columns.sums(self.data.shares)[self.intercept :]
 
     def without_unused_rules(self) -> "Pool":
         """Linear terms stay, because pricing would not find them again."""
@@ -212,14 +75,11 @@ class Pool:
         return self.keeping(keep)
 
     def with_coef(self, coef: FloatArray, products: Products | None = None, scores: FloatArray | None = None) -> "Pool":
-        """A copy that shares the columns, if they have been built."""
-        pool = object.__new__(Pool)
-        vars(pool).update(vars(self), coef=coef, products=products, known_scores=scores)
-        return pool
+        return Pool(self.data, self.linear, self.rules, self.bitsets, self.columns, coef, products, scores)
 
-    def on(self, cases: Cases) -> "Pool":
-        """The same terms and coefficients on other cases."""
-        return Pool.of(cases, self.linear, self.rules, self.coef)
+    def on(self, data: BinnedData) -> "Pool":
+        """The same terms and coefficients on other rows."""
+        return Pool.of(data, self.linear, self.rules, self.coef)
 
     def keeping(self, keep: BoolArray) -> "Pool":
         places = keep.nonzero()[0]
@@ -227,13 +87,15 @@ class Pool:
             return self
         linear = [self.linear[place] for place in places.tolist() if place < self.intercept]
         kept = (places[len(linear) :] - self.intercept).tolist()
-        rules, covers = [self.rules[k] for k in kept], [self.covers[k] for k in kept]
+        rules, bitsets = [self.rules[k] for k in kept], [self.bitsets[k] for k in kept]
         products = self.products and self.products.keeping(places)
         coef = self.coef[places]
         scores = self.known_scores if np.count_nonzero(coef) == np.count_nonzero(self.coef) else None
-        return Pool(self.cases, linear, rules, covers, self.packed.take(kept, axis=0), coef, products, scores)
+        columns = Columns(self.data, linear, self.columns.packed.take(kept, axis=0))
+        return Pool(self.data, linear, rules, bitsets, columns, coef, products, scores)
 
-    def adding(self, rules: Sequence[Rule], covers: Sequence[int], packed: IntArray) -> "Pool":
-        packed, coef = np.concatenate([self.packed, packed]), np.concatenate([self.coef, np.zeros(len(rules))])
-        rules, covers = [*self.rules, *rules], [*self.covers, *covers]
-        return Pool(self.cases, self.linear, rules, covers, packed, coef, self.products, self.known_scores)
+    def adding(self, rules: Sequence[Rule], bitsets: Sequence[int], packed: IntArray) -> "Pool":
+        columns = Columns(self.data, self.linear, np.concatenate([self.columns.packed, packed]))
+        coef = np.concatenate([self.coef, np.zeros(len(rules))])
+        rules, bitsets = [*self.rules, *rules], [*self.bitsets, *bitsets]
+        return Pool(self.data, self.linear, rules, bitsets, columns, coef, self.products, self.known_scores)

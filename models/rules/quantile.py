@@ -6,7 +6,7 @@ import numpy as np
 
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.families import Derivatives, Pinball, SmoothedPinball
-from linfit.models.rules.binning import Cases
+from linfit.models.rules.binning import BinnedData
 from linfit.models.rules.objectives import EXACT, Objective, Restricted, l1_penalty
 from linfit.models.rules.pool import Pool
 from linfit.models.solvers.quantile.solver import QuantileSolver
@@ -47,8 +47,8 @@ class QuantileObjective(Objective):
     def of(cls, family: Pinball) -> "QuantileObjective":
         return cls(family, (family.quantile * (1 - family.quantile)) ** 0.5 / 2)
 
-    def constant(self, cases: Cases) -> float:
-        return self.family.best_constant(_coarse(cases.y), cases.weights)
+    def constant(self, data: BinnedData) -> float:
+        return self.family.best_constant(_coarse(data.y), data.weights)
 
     def stand_in(self) -> Objective:
         return _Smoothed(self.family, self.scale)
@@ -60,21 +60,21 @@ class QuantileObjective(Objective):
         return self._solve(pool, pool.columns.rows, 0 * costs)
 
     def _solve(self, pool: Pool, rows: Rows, costs: FloatArray) -> Restricted:
-        cases, quantile, penalty = pool.cases, self.family.quantile, l1_penalty(costs * self.scale)
-        # From cold, because a start that passes through most of the cases puts the interior point on its boundary.
+        data, quantile, penalty = pool.data, self.family.quantile, l1_penalty(costs * self.scale)
+        # From cold, because a start that passes through most of the rows puts the interior point on its boundary.
         solution, duals = QuantileSolver(rows, penalty).solve_with_duals(quantile)
         require_optimum(solution.gap)
         coef, gradient = solution.coef, -duals / self.scale
         scores = pool.columns.scores(coef)
-        objective = float(cases.shares @ self.losses(cases.y, scores) + costs @ np.abs(coef))
+        objective = float(data.shares @ self.losses(data.y, scores) + costs @ np.abs(coef))
         # The exact loss has no curvature to judge terms by when a table is trimmed.
-        curvatures = self._rounded(pool, scores).derivatives(cases.y, scores)[2]
-        hessian = pool.columns.gram(curvatures * cases.shares / self.scale, gradient).gram
+        curvatures = self._rounded(pool, scores).derivatives(data.y, scores)[2]
+        hessian = pool.columns.gram(curvatures * data.shares / self.scale, gradient).gram
         return Restricted(pool.with_coef(coef), objective, gradient, hessian, exact=True)
 
     def _rounded(self, pool: Pool, scores: FloatArray) -> _Rounded:
-        """Over half as many cases as lie beyond the quantile, and enough of them to pin down every term."""
-        quantile, distances = self.family.quantile, np.abs(_coarse(pool.cases.y) - scores)
+        """Over half as many rows as lie beyond the quantile, and enough of them to pin down every term."""
+        quantile, distances = self.family.quantile, np.abs(_coarse(pool.data.y) - scores)
         count = int(min(quantile, 1 - quantile) * len(distances) / 2)
         rank = min(max(count, 2 * int(np.count_nonzero(pool.coef))), len(distances) // 2)
         return _Rounded(quantile, max(float(np.partition(distances, rank)[rank]), _LEAST_WIDTH))

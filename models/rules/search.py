@@ -1,4 +1,4 @@
-"""Two searches for rules whose rows' gradient adds up to more than the rule costs, over histograms of that gradient.
+"""Two searches for rules whose rows' gradient adds up to more than the rule costs.
 
 A rule's gain is |Σ gradient over its rows| − its cost. Any rule with a gain would lower the objective.
 """
@@ -8,96 +8,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linfit.models.base.arrays import FloatArray, IntArray
-from linfit.models.rules.binning import ALWAYS, Covers, Rule, unpacked
-from linfit.models.rules.pool import Prices
-
-_BLOCK_CELLS = 2**18
-_MIN_BLOCK_ROWS = 512
-_LEAST_UNIT = 1e-14  # the gradient of a perfect fit is rounding noise, and becomes zero
-
-
-def whole_numbers(values: FloatArray) -> tuple[FloatArray, float]:
-    """The values in single precision, counted in a unit that is returned too.
-
-    They are whole numbers whose sizes add up to less than 2²⁴, so every sum of them is exact. Rules that
-    cover the same rows then tie exactly, whatever the BLAS, and noise in the last digits changes nothing.
-    """
-    unit = max(float(np.abs(values).sum()) / (2**24 - len(values)), _LEAST_UNIT)
-    return np.rint(values / unit).astype(np.float32), unit
-
-
-class Histograms:
-    """Over every test, or a rising `shortlist` of them. `conditions` are the numbers of those and of their opposites.
-
-    The tests' indicators are kept as one matrix, unless it would be `used_once`.
-    """
-
-    def __init__(self, covers: Covers, shortlist: IntArray | None = None, used_once: bool = False) -> None:
-        self.covers, conditions = covers, covers.conditions
-        tests = np.arange(conditions.count) if shortlist is None else shortlist
-        wide = conditions.wide if shortlist is None else {}
-        self.conditions: list[int] = np.concatenate([tests, tests + conditions.count]).tolist()
-        self._whole = tests.searchsorted(conditions.whole[tests])
-        self._wide = [_by_label(covers.bins[feature], labels) for feature, labels in wide.items()]
-        self._dense = tests[: len(tests) - sum(wide.values())]
-        self._kept = None if used_once else self._indicators(self._dense)
-
-    def narrowed(self, merits: FloatArray, count: int) -> "Histograms":
-        """Over the `count` tests with the highest merit, which is given for each of `conditions`."""
-        best = np.take(self.conditions, (-merits.reshape(2, -1).max(axis=0)).argsort(kind="stable")[:count])
-        return Histograms(self.covers, np.unique([ALWAYS, *best, *self.covers.conditions.whole[best]]))
-
-    def sums(self, covers: Sequence[int], values: FloatArray) -> FloatArray:
-        """Vectors × covers × conditions, for the vectors × rows in `values`."""
-        packed = self.covers.packed(covers)
-        tests = self._dense_sums(packed, values)
-        if self._wide:
-            tests = np.concatenate([tests, self._label_sums(packed, values)], axis=1)
-        opposites = tests.take(self._whole, axis=1) - tests
-        return np.concatenate([tests, opposites], axis=1).reshape(len(values), len(covers), -1)
-
-    def _indicators(self, tests: IntArray) -> FloatArray:
-        return self.covers.conditions.indicators(self.covers.bins, tests).astype(np.float32)
-
-    def _dense_sums(self, packed: IntArray, values: FloatArray) -> FloatArray:
-        """By blocks that fit in the cache: of rows, or of the indicators if they have to be made."""
-        rows, count, kept = self.covers.rows, len(values) * len(packed), self._kept
-
-        def masked(start: int, stop: int) -> FloatArray:
-            return (unpacked(packed, start, stop) * values[:, None, start:stop]).reshape(count, -1)
-
-        if kept is None:
-            whole, blocks = masked(0, rows), np.array_split(self._dense, 1 + len(self._dense) * rows // _BLOCK_CELLS)
-            return np.concatenate([self._indicators(tests) @ whole.T for tests in blocks]).T
-        step = max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // count // 8 * 8)
-        sums = masked(0, min(step, rows)) @ kept[:, :step].T
-        for start in range(step, rows, step):
-            sums += masked(start, min(start + step, rows)) @ kept[:, start : start + step].T
-        return sums
-
-    def _label_sums(self, packed: IntArray, values: FloatArray) -> FloatArray:
-        masks = unpacked(packed, 0, self.covers.rows)
-        parts = []
-        for order, starts, labels, width in self._wide:
-            masked = masks.take(order, axis=1) * values.take(order, axis=1)[:, None]
-            part = np.zeros((len(values), len(masks), width + 2), dtype=np.float32)
-            part[:, :, labels] = np.add.reduceat(masked, starts, axis=2)
-            parts.append(part[:, :, 1:-1].reshape(-1, width))
-        return np.concatenate(parts, axis=1)
-
-
-def _by_label(bins: IntArray, labels: int) -> tuple[IntArray, IntArray, IntArray, int]:
-    """The rows in order of bin, where each bin that occurs starts, those bins, and the number of labels."""
-    order = bins.argsort(kind="stable")
-    occurring, starts = np.unique(bins[order], return_index=True)
-    return order, starts, occurring, labels
-
+from linfit.models.base.arrays import FloatArray
+from linfit.models.rules.binning import ALWAYS, RowBitsets, Rule
+from linfit.models.rules.histograms import Histograms, whole_numbers
+from linfit.models.rules.pool import PenaltyWeights
 
 # Parents priced together, which bounds the memory of a wide search.
 _BATCH = 128
 _NEAR_RULES_PER_BEAM_PLACE = 30
-_CASES_PER_RULE = 30
+_ROWS_PER_RULE = 30
 # Candidates enough to choose from, for each rule that a round may add.
 _PLENTY = 1.5
 # Rules in the pool all gain nothing, but for this much rounding, which must not look like progress to the beam.
@@ -121,27 +40,25 @@ class Search:
     max_rules: int | None
     relative_tolerance: float = 0.0  # a further floor on a rule's gain, as a share of lambda0
 
-    def near_limit(self, cases: int) -> int:
+    def near_limit(self, rows: int) -> int:
         """The longest table whose neighbours are tried. Past it, the beam goes on alone.
 
-        Trying them finds far more than a beam does, and at low prices would fit the noise with many hundreds of
-        rules. So it is rationed by the beam's width; or, where there are the cases for it, to twice a limit that
+        Trying them finds far more than a beam does, and at low penalties would fit the noise with many hundreds of
+        rules. So it is rationed by the beam's width; or, where there are the rows for it, to twice a limit that
         the table will be cut down to.
         """
-        return max(
-            _NEAR_RULES_PER_BEAM_PLACE * self.beam_width, min(2 * (self.max_rules or 0), cases // _CASES_PER_RULE)
-        )
+        return max(_NEAR_RULES_PER_BEAM_PLACE * self.beam_width, min(2 * (self.max_rules or 0), rows // _ROWS_PER_RULE))
 
 
 class Gains:
     """The gains of rules under one gradient. Inside, sums and costs are counted in the gradient's `unit`."""
 
     def __init__(
-        self, search: Search, histograms: Histograms, gradient: FloatArray, shares: FloatArray, prices: Prices
+        self, search: Search, histograms: Histograms, gradient: FloatArray, shares: FloatArray, penalty: PenaltyWeights
     ) -> None:
-        self._search, self._histograms, self._covers = search, histograms, histograms.covers
+        self._search, self._histograms, self._bitsets = search, histograms, histograms.bitsets
         self._values, self._unit = whole_numbers(gradient)
-        self._prices = prices.times(1 / self._unit)
+        self._penalty = penalty.times(1 / self._unit)
         self._shares = whole_numbers(shares) if search.min_support else None
 
     def narrow(self, scouts: Sequence[Rule], count: int, least: float) -> list[Candidate]:
@@ -177,10 +94,10 @@ class Gains:
 
     def beam(self, least: float) -> list[Candidate]:
         """From single conditions down, following the most promising rules of each length for each sign."""
-        search, covers = self._search, self._covers
+        search, bitsets = self._search, self._bitsets
         parts = np.maximum(np.array([self._values, -self._values]), 0)
-        level: list[tuple[int, Rule]] = [(covers[ALWAYS], ())]
-        seen = {covers[ALWAYS]}, {covers[ALWAYS]}
+        level: list[tuple[int, Rule]] = [(bitsets[ALWAYS], ())]
+        seen = {bitsets[ALWAYS]}, {bitsets[ALWAYS]}
         found: list[Candidate] = []
         previous, setbacks = -np.inf, 0
         for degree in range(1, search.max_conditions + 1):
@@ -190,8 +107,8 @@ class Gains:
             previous, setbacks = best, setbacks + (best <= previous + _TIE)
             if setbacks >= max(2, search.beam_width - 1) or (found and search.stop_early):
                 break
-            chosen = (_unseen(sorted(hopes[side]), covers, seen[side], search.beam_width) for side in (0, 1))
-            if not (level := list({cover: rule for of_side in chosen for cover, rule in of_side}.items())):
+            chosen = (_unseen(sorted(hopes[side]), bitsets, seen[side], search.beam_width) for side in (0, 1))
+            if not (level := list({bitset: rule for of_side in chosen for bitset, rule in of_side}.items())):
                 break
         return found
 
@@ -203,8 +120,8 @@ class Gains:
         hopes: list[list[Candidate]] = [[], []]
         best = -np.inf
         for start in range(0, len(level), _BATCH):
-            covers, parents = zip(*level[start : start + _BATCH], strict=True)
-            masses = self._sums(covers, parts)
+            bitsets, parents = zip(*level[start : start + _BATCH], strict=True)
+            masses = self._sums(bitsets, parts)
             children, gains = self._best_children(parents, np.abs(masses[0] - masses[1]), least)
             found, best = found + children, max(best, *gains)
             if degree < self._search.max_conditions:
@@ -214,15 +131,15 @@ class Gains:
 
     def _sizes(self, parents: Sequence[Rule]) -> FloatArray:
         """Parents × conditions: the size of the gradient's sum over each child."""
-        sums = self._sums(list(map(self._covers.of, parents)), self._values[None])[0]
+        sums = self._sums(list(map(self._bitsets.of, parents)), self._values[None])[0]
         return np.abs(sums, out=sums)
 
-    def _sums(self, covers: Sequence[int], values: FloatArray) -> FloatArray:
+    def _sums(self, bitsets: Sequence[int], values: FloatArray) -> FloatArray:
         """`Histograms.sums`, but 0 for the children that have too little support."""
         if self._shares is None:
-            return self._histograms.sums(covers, values)
+            return self._histograms.sums(bitsets, values)
         shares, unit = self._shares
-        sums = self._histograms.sums(covers, np.concatenate([values, shares[None]]))
+        sums = self._histograms.sums(bitsets, np.concatenate([values, shares[None]]))
         # Each row's share was rounded by up to half a unit. The exact test comes when a rule is admitted.
         return sums[:-1] * (sums[-1] >= self._search.min_support / unit - len(shares) / 2)
 
@@ -234,7 +151,7 @@ class Gains:
         Each parent offers one child, since its others are mostly near copies; but the empty rule offers many.
         """
         unit, numbers = self._unit, self._histograms.conditions
-        single, further = self._prices.of(1), self._prices.condition
+        single, further = self._penalty.of(1), self._penalty.condition
         sizes[:, ALWAYS] += further  # that child is the parent itself, which is a condition cheaper
         places = sizes.argmax(axis=1).tolist()
         gains = [
@@ -259,9 +176,9 @@ class Gains:
         the other. At best, further conditions shed all the opposing mass and none of the helping. A condition
         that sheds less opposing mass than it costs is in no best rule.
         """
-        opposing, prices = masses[::-1], self._prices
-        hopeful = masses > prices.of(degree + 1) + least / self._unit
-        hopeful &= opposing < opposing[:, :, :1] - prices.condition
+        opposing, penalty = masses[::-1], self._penalty
+        hopeful = masses > penalty.of(degree + 1) + least / self._unit
+        hopeful &= opposing < opposing[:, :, :1] - penalty.condition
         if not np.count_nonzero(hopeful):
             return ()
         ranks = np.where(hopeful, (1 - self._search.bound_weight) * opposing - masses, np.inf).reshape(2, -1)
@@ -274,13 +191,13 @@ class Gains:
         return zip(sides.tolist(), ranks[sides, places].tolist(), rules, strict=True)
 
 
-def _unseen(ranked: Iterable[Candidate], covers: Covers, seen: set[int], count: int) -> list[tuple[int, Rule]]:
-    """The first `count` rules whose covers are not in `seen`, with those covers, which are added to it."""
+def _unseen(ranked: Iterable[Candidate], bitsets: RowBitsets, seen: set[int], count: int) -> list[tuple[int, Rule]]:
+    """The first `count` rules whose bitsets are not in `seen`, with those bitsets, which are added to it."""
     chosen: list[tuple[int, Rule]] = []
     for _, rule in ranked:
-        if (cover := covers.of(rule)) not in seen:
-            seen.add(cover)
-            chosen.append((cover, rule))
+        if (bitset := bitsets.of(rule)) not in seen:
+            seen.add(bitset)
+            chosen.append((bitset, rule))
             if len(chosen) == count:
                 break
     return chosen

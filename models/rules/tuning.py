@@ -8,10 +8,10 @@ import numpy as np
 
 from linfit.models.base.arrays import BoolArray, FloatArray, IntArray
 from linfit.models.base.errors import DataError
-from linfit.models.rules.binning import Cases
+from linfit.models.rules.binning import BinnedData
 from linfit.models.rules.fitting import Fitter, Limit, Task
 from linfit.models.rules.objectives import Restricted
-from linfit.models.rules.pool import Pool, Prices
+from linfit.models.rules.pool import PenaltyWeights, Pool
 from linfit.models.rules.search import Search
 
 _FOLDS = 5
@@ -20,11 +20,24 @@ _ENOUGH_HELD_OUT = 3000
 # A fold's fit is only scored, so it ignores gains below this share of lambda0, and Newton's method stops early.
 _TOLERANCE = 0.1
 _PRECISION = 0.3
+DEBIAS_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
+# Round numbers from 0.5 down, with lambda1 a fifth of lambda0.
+_PENALTIES = tuple(
+    PenaltyWeights(float(f"{digit}e-{power}"), float(f"{2 * digit}e-{power + 1}"))
+    for power in range(1, 7)
+    for digit in (5, 2, 1)
+)
+_LONG_TABLE = 120
+_SIZES = (100, 60, 40, 20)
+# A difference in score that is not worth a longer table, however sure it is.
+_SLIGHT = 2e-3
+# The path ends after this many penalties in a row that add nothing.
+_PATIENCE = 2
 
 
 @dataclass(frozen=True)
 class Trial:
-    prices: Prices
+    penalty: PenaltyWeights
     limit: Limit
     debias: float
     terms: float  # in a fold's table, on average, over all outputs
@@ -33,31 +46,65 @@ class Trial:
     score: float  # their mean
 
 
-class _Fold:
-    """One output's fits on the rows outside a fold, scored on the rows inside."""
+@dataclass(frozen=True)
+class Choice:
+    penalty: PenaltyWeights
+    debias: float
+    limit: Limit
+    path: tuple[dict[str, Any], ...] = ()
 
-    def __init__(self, task: Task, inside: BoolArray, search: Search) -> None:
-        self._held_out = task.rows.take(inside.nonzero()[0])
-        objective = replace(task.objective.stand_in(), precision=_PRECISION, is_guide=True)
-        self._fitter = Fitter(task.rows.take((~inside).nonzero()[0]), objective, search)
-        self._grown: dict[Prices, Restricted] = {}
-        cases = self._fitter.cases
-        constant = objective.solve(Pool.of(cases, [], [()], np.array([objective.constant(cases)])), np.zeros(1))
-        self.constant_losses = objective.losses(self._held_out.y, constant.pool.coef.repeat(len(self._held_out)))
-        self.highest_gain = float(np.abs(constant.gradient).sum()) / 2  # that of a rule that splits it by sign
 
-    def score(self, prices: Prices, limit: Limit, shares: FloatArray) -> tuple[int, int, FloatArray]:
-        """The table's size after and before the limit, and its losses: debias shares × held-out rows."""
-        if prices not in self._grown:
-            self._grown[prices] = self._fitter.grow(prices).solution
-        grown = self._grown[prices]
-        selected = self._fitter.select(grown, prices, limit)
-        pool = selected.pool
-        refitted = self._fitter.refit(selected, prices).pool if shares.any() else pool
-        penalised, unpenalised = pool.on(self._held_out).columns.scores(np.array([pool.coef, refitted.coef]))
-        scores = penalised + shares[:, None] * (unpenalised - penalised)
-        losses = self._fitter.objective.losses(np.broadcast_to(self._held_out.y, scores.shape), scores)
-        return int(limit.sizes(pool).sum()), int(grown.pool.in_use().sum()) - 1, losses
+def choose(folds: "Folds", limit: Limit, near_limit: int) -> Choice:
+    """The path of penalties ends at the latest where tables outgrow the search's `near_limit`."""
+    trials = _falling_penalties(folds, limit, max(near_limit, _LONG_TABLE))
+    trials += _shorter_tables(folds, _best(trials))
+    best = _best(trials)
+    close = [trial for trial in trials if not _is_worse(trial, best, folds)]
+    chosen = min(close, key=lambda trial: (trial.terms, -trial.score))
+    path = tuple(
+        {
+            "lambda0": trial.penalty.rule,
+            "max_rules": trial.limit.terms,
+            "debias": trial.debias,
+            "terms": round(trial.terms),
+            "score": trial.score,
+            "chosen": trial is chosen,
+        }
+        for trial in sorted(trials, key=lambda trial: round(trial.terms))
+        if round(trial.terms) or trial is chosen
+    )
+    return Choice(chosen.penalty, chosen.debias, chosen.limit, path)
+
+
+def _falling_penalties(folds: "Folds", limit: Limit, longest: int) -> list[Trial]:
+    first, *rest = [penalty for penalty in _PENALTIES if penalty.rule < 0.6 * folds.highest_gain] or _PENALTIES[:1]
+    trials, misses = [folds.trial(first, limit)], 0
+    for penalty in rest:
+        best, trial = _best(trials), folds.trial(penalty, limit)
+        trials.append(trial)
+        # Until rules enter, a score that stands still says nothing.
+        misses = misses + 1 if trial.grown >= 1 and trial.score < best.score + _SLIGHT / 2 else 0
+        overfits = _is_worse(trial, best, folds) or (trial.score < best.score and trial.grown > 2 * best.grown)
+        if misses == _PATIENCE or trial.grown >= longest or (overfits and best.grown >= 1):
+            break
+    return trials
+
+
+def _shorter_tables(folds: "Folds", best: Trial) -> Iterator[Trial]:
+    """A long table cut down is usually more accurate than one that a high penalty has kept short."""
+    for size in _SIZES:
+        if size < 0.8 * best.grown and (best.limit.terms is None or size < best.limit.terms):
+            yield (trial := folds.trial(best.penalty, replace(best.limit, terms=size)))
+            if _is_worse(trial, best, folds):
+                return
+
+
+def _best(trials: list[Trial]) -> Trial:
+    return max(trials, key=lambda trial: trial.score)
+
+
+def _is_worse(trial: Trial, best: Trial, folds: "Folds") -> bool:
+    return best.score - trial.score > max(_SLIGHT, folds.noise(best, trial))
 
 
 class Folds:
@@ -76,9 +123,9 @@ class Folds:
         self._constant_losses = _joined([[part.constant_losses for part in fold] for fold in self._folds])
         self.highest_gain = max(part.highest_gain for fold in self._folds for part in fold)
 
-    def trial(self, prices: Prices, limit: Limit) -> Trial:
+    def trial(self, penalty: PenaltyWeights, limit: Limit) -> Trial:
         """With the best of the debias shares."""
-        results = [[part.score(prices, limit, self._shares) for part in fold] for fold in self._folds]
+        results = [[part.score(penalty, limit, self._shares) for part in fold] for fold in self._folds]
         sizes = np.array([[result[:2] for result in fold] for fold in results]).mean(axis=0)
         losses = _joined([[result[2] for result in fold] for fold in results])
         gains = (self._constant_losses - losses) / (self._weights @ self._constant_losses or 1.0)
@@ -86,11 +133,38 @@ class Folds:
         scores = (gains @ self._weights).astype(np.float32)
         best = int(scores.argmax())
         terms, grown = float(sizes[:, 0].sum()), float(sizes[:, 1].mean())
-        return Trial(prices, limit, float(self._shares[best]), terms, grown, gains[best], float(scores[best]))
+        return Trial(penalty, limit, float(self._shares[best]), terms, grown, gains[best], float(scores[best]))
 
     def noise(self, one: Trial, other: Trial) -> float:
         """The standard error of the difference of their scores, taken row by row."""
         return float(np.linalg.norm(self._weights * (one.gains - other.gains - (one.score - other.score))))
+
+
+class _Fold:
+    """One output's fits on the rows outside a fold, scored on the rows inside."""
+
+    def __init__(self, task: Task, inside: BoolArray, search: Search) -> None:
+        self._held_out = task.rows.take(inside.nonzero()[0])
+        objective = replace(task.objective.stand_in(), precision=_PRECISION, is_guide=True)
+        self._fitter = Fitter(task.rows.take((~inside).nonzero()[0]), objective, search)
+        self._grown: dict[PenaltyWeights, Restricted] = {}
+        data = self._fitter.data
+        constant = objective.solve(Pool.of(data, [], [()], np.array([objective.constant(data)])), np.zeros(1))
+        self.constant_losses = objective.losses(self._held_out.y, constant.pool.coef.repeat(len(self._held_out)))
+        self.highest_gain = float(np.abs(constant.gradient).sum()) / 2  # that of a rule that splits it by sign
+
+    def score(self, penalty: PenaltyWeights, limit: Limit, shares: FloatArray) -> tuple[int, int, FloatArray]:
+        """The table's size after and before the limit, and its losses: debias shares × held-out rows."""
+        if penalty not in self._grown:
+            self._grown[penalty] = self._fitter.grow(penalty).solution
+        grown = self._grown[penalty]
+        selected = self._fitter.select(grown, penalty, limit)
+        pool = selected.pool
+        refitted = self._fitter.refit(selected, penalty).pool if shares.any() else pool
+        penalised, unpenalised = pool.on(self._held_out).columns.scores(np.array([pool.coef, refitted.coef]))
+        scores = penalised + shares[:, None] * (unpenalised - penalised)
+        losses = self._fitter.objective.losses(np.broadcast_to(self._held_out.y, scores.shape), scores)
+        return int(limit.sizes(pool).sum()), int(grown.pool.in_use().sum()) - 1, losses
 
 
 def _joined(losses: Sequence[Sequence[FloatArray]]) -> FloatArray:
@@ -98,86 +172,10 @@ def _joined(losses: Sequence[Sequence[FloatArray]]) -> FloatArray:
     return np.concatenate([np.sum(of_fold, axis=0) for of_fold in losses], axis=-1)
 
 
-def _assign_folds(rows: Cases, seed: int) -> IntArray:
+def _assign_folds(rows: BinnedData, seed: int) -> IntArray:
     """Each run of rows with neighbouring targets is dealt out over the folds, so that the folds are alike."""
     runs = -(-len(rows) // _FOLDS)
     deals = np.random.default_rng(seed).permuted(np.tile(np.arange(_FOLDS), (runs, 1)), axis=1)
     assigned = np.empty(len(rows), dtype=np.intp)
     assigned[rows.y.argsort(kind="stable")] = deals.ravel()[: len(rows)]
     return assigned
-
-
-DEBIAS_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
-# Round numbers from 0.5 down, with lambda1 a fifth of lambda0.
-_PRICES = tuple(
-    Prices(float(f"{digit}e-{power}"), float(f"{2 * digit}e-{power + 1}"))
-    for power in range(1, 7)
-    for digit in (5, 2, 1)
-)
-_LONG_TABLE = 120
-_SIZES = (100, 60, 40, 20)
-# A difference in score that is not worth a longer table, however sure it is.
-_SLIGHT = 2e-3
-# The path ends after this many prices in a row that add nothing.
-_PATIENCE = 2
-
-
-@dataclass(frozen=True)
-class Choice:
-    prices: Prices
-    debias: float
-    limit: Limit
-    path: tuple[dict[str, Any], ...] = ()
-
-
-def choose(folds: Folds, limit: Limit, near_limit: int) -> Choice:
-    """The path of prices ends at the latest where tables outgrow the search's `near_limit`."""
-    trials = _falling_prices(folds, limit, max(near_limit, _LONG_TABLE))
-    trials += _shorter_tables(folds, _best(trials))
-    best = _best(trials)
-    close = [trial for trial in trials if not _is_worse(trial, best, folds)]
-    chosen = min(close, key=lambda trial: (trial.terms, -trial.score))
-    path = tuple(
-        {
-            "lambda0": trial.prices.rule,
-            "max_rules": trial.limit.terms,
-            "debias": trial.debias,
-            "terms": round(trial.terms),
-            "score": trial.score,
-            "chosen": trial is chosen,
-        }
-        for trial in sorted(trials, key=lambda trial: round(trial.terms))
-        if round(trial.terms) or trial is chosen
-    )
-    return Choice(chosen.prices, chosen.debias, chosen.limit, path)
-
-
-def _falling_prices(folds: Folds, limit: Limit, longest: int) -> list[Trial]:
-    first, *rest = [prices for prices in _PRICES if prices.rule < 0.6 * folds.highest_gain] or _PRICES[:1]
-    trials, misses = [folds.trial(first, limit)], 0
-    for prices in rest:
-        best, trial = _best(trials), folds.trial(prices, limit)
-        trials.append(trial)
-        # Until rules enter, a score that stands still says nothing.
-        misses = misses + 1 if trial.grown >= 1 and trial.score < best.score + _SLIGHT / 2 else 0
-        overfits = _is_worse(trial, best, folds) or (trial.score < best.score and trial.grown > 2 * best.grown)
-        if misses == _PATIENCE or trial.grown >= longest or (overfits and best.grown >= 1):
-            break
-    return trials
-
-
-def _shorter_tables(folds: Folds, best: Trial) -> Iterator[Trial]:
-    """A long table cut down is usually more accurate than one that a high price has kept short."""
-    for size in _SIZES:
-        if size < 0.8 * best.grown and (best.limit.terms is None or size < best.limit.terms):
-            yield (trial := folds.trial(best.prices, replace(best.limit, terms=size)))
-            if _is_worse(trial, best, folds):
-                return
-
-
-def _best(trials: list[Trial]) -> Trial:
-    return max(trials, key=lambda trial: trial.score)
-
-
-def _is_worse(trial: Trial, best: Trial, folds: Folds) -> bool:
-    return best.score - trial.score > max(_SLIGHT, folds.noise(best, trial))

@@ -7,10 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rule_twin import cover, rules_of, small_table
 
-from linfit import LinearRuleRegression, LogisticRuleRegression
+from linfit import FeatureBinarizer, LinearRuleRegression, LogisticRuleRegression
 from linfit.models.base.errors import ConfigError, LinfitWarning
 from linfit.models.base.threads import own_threads
-from linfit.models.rules import fitting, pricing
 
 LOSSES = [
     {},
@@ -166,19 +165,39 @@ def test_a_quantile_table_of_many_tied_rules_is_solved():
     assert np.mean(x <= model.predict(np.c_[x, 2 * x]) + 1e-9) >= 0.9
 
 
-def test_a_search_on_samples_comes_close_and_does_not_depend_on_threads(monkeypatch):
+def test_a_search_on_samples_comes_close_and_does_not_depend_on_threads():
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(40_000, 6))
+    X = rng.normal(size=(110_000, 6))
     y = X[:, 0] + 2.0 * (X[:, 1] > 0) * (X[:, 2] > 0) + rng.normal(size=len(X))
-    thorough = LinearRuleRegression().fit(X, y)
-    for module in (pricing, fitting):
-        monkeypatch.setattr(module, "SAMPLE_SIZE", 4096)
+    unsampled = LinearRuleRegression().fit(X[:30_000], y[:30_000])
     models = []
     for threads in (1, 3):
         with own_threads(threads):
             models.append(LinearRuleRegression().fit(X, y))
     assert_same_table(*models, tolerance=0)
-    assert models[0].objective_ == pytest.approx(thorough.objective_, rel=2e-3)
+    assert models[0].score(X, y) >= unsampled.score(X, y) - 2e-3
+
+
+@pytest.mark.parametrize("sign", [1, -1], ids=["tie at the bottom", "tie at the top"])
+@pytest.mark.parametrize("as_weight", [False, True])
+def test_cut_points_that_a_tie_would_waste_go_to_the_other_values(sign, as_weight):
+    gain, repeats = np.arange(21.0), np.r_[180, np.ones(20, dtype=int)]
+    gain, weights = (gain, repeats / 7) if as_weight else (gain.repeat(repeats), None)
+    model = LinearRuleRegression().fit(sign * gain[:, None], 100.0 * (gain > 10), sample_weight=weights)
+    assert model.predict(sign * np.array([[5.0], [15.0]])) == pytest.approx([0, 100], abs=1e-6)
+
+
+def test_a_tie_in_the_middle_gets_a_bin_of_its_own():
+    x = np.r_[np.arange(-15.0, 16), np.zeros(300)][:, None]
+    model = LinearRuleRegression(0.005, 0.001).fit(x, 100.0 * (x[:, 0] != 0))
+    assert model.predict([[-1.0], [0.0], [1.0]]) == pytest.approx([100, 0, 100], abs=1e-6)
+    assert FeatureBinarizer(negations=False).fit_transform(pd.DataFrame(x, columns=["x"])).shape[1] == 9
+
+
+def test_a_search_that_is_cut_short_says_so():
+    table, y = mixed_table(0)
+    assert "Stopped early" in LinearRuleRegression(0.01, 0.002, iterMax=1).fit(table, y).convergence_status_
+    assert "Converged" in LinearRuleRegression(0.01, 0.002).fit(table, y).convergence_status_
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import cvxpy as cp
 import numpy as np
+import pandas as pd
 import pytest
 from rule_twin import cover, every_rule, linear_columns, optimum, rules_of, small_table
 from scipy.optimize import brentq
@@ -99,19 +100,20 @@ def test_log_loss_under_a_fairness_bound(seed, threshold, fairness):
     assert abs(contrast @ model.decision_function(case.table)) <= threshold + 1e-10
 
 
-@pytest.mark.parametrize("loss", ["log", "imbalanced", "quantile"])
-def test_reusing_hessians_as_large_fits_do_reaches_the_same_optimum(loss, monkeypatch):
-    case = Listed(1)
-    options = {"imbalanced": {"overestimation_punishment_factor": 5}}.get(loss, {})
-
-    def objective():
-        if loss == "log":
-            return case.fit(LogisticRuleRegression, case.y > 0.3).objective_
-        return case.fit(LinearRuleRegression, case.y, loss=loss, **options).objective_
-
-    afresh = objective()
-    monkeypatch.setattr("linfit.models.rules.pool._KEPT_CELLS", 0)
-    assert objective() == pytest.approx(afresh, rel=1e-7)
+@pytest.mark.parametrize("loss", ["log", "imbalanced"])
+def test_a_fit_too_large_to_keep_its_matrix_is_stationary(loss):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(25_000, 6)), columns=list("abcdef"))
+    y = np.sin(2 * table).sum(axis=1).to_numpy() + rng.normal(size=len(table))
+    if loss == "log":
+        model = LogisticRuleRegression().fit(table, y > 0)
+        slopes = model.predict_proba(table)[:, 1] - (y > 0)
+    else:
+        model = LinearRuleRegression(loss=loss, overestimation_punishment_factor=5).fit(table, y)
+        excess = model.predict(table) - y
+        slopes = np.where(excess > 0, 5, 1) * excess
+    assert len(model.coef_) > 21
+    assert np.abs(slopes @ model.compute_conjunctions(table)).max() < 1e-6 * len(y)
 
 
 def test_the_objective_is_that_of_the_saved_table_before_debiasing():

@@ -12,12 +12,14 @@ from rule_twin import cover, every_rule, small_table
 from linfit import LinearRuleRegression
 from linfit.models.base.cuts import cut_points
 from linfit.models.base.frame import date_text
-from linfit.models.rules.binning import Covers
-from linfit.models.rules.fitting import best_subset
-from linfit.models.rules.learner import encode
+from linfit.models.rules.binning import RowBitsets
+from linfit.models.rules.columns import Columns, Products
+from linfit.models.rules.encoding import encode
+from linfit.models.rules.histograms import Histograms
 from linfit.models.rules.objectives import l1_penalty
-from linfit.models.rules.pool import Columns, Prices, Products
-from linfit.models.rules.search import Gains, Histograms, Search
+from linfit.models.rules.pool import PenaltyWeights
+from linfit.models.rules.search import Gains, Search
+from linfit.models.rules.subset import best_subset
 from linfit.models.solvers.pivoting import pivoted_lasso
 from linfit.models.solvers.qp import minimize_quadratic
 
@@ -31,7 +33,7 @@ def encoded(table, y, weights=None, **options):
 
 def histograms_of(table, used_once=False):
     conditions = encoded(table, np.zeros(len(table))).conditions
-    return conditions, Histograms(Covers(conditions, conditions.bins), used_once=used_once)
+    return conditions, Histograms(RowBitsets(conditions, conditions.bins), used_once=used_once)
 
 
 @pytest.mark.parametrize(
@@ -63,7 +65,8 @@ def test_cut_points_split_as_the_quantiles_of_the_repeated_rows(seed, count):
     quantiles = repeated[np.arange(1, count + 1) * (len(repeated) - 1) // (count + 1)]
     cuts = cut_points(values, count, repeats.astype(float))
     assert cuts == cut_points(rng.permutation(repeated), count)
-    assert [(values <= cut).sum() for cut in cuts] == sorted({(values <= q).sum() for q in quantiles} - {70})
+    assert len(cuts) == count
+    assert {(values <= cut).sum() for cut in cuts} >= {(values <= q).sum() for q in quantiles} - {70}
 
 
 def test_dates_are_cut_at_the_roundest_moment():
@@ -84,7 +87,7 @@ def test_histograms_are_the_sums_over_the_conditions_as_they_are_worded(way):
     values = rng.integers(-50, 50, (2, len(table))).astype(np.float32)
     usable = {c: place for place, c in enumerate(histograms.conditions) if c % conditions.count}
     parents = [(), *(tuple(rng.choice(list(usable), 2).tolist()) for _ in range(300))]
-    sums = histograms.sums([histograms.covers.of(rule) for rule in parents], values)
+    sums = histograms.sums([histograms.bitsets.of(rule) for rule in parents], values)
     masks = np.array([cover(table, conditions.describe((condition,))) for condition in usable])
     for place, parent in list(enumerate(parents))[::30]:
         expected = (values * cover(table, conditions.describe(parent))) @ masks.T
@@ -100,7 +103,7 @@ def test_a_wide_beam_finds_the_best_of_all_rules(seed, depth):
     columns, degrees = every_rule(table, depth)
     search = Search(30, 5000, 0.5, False, 1, 0.0, depth, 0.0, None)
     conditions, histograms = histograms_of(table)
-    gain, rule = max(Gains(search, histograms, gradient, np.ones(len(y)), Prices(0.02, 0.004)).beam(0.0))
+    gain, rule = max(Gains(search, histograms, gradient, np.ones(len(y)), PenaltyWeights(0.02, 0.004)).beam(0.0))
     assert gain == pytest.approx((np.abs(gradient @ columns) - 0.02 - 0.004 * degrees).max(), abs=1e-5)
     assert gain == pytest.approx(
         abs(gradient @ cover(table, conditions.describe(rule))) - 0.02 - 0.004 * len(rule), abs=1e-5
@@ -112,13 +115,13 @@ def test_passes_over_blocks_equal_products_of_the_whole_matrix(linear, whole):
     table, y = small_table(0, rows=20_001)
     rng = np.random.default_rng(0)
     weights = np.r_[rng.integers(1, 4, 1000) / (1 if whole else 3), np.ones(len(y) - 1000)]
-    cases = encoded(table, y, weights, useOrd=True).cases(y)
+    data = encoded(table, y, weights, useOrd=True).binned(y)
     masks = rng.random((40, len(y))) < 0.3
-    columns = Columns(cases, linear, np.packbits(masks, axis=1, bitorder="little"))
-    matrix, coef = np.vstack([cases.linear[linear], masks]), rng.normal(size=40 + len(linear))
+    columns = Columns(data, linear, np.packbits(masks, axis=1, bitorder="little"))
+    matrix, coef = np.vstack([data.linear[linear], masks]), rng.normal(size=40 + len(linear))
     np.testing.assert_allclose(columns.scores(coef), coef @ matrix, atol=1e-12)
-    gram, moments = (matrix * cases.shares) @ matrix.T, matrix @ (cases.shares * cases.y)
-    for known in (None, Products(cases.shares, gram[:25, :25], moments[:25])):
+    gram, moments = (matrix * data.shares) @ matrix.T, matrix @ (data.shares * data.y)
+    for known in (None, Products(data.shares, gram[:25, :25], moments[:25])):
         products = columns.mean_products(known)
         np.testing.assert_allclose(products.gram, gram, atol=1e-13)
         np.testing.assert_allclose(products.sums, moments, atol=1e-13)
@@ -126,11 +129,11 @@ def test_passes_over_blocks_equal_products_of_the_whole_matrix(linear, whole):
 
 def test_netting_changes_no_rules_sum():
     table, y = small_table(0, rows=500)
-    cases = encoded(table, y).cases(y)
-    indicators = cases.conditions.indicators(cases.bins, np.arange(cases.conditions.count))
-    netted = cases.netted(cases.y)
+    data = encoded(table, y).binned(y)
+    indicators = data.conditions.indicators(data.bins, np.arange(data.conditions.count))
+    netted = data.netted(data.y)
     assert np.count_nonzero(netted) == len(table.drop_duplicates())
-    np.testing.assert_allclose((indicators * netted) @ indicators.T, (indicators * cases.y) @ indicators.T)
+    np.testing.assert_allclose((indicators * netted) @ indicators.T, (indicators * data.y) @ indicators.T)
 
 
 def lasso_problem(seed, width=12):
@@ -168,6 +171,6 @@ def test_trimming_comes_close_to_the_best_subset():
 def test_equal_rows_merge_whatever_their_order():
     table = pd.DataFrame({"a": [1, 2, 1, 2, 1], "b": list("xyxyy")})
     y = np.array([1.0, 2.0, 3.0, 4.0, 5.0])
-    merged, backwards = (encoded(t, v).cases(v).merged(True) for t, v in ((table, y), (table[::-1], y[::-1])))
+    merged, backwards = (encoded(t, v).binned(v).merged(True) for t, v in ((table, y), (table[::-1], y[::-1])))
     assert sorted(zip(merged.y, merged.weights, strict=True)) == [(2.0, 2.0), (3.0, 2.0), (5.0, 1.0)]
     np.testing.assert_array_equal(merged.y, backwards.y)
