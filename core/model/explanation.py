@@ -7,6 +7,7 @@ from linfit.model.predictor import Predictor
 from linfit.model.roles import GroupKey, Roles
 from linfit.models.base.errors import counted, listed
 from linfit.models.base.frame import date_text
+from linfit.models.base.links import find_link
 from linfit.models.base.terms import Output, Term, term_text
 
 
@@ -134,19 +135,8 @@ def _link_note(predictor: Predictor) -> str:
     pooled, target = predictor.pooled, predictor.roles.target
     if pooled.smoother is not None:
         return f"LOWESS has no terms. Each curve is {target} along one feature, with the others at their fill values."
-    if pooled.link == "logistic":
-        meaning = (
-            f"is the log-odds that {target} is {predictor.roles.classes[1]}: its probability is 1 / (1 + exp(-sum))."
-        )
-    else:
-        meaning = {
-            "identity": f"is the predicted {target}.",
-            "sorted": f"is that quantile of {target}. A row's quantiles are then sorted, so that they never cross.",
-            "ovr": "is the log-odds of that class. The values 1 / (1 + exp(-sum)) are then scaled to add up to 1.",
-            "ovo": "is the log-odds within that pair. A class's probability is the sum of its own over the pairs, "
-            "divided by the number of pairs.",
-        }[pooled.link]
-    return f"The sum of the terms that apply to a row {meaning}"
+    meaning = find_link(pooled.link).meaning.format(target=target, positive="".join(predictor.roles.classes[1:2]))
+    return f"The sum of the terms that apply to a row is {meaning}"
 
 
 def _reference_levels(predictor: Predictor) -> str:

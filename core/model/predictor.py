@@ -11,6 +11,7 @@ from linfit.io.formats import ColumnFormat
 from linfit.model.roles import GroupKey, Roles, split_rows
 from linfit.models.base.arrays import FloatArray, IntArray
 from linfit.models.base.encoder import Encoder
+from linfit.models.base.families import LOGISTIC, SQUARED, Family, family_of
 from linfit.models.base.frame import Frame
 from linfit.models.base.scores import apply_link, matrix_scores, predictions, scores
 from linfit.models.base.terms import Fill, Fit
@@ -39,6 +40,13 @@ class Predictor:
     @property
     def fill(self) -> Fill:
         return self.encoder.fill
+
+    @property
+    def family(self) -> Family:
+        if self.roles.classes:
+            return LOGISTIC
+        # The `params` of a custom loss, `module:Class`, mean whatever its author meant.
+        return SQUARED if ":" in self.estimator else family_of(self.params, self.quantiles)
 
     @property
     def columns(self) -> list[str]:

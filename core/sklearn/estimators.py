@@ -8,7 +8,7 @@ from linfit.models.base.frame import frame_of_matrix
 from linfit.models.base.terms import Fit
 from linfit.models.dead_zone import DEAD_ZONE
 from linfit.models.fair import DEMOGRAPHIC_PARITY, EQUAL_OPPORTUNITY, fit_and_measure
-from linfit.models.group_rates import Selection, worst_ratio
+from linfit.models.group_rates import Selection
 from linfit.models.linear import IMBALANCED, LAD, QUANTILE, SIMPLEX
 from linfit.models.lowess import LOWESS
 from linfit.sklearn.sklego import LegoClassifier, LegoRegressor, LegoSmoother
@@ -68,13 +68,9 @@ class _FairClassifier(LegoClassifier):
         self.group_rates_: dict[Any, dict[str, dict[Any, float]]] = {}
         self.ratios_: dict[Any, float | None] = {}
         labels = dict(zip(self._levels, self.classes_.tolist(), strict=True))
-        for position, label in enumerate(labels[level] for level in classes):
-            columns = {feature: rates for (feature, k), rates in selection.rates.items() if k == position}
-            for feature, rates in columns.items():
-                groups = [feature.levels[int(code)] if feature.levels else code for code in rates.groups.tolist()]
-                by_group = dict(zip(groups, rates.rates.tolist(), strict=True))
-                self.group_rates_.setdefault(label, {})[feature.name] = by_group
-                self.ratios_[label] = worst_ratio(list(columns.values()))
+        for criterion, position in selection.rates if selection.columns else ():
+            self.group_rates_[labels[classes[position]]] = selection.by_group(criterion, position)
+            self.ratios_[labels[classes[position]]] = selection.ratio(criterion, position)
 
 
 class DemographicParityClassifier(_FairClassifier):

@@ -16,6 +16,8 @@ class LegoRegressor(Regressor):
         fit = self.fit_
         if fit.smoother is not None:
             return "Computed directly: there is nothing to converge."
+        if not fit.converged:
+            return f"Stopped early: the search was still gaining after round {fit.iterations}."
         return (
             "Converged: best found." if fit.gap is None else f"Converged: optimal to a relative gap of {fit.gap:.1e}."
         )

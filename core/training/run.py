@@ -104,7 +104,7 @@ def _training_scores(fitted: Fitted) -> tuple[dict[str, Any], list[Note]]:
         notes = [
             Note(f"The training metrics are of {len(picks):,} rows picked at random; `linfit evaluate` scores all.")
         ]
-    scorer = Scorer(predictor.roles, predictor.quantiles, predictor.params)
+    scorer = Scorer(predictor.roles, predictor.family)
     for scored in source.map(lambda frame: scored_rows(predictor, frame)):
         scorer.add(scored)
     return scorer.scores(), notes

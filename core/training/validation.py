@@ -92,7 +92,7 @@ def _trial(fitted: Source, held: Frame, recipe: Recipe) -> Scored | LinfitError:
 
 
 def _outcome(recipe: Recipe, trials: Sequence[Scored | LinfitError]) -> dict[str, Any] | LinfitError:
-    scorer = Scorer(recipe.roles, recipe.options.quantiles(), vars(recipe.options))
+    scorer = Scorer(recipe.roles, recipe.options.family())
     for trial in trials:
         if isinstance(trial, LinfitError):
             return trial

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.encoder import Encoder, Feature, learn_features
 from linfit.models.base.errors import DataError
+from linfit.models.base.families import SQUARED, Family
 from linfit.models.base.frame import Frame, Kind, Source
 from linfit.models.base.terms import Fill, Fit
 
@@ -57,6 +58,10 @@ class Options:
     def quantiles(self) -> tuple[float, ...]:
         """The quantiles that the outputs estimate, in rising order; empty for any other loss."""
         return ()
+
+    def family(self) -> Family:
+        """The loss. An estimator whose own is no family is judged by least squares."""
+        return SQUARED
 
 
 @dataclass(frozen=True, kw_only=True)

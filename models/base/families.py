@@ -266,7 +266,7 @@ def family_of(params: Mapping[str, Any], quantiles: Sequence[float] = ()) -> Fam
     if quantiles:
         is_listed = len(quantiles) > 1 or isinstance(params.get("quantile"), list | tuple)
         return Quantiles(levels=tuple(quantiles)) if is_listed else Pinball(quantiles[0])
-    family = FAMILIES.get(params.get("loss", ""), Imbalanced)
+    family = FAMILIES[params.get("loss", "imbalanced")]
     return family(**{field.name: params[field.name] for field in fields(family) if params.get(field.name) is not None})
 
 

@@ -9,14 +9,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rule_twin import cover, every_rule, small_table
 
-from linfit import LinearRuleRegression
 from linfit.models.base.cuts import cut_points
-from linfit.models.base.frame import date_text
+from linfit.models.base.estimator import Problem
+from linfit.models.base.frame import Column, Frame, date_text
 from linfit.models.rules.binning import RowBitsets
 from linfit.models.rules.columns import Columns, Products
 from linfit.models.rules.encoding import encode
+from linfit.models.rules.estimators import LINEAR_RULES
 from linfit.models.rules.histograms import Histograms
 from linfit.models.rules.objectives import l1_penalty
+from linfit.models.rules.options import LinearRuleOptions
 from linfit.models.rules.pool import PenaltyWeights
 from linfit.models.rules.search import Gains, Search
 from linfit.models.rules.subset import best_subset
@@ -27,8 +29,16 @@ seeds = st.integers(0, 10**6)
 
 
 def encoded(table, y, weights=None, **options):
-    model = LinearRuleRegression(**options)
-    return encode(model._problem(table, y, weights, model._options()), model._options(), None)
+    def column(cells):
+        if pd.api.types.is_numeric_dtype(cells):
+            return Column("number", cells.to_numpy(float))
+        codes, levels = pd.factorize(cells)
+        return Column("categorical", codes.astype(np.int32), tuple(levels))
+
+    whole = table.assign(y=np.asarray(y), **({} if weights is None else {"w": weights}))
+    frame = Frame({name: column(cells) for name, cells in whole.items()}, len(whole))
+    encoder = LINEAR_RULES.encoder(frame, {name: frame[name].kind for name in table})
+    return encode(Problem(frame, encoder, "y", None if weights is None else "w"), LinearRuleOptions(**options), None)
 
 
 def histograms_of(table, used_once=False):
