@@ -44,14 +44,15 @@ def _explained_output(fit: Fit, frame: Frame, predictor: Predictor) -> IntArray:
     """For each row, the output that decides it: the middle quantile, or that of the predicted class."""
     if fit.link == "sorted":
         return np.full(frame.rows, np.argmin([abs(float(output.name[1:]) - 0.5) for output in fit.outputs]))
-    ranked = np.argsort(-predictions(fit, frame, predictor.fill), axis=1, kind="stable")
+    chances = predictions(fit, frame, predictor.fill)
+    likeliest, classes = chances.argmax(axis=1), chances.shape[1]
     if fit.link == "ovr":
-        return ranked[:, 0]
+        return likeliest
     # The pair of the predicted class and the runner-up.
-    classes = ranked.shape[1]
+    chances[np.arange(frame.rows), likeliest] = -1.0
     pair_index = np.zeros((classes, classes), dtype=np.intp)
     pair_index[np.triu_indices(classes, 1)] = np.arange(len(fit.outputs))
-    return (pair_index + pair_index.T)[ranked[:, 0], ranked[:, 1]]
+    return (pair_index + pair_index.T)[likeliest, chances.argmax(axis=1)]
 
 
 def _largest(output: Output, frame: Frame, predictor: Predictor, count: int, texts: dict[str, int]) -> FloatArray:

@@ -3,6 +3,7 @@
 A score is a row's sum of terms, before the link: the linear predictor.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar
@@ -273,7 +274,11 @@ def family_of(params: Mapping[str, Any], quantiles: Sequence[float] = ()) -> Fam
 def weighted_quantile(values: FloatArray, weights: FloatArray | None, level: float) -> float:
     """The lowest value with at least this share of the weight at or below it."""
     # The margin keeps a level that falls exactly between two rows from following the rounding of the weights' sum.
-    return float(np.quantile(values, level * (1 - 1e-10), weights=weights, method="inverted_cdf"))
+    level *= 1 - 1e-10
+    if weights is None:
+        rank = max(math.ceil(len(values) * level) - 1, 0)
+        return float(np.partition(values, rank)[rank])
+    return float(np.quantile(values, level, weights=weights, method="inverted_cdf"))
 
 
 def about_mean(values: FloatArray, weights: FloatArray) -> tuple[float, FloatArray, float]:

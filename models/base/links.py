@@ -88,12 +88,12 @@ class OneAgainstOne(Link):
     def apply(self, sums: Sums) -> FloatArray:
         # 100 classes make 4,950 pairs, so only one pair's sums are held at a time.
         classes = _classes_behind(len(sums))
-        shares: list[FloatArray | float] = [0.0] * classes
+        shares = np.zeros((classes, len(odds := sums[0])))
         for pair, (first, second) in enumerate(combinations(range(classes), 2)):
-            odds = sums[pair]
+            odds = sums[pair] if pair else odds
             shares[first] += _logistic(-odds)
             shares[second] += _logistic(odds)
-        return np.column_stack(shares) / len(sums)
+        return np.divide(shares.T, len(sums), order="C")
 
     def sql(self, sums: Sequence[str], writer: SqlWriter) -> list[str]:
         classes = _classes_behind(len(sums))

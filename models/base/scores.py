@@ -125,7 +125,8 @@ def _by_chunks(combine: Callable[[Sums], FloatArray], fit: Fit, frame: Frame, fi
         with np.errstate(over="ignore", invalid="ignore"):
             return combine(_SumsOnDemand(fit, Evaluator(chunk, fill)))
 
-    return np.concatenate(list(thread_map(of_chunk, list(chunks(frame)))))
+    parts = list(thread_map(of_chunk, list(chunks(frame))))
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def matrix_scores(fit: Fit, frame: Frame) -> FloatArray | None:
