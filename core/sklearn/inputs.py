@@ -17,7 +17,7 @@ from linfit.io.levels import tidy, trim
 from linfit.io.table import Table, open_table
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.errors import DataError
-from linfit.models.base.frame import Column, Frame, column_ends, frame_of_matrix
+from linfit.models.base.frame import Column, Frame, column_summaries, frame_of_matrix
 from linfit.models.base.options import level_of
 
 
@@ -78,7 +78,7 @@ class Inputs:
     def learn(self, wants: Mapping[str, Want]) -> Loaded:
         """As `Table.learn`."""
         numeric = [name for name, want in wants.items() if want not in ("categorical", "as_typed")]
-        plain = self._numbers(numeric, with_ends=True)
+        plain = self._numbers(numeric, summarised=True)
         formats = {name: ColumnFormat(name, "number") for name in numeric if name in plain.columns}
         if not (others := {name: want for name, want in wants.items() if name not in formats}):
             return Loaded(plain, formats, (), place_in_X, {})
@@ -102,7 +102,7 @@ class Inputs:
         data = pd.DataFrame(self._data, columns=self.names, copy=False) if self.is_array else self._data
         return open_table(data, ReadOptions(), wanted=())
 
-    def _numbers(self, wanted: Sequence[str], with_ends: bool = False) -> Frame:
+    def _numbers(self, wanted: Sequence[str], summarised: bool = False) -> Frame:
         """Those of the wanted columns that hold finite numbers and so need no reading."""
         data, positions = self._data, {name: j for j, name in enumerate(self.names)}
         if len(positions) < len(self.names) or not self.rows:
@@ -112,11 +112,11 @@ class Inputs:
         # Columns that are not wanted ride along in a matrix, since to leave them out would take a copy.
         if all(is_plain) and (self.is_array or len(wanted) > len(self.names) / 2):
             matrix = _as_matrix(data)
-            ends = column_ends(matrix) if with_ends else None
+            summaries = column_summaries(matrix) if summarised else None
             with np.errstate(all="ignore"):
-                is_finite = np.isfinite(matrix.sum() if ends is None else ends).all()
+                is_finite = np.isfinite(matrix.sum() if summaries is None else summaries[:, :2]).all()
             if is_finite:
-                return frame_of_matrix(matrix, self.names, ends)
+                return frame_of_matrix(matrix, self.names, summaries)
             if self.is_array:
                 allow_nan = self._estimator.__sklearn_tags__().input_tags.allow_nan
                 estimator_name = type(self._estimator).__name__

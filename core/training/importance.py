@@ -18,13 +18,10 @@ def measure_terms(fit: Fit, problem: Problem) -> Fit:
     shapes = {(term.conditions, term.column): term for output in fit.outputs for term in output.terms}
     if not shapes:
         return fit
-    terms = list(shapes.values())
-
-    def over_chunks(frame: Frame) -> list[tuple[float, FloatArray]]:
-        return list(thread_map(lambda chunk: _moments(terms, chunk, problem), list(chunks(frame))))
-
-    parts = [part for parts in problem.source.map(over_chunks) for part in parts]
-    measured = dict(zip(shapes, _pooled(parts).tolist(), strict=True))
+    measured: dict[object, list[float]] = {((), None): [1.0, 1.0, 0.0]}
+    measured |= {((), name): [1.0, *found] for name, found in _matrix_moments(problem).items()}
+    if rest := {shape: term for shape, term in shapes.items() if shape not in measured}:
+        measured |= dict(zip(rest, _measure(list(rest.values()), problem).tolist(), strict=True))
 
     def described(term: Term) -> Term:
         support, mean, variance = measured[term.conditions, term.column]
@@ -34,8 +31,27 @@ def measure_terms(fit: Fit, problem: Problem) -> Fit:
     return replace(fit, outputs=tuple(replace(out, terms=tuple(map(described, out.terms))) for out in fit.outputs))
 
 
-def _pooled(parts: Sequence[tuple[float, FloatArray]]) -> FloatArray:
-    """The moments of all rows, from the weight and moments of each part of them."""
+def _matrix_moments(problem: Problem) -> dict[str, tuple[float, float]]:
+    """The mean and variance of the columns of a class's matrix, but for those whose squares would lose digits."""
+    frame = problem.source
+    if not isinstance(frame, Frame) or frame.matrix is None:
+        return {}
+    if (weights := problem.weights(frame)) is None:
+        known = {name: (c.summary.mean, c.summary.mean_square) for name, c in frame.columns.items() if c.summary}
+    else:
+        shares, matrix = weights / weights.sum(), frame.matrix
+        means, squares = shares @ matrix, np.einsum("i,ij,ij->j", shares, matrix, matrix)
+        known = dict(zip(frame.columns, np.column_stack([means, squares]).tolist(), strict=False))
+    return {name: (mean, square - mean**2) for name, (mean, square) in known.items() if square >= 1.000001 * mean**2}
+
+
+def _measure(terms: Sequence[Term], problem: Problem) -> FloatArray:
+    """Terms × (support, mean, variance), pooled over chunks of the rows."""
+
+    def over_chunks(frame: Frame) -> list[tuple[float, FloatArray]]:
+        return list(thread_map(lambda chunk: _moments(terms, chunk, problem), list(chunks(frame))))
+
+    parts = [part for parts in problem.source.map(over_chunks) for part in parts]
     if len(parts) == 1:
         return parts[0][1]
     weights, moments = (np.array(side) for side in zip(*parts, strict=True))
@@ -63,11 +79,7 @@ def _moments(terms: Sequence[Term], frame: Frame, problem: Problem) -> tuple[flo
             level_weights[name] = dict(zip(levels, sums.tolist(), strict=True))
         return level_weights[name].get(term.conditions[0].value, 0.0) / total
 
-    at_once = _matrix_moments(frame, weights, total) if any(term.column for term in terms) else {}
-
     def moments(term: Term) -> tuple[float, float, float]:
-        if term.column in at_once and not term.conditions:
-            return 1.0, *at_once[term.column]
         share = min(support(term), 1.0)
         if term.column is None:
             return share, share, share * (1 - share)
@@ -77,16 +89,3 @@ def _moments(terms: Sequence[Term], frame: Frame, problem: Problem) -> tuple[flo
         return share, mean, float((centred if weights is None else weights * centred) @ centred) / total
 
     return total, np.array([moments(term) for term in terms])
-
-
-def _matrix_moments(frame: Frame, weights: FloatArray | None, total: float) -> dict[str, tuple[float, float]]:
-    """The mean and variance of the matrix's columns, without a copy. Those that would lose digits are left out."""
-    if (matrix := frame.matrix) is None:
-        return {}
-    if weights is None:
-        sums, squares = np.ones(frame.rows) @ matrix, np.einsum("ij,ij->j", matrix, matrix)
-    else:
-        sums, squares = weights @ matrix, np.einsum("i,ij,ij->j", weights, matrix, matrix)
-    means = sums / total
-    found = zip(frame.columns, means.tolist(), (squares / total - means**2).tolist(), strict=False)
-    return {name: (mean, variance) for name, mean, variance in found if variance >= 1e-6 * mean**2}

@@ -24,11 +24,11 @@ def make_model(fitted: Fitted, dataset: Dataset, read: dict[str, Any] | None = N
     """`read` holds the settings under which the data was read. The record has no config and no scores yet."""
     roles, predictor = dataset.roles, fitted.predictor
     features, kept = predictor.encoder.features, {*roles.inputs, roles.target, roles.weight, *roles.sensitive}
-    formats = {
-        name: replace(found, takes_booleans=name not in features or {*features[name].range} <= {0, 1})
-        for name, found in dataset.formats.items()
-        if name in kept
-    }
+    formats = {name: found for name, found in dataset.formats.items() if name in kept}
+    # True and false stand for 1 and 0 only in a column that held nothing else.
+    for name in formats.keys() & features.keys():
+        if not {*features[name].range} <= {0, 1}:
+            formats[name] = replace(formats[name], takes_booleans=False)
     groups = split_rows(dataset.source, roles.by) if roles.by and isinstance(dataset.source, Frame) else {}
     hashes = frozenset(group_hash(key, roles.by, formats) for key in groups.keys() - predictor.groups.keys())
     params = as_saved(predictor.params)

@@ -68,8 +68,8 @@ class _Profile:
     def of(cls, column: Column) -> "_Profile":
         if column.kind == "categorical":
             return cls(bool(column.missing().any()), Counter(column.level_counts()))
-        if column.ends:
-            return cls(ends=column.ends)
+        if column.summary:
+            return cls(ends=(column.summary.low, column.summary.high))
         low = float(column.values.min(initial=np.inf))
         if has_missing := math.isnan(low):
             low = float(np.fmin.reduce(column.values))

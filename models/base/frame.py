@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -16,7 +16,16 @@ Kind = Literal["number", "date", "categorical"]
 MISSING = -1  # the code of a missing value in a categorical column
 SECONDS_PER_DAY = 86_400
 LARGEST = 1e100  # sums of the squares of larger numbers could overflow
-_LONG_ROW = 2048
+_LONG_ROW, _CACHED_ROWS = 2048, 128
+
+
+class Summary(NamedTuple):
+    """Of a column of numbers in which none is missing."""
+
+    low: float
+    high: float
+    mean: float
+    mean_square: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +40,7 @@ class Column:
     kind: Kind
     values: np.ndarray
     levels: tuple[str, ...] = ()
-    ends: tuple[float, ...] = ()  # the lowest and highest number, if they are known already and none is missing
+    summary: Summary | None = None  # if it is known already
 
     @cached_property
     def codes(self) -> dict[str, int]:
@@ -91,22 +100,32 @@ class Frame:
         return Frame({**self.columns, **columns}, self.rows, self.matrix)
 
 
-def frame_of_matrix(matrix: FloatArray, names: Sequence[str], ends: FloatArray | None = None) -> Frame:
-    """A frame of views on a matrix that has no missing value. `ends` are its `column_ends`."""
-    known = [()] * len(names) if ends is None else map(tuple, ends.tolist())
-    columns = (Column("number", values, ends=pair) for values, pair in zip(matrix.T, known, strict=True))
+def frame_of_matrix(matrix: FloatArray, names: Sequence[str], summaries: FloatArray | None = None) -> Frame:
+    """A frame of views on a matrix that has no missing value."""
+    known = [None] * len(names) if summaries is None else map(Summary._make, summaries.tolist())
+    columns = (Column("number", values, (), summary) for values, summary in zip(matrix.T, known, strict=True))
     return Frame(dict(zip(names, columns, strict=True)), len(matrix), matrix)
 
 
-def column_ends(matrix: FloatArray) -> FloatArray:
-    """Columns × (lowest, highest), with NaN for a column that has one."""
+def column_summaries(matrix: FloatArray) -> FloatArray:
+    """Columns × the fields of `Summary`, reading the matrix once. A NaN or an infinity shows in the ends."""
     rows, width = matrix.shape
-    fold = _LONG_ROW // width
-    if not matrix.flags.c_contiguous or fold < 2 or rows < 4 * fold:
-        return np.column_stack([matrix.min(axis=0), matrix.max(axis=0)])
-    # NumPy reduces short rows several times slower than long ones, so many rows are taken as one.
-    folded, rest = matrix[: rows - rows % fold].reshape(-1, fold * width), matrix[rows - rows % fold :]
-    return column_ends(np.vstack([folded.min(axis=0).reshape(-1, width), folded.max(axis=0).reshape(-1, width), rest]))
+    blocks = [matrix]
+    if matrix.flags.c_contiguous:
+        # NumPy reduces short rows several times slower than long ones, so many rows are taken as one.
+        fold = max(_LONG_ROW // width, 1)
+        folded, rest = matrix[: rows - rows % fold].reshape(-1, fold * width), matrix[rows - rows % fold :]
+        blocks = [rest, *(folded[start : start + _CACHED_ROWS] for start in range(0, len(folded), _CACHED_ROWS))]
+    with np.errstate(all="ignore"):
+        parts = [
+            (block.min(axis=0), block.max(axis=0), np.ones(len(block)) @ block, np.einsum("ij,ij->j", block, block))
+            for block in blocks
+            if len(block)
+        ]
+        low, high, sums, squares = (
+            np.concatenate(side).reshape(-1, width).T.copy() for side in zip(*parts, strict=True)
+        )
+        return np.column_stack([low.min(axis=1), high.max(axis=1), sums.sum(axis=1) / rows, squares.sum(axis=1) / rows])
 
 
 def date_text(days: float) -> str:
@@ -123,7 +142,9 @@ def largest_size(values: FloatArray) -> float:
 
 def refuse_extremes(columns: Mapping[str, Column], where: Callable[[int], str]) -> None:
     for name, column in columns.items():
-        largest = largest_size(np.asarray(column.ends or column.values)) if column.kind == "number" else 0.0
+        if column.kind != "number":
+            continue
+        largest = max(-column.summary.low, column.summary.high) if column.summary else largest_size(column.values)
         if largest > LARGEST:
             row = int(np.nanargmax(np.abs(column.values)))
             raise DataError(

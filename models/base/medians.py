@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from linfit.models.base.arrays import FloatArray
-from linfit.models.base.frame import Frame, Source
+from linfit.models.base.frame import Column, Frame, Source
 from linfit.models.base.threads import thread_map
 
 # Each frame is summarised by every _STRIDE-th of its sorted values.
@@ -18,7 +18,7 @@ _THREADED_ROWS = 30_000
 def medians(source: Source, names: Sequence[str]) -> dict[str, float]:
     """Each column's median, missing values aside; 0 for an empty column."""
     if isinstance(source, Frame):
-        columns = [source[name].values for name in names]
+        columns = [source[name] for name in names]
         found = thread_map(_median, columns) if source.rows >= _THREADED_ROWS else map(_median, columns)
         return dict(zip(names, found, strict=True))
     return _medians_out_of_core(source, names) if names else {}
@@ -29,8 +29,8 @@ def _present(values: FloatArray) -> FloatArray:
     return values[~missing] if np.count_nonzero(missing) else values.copy()
 
 
-def _median(values: FloatArray) -> float:
-    values = _present(values)
+def _median(column: Column) -> float:
+    values = column.values.copy() if column.summary else _present(column.values)
     if not len(values):
         return 0.0
     # One pivot takes NumPy's vectorised selection, which np.median's several do not.
