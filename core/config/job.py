@@ -126,11 +126,11 @@ def _check_combinations(config: Config, estimator: Estimator, options: Options) 
     quantiles = options.quantiles()
     if config.calibrate and (len(quantiles) < 2 or quantiles[0] == 0 or quantiles[-1] == 1):
         raise OptionError("calibrate", "needs several quantiles between 0 and 1, as in quantile: [0.1, 0.5, 0.9].")
-    if config.inference and estimator.form == "rules":
+    if config.inference and estimator.form in ("rules", "additive"):
         raise OptionError(
             "inference",
-            "is refused for rule models: their terms were selected on the same data, so intervals would be "
-            "too narrow. Use validation to judge them.",
+            "is refused for rule and additive models: their terms were selected on the same data, so intervals "
+            "would be too narrow. Use validation to judge them.",
         )
     if config.inference and estimator.form == "smoother":
         raise OptionError("inference", f"needs coefficients, and {estimator.name} has none.")

@@ -124,10 +124,9 @@ def reading_notes(predictor: Predictor) -> list[str]:
         notes.append(f"Each intercept includes a calibration shift, measured on {rows}.")
     if pooled.smoother is None and (reference := _reference_levels(predictor)):
         notes.append(f"A new level counts as one that no term names: {reference}.")
-    if unfilled := [name for name in predictor.used if name not in predictor.fill and features[name].has_missing]:
-        notes += [f"A missing {listed(unfilled, limit=1000)} meets no condition but `is missing`."] * (
-            not pooled.smoother
-        )
+    unfilled = [name for name in predictor.used if name not in predictor.fill and features[name].has_missing]
+    if unfilled and pooled.smoother is None:
+        notes.append(f"A missing {listed(unfilled, limit=1000)} meets no condition but `is missing`.")
     return notes
 
 

@@ -27,7 +27,7 @@ from linfit.models.base.threads import own_threads
 from linfit.sklearn.inputs import Inputs, class_column, number_column, own_name, place_in_X, weight_column
 from linfit.training.checks import check_dataset
 from linfit.training.columns import select_columns
-from linfit.training.dataset import dataset_of
+from linfit.training.dataset import Dataset, dataset_of
 from linfit.training.fit import Recipe
 from linfit.training.packaging import make_model
 
@@ -87,30 +87,16 @@ class DeclaredEstimator(BaseEstimator):
         """Fit to an array of numbers, or to a data frame that may also hold text, dates and missing values."""
         if y is None:
             raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        options, shared = self._options(), self._shared_options()
+        shared = self._shared_options()
         inputs = self._inputs_at_fit(X, has_levels=bool(shared.categorical))
-        target = own_name(y, "y", inputs.names)
-        columns, weight = {target: self._target(y, inputs.rows)}, None
-        if sample_weight is not None:
-            weight = own_name(sample_weight, "weight", [*inputs.names, target])
-            columns[weight] = weight_column(sample_weight, inputs.rows)
-        categorical = column_names("categorical", shared.categorical or (), inputs.names)
-        data = Data(path="X", target=target, weight=weight, categorical=categorical)
+        data, columns = self._target_and_weights(y, sample_weight, inputs)
+        data = replace(data, categorical=column_names("categorical", shared.categorical or (), inputs.names))
         estimator = replace(self.declaration, name=self._name(), fit=self._fit)
-        job = Job(Config(data=data, estimator=estimator.name, seed=shared.random_state), estimator, (options,))
+        job = Job(Config(data=data, estimator=estimator.name, seed=shared.random_state), estimator, (self._options(),))
         with own_threads():
-            selection = select_columns(job, [*inputs.names, *columns])
-            loaded = inputs.learn({name: want for name, want in selection.wants.items() if name not in columns})
-            # Nobody sees the notes of a fit in Python, so a column that is passed and not used is worth a warning.
-            notes = tuple(
-                replace(note, warning=note.warning or _is_about(note.text, loaded.left_out)) for note in loaded.notes
-            )
-            formats = loaded.formats | {name: self._format(name, column) for name, column in columns.items()}
-            dataset = dataset_of(
-                selection, replace(loaded, frame=loaded.frame.adding(columns), formats=formats, notes=notes)
-            )
+            dataset = self._dataset(job, inputs, columns)
             check_dataset(job, dataset)
-            recipe = Recipe.of(job, options, dataset.roles, for_saving=True)
+            recipe = Recipe.of(job, job.options, dataset.roles, for_saving=True)
             # The medians would take as long as the fit, and an array may have no missing value to fill.
             fitted = recipe.fit(dataset.source, fill={} if inputs.is_array and estimator.form == "linear" else None)
             self.model_ = make_model(fitted, dataset)
@@ -146,11 +132,26 @@ class DeclaredEstimator(BaseEstimator):
     def _inputs_at_fit(self, X: Any, has_levels: bool) -> Any:
         return Inputs.at_fit(self, X, has_levels)
 
+    def _target_and_weights(self, y: Any, sample_weight: Any, inputs: Inputs) -> tuple[Data, dict[str, Column]]:
+        """The arguments that come beside X as named columns, and the config's `data` that gives them their roles."""
+        data = Data(path="X", target=own_name(y, "y", inputs.names))
+        columns = {data.target: self._target(y, inputs.rows)}
+        if sample_weight is not None:
+            name = own_name(sample_weight, "weight", [*inputs.names, *columns])
+            data, columns[name] = replace(data, weight=name), weight_column(sample_weight, inputs.rows)
+        return data, columns
+
     def _target(self, y: Any, rows: int) -> Column:
         return number_column(y, rows)
 
     def _format(self, name: str, column: Column) -> ColumnFormat:
         return ColumnFormat(name, "number")
+
+    def _dataset(self, job: Job, inputs: Inputs, columns: dict[str, Column]) -> Dataset:
+        selection = select_columns(job, [*inputs.names, *columns])
+        loaded = inputs.learn({name: want for name, want in selection.wants.items() if name not in columns})
+        formats = loaded.formats | {name: self._format(name, column) for name, column in columns.items()}
+        return dataset_of(selection, replace(loaded, frame=loaded.frame.adding(columns), formats=formats))
 
     def _fit(self, problem: Problem, options: Any) -> Fit:
         return self.declaration.fit(problem, options)
@@ -182,10 +183,6 @@ class DeclaredEstimator(BaseEstimator):
     def _predictions(self, X: Any) -> FloatArray:
         frame = self._frame(X)
         return self.model_.predictor.predict(frame)
-
-
-def _is_about(note: str, columns: dict[str, str]) -> bool:
-    return any(f"{name!r} {reason}" in note for name, reason in columns.items())
 
 
 def _in_column_order(fit: Fit, names: Sequence[str]) -> Fit:

@@ -1,6 +1,7 @@
 """X, y and the row weights, as scikit-learn's users pass them, as typed columns."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -86,7 +87,10 @@ class Inputs:
         formats, columns = formats | read.formats, {**plain.columns, **read.frame.columns}
         formats = {name: formats[name] for name in self.names if name in formats}
         frame = Frame({name: columns[name] for name in formats}, self.rows)
-        return Loaded(frame, formats, read.notes, place_in_X, read.left_out)
+        # Notes are not printed in Python, so a column that is passed and not used is worth a warning.
+        left_out = tuple(f"Column {name!r} {reason}" for name, reason in read.left_out.items())
+        notes = tuple(replace(note, warning=True) if note.text.startswith(left_out) else note for note in read.notes)
+        return Loaded(frame, formats, notes, place_in_X, read.left_out)
 
     def read(self, formats: Mapping[str, ColumnFormat]) -> Frame:
         """As `Table.read`."""

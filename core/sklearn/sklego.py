@@ -18,9 +18,10 @@ class LegoRegressor(Regressor):
             return "Computed directly: there is nothing to converge."
         if not fit.converged:
             return f"Stopped early: the search was still gaining after round {fit.iterations}."
-        return (
-            "Converged: best found." if fit.gap is None else f"Converged: optimal to a relative gap of {fit.gap:.1e}."
-        )
+        if not fit.converged:
+            return "Stopped early: the search reached its limit, with more to gain."
+        bound = "best found" if fit.gap is None else f"optimal to a relative gap of {fit.gap:.1e}"
+        return f"Converged: {bound}."
 
 
 class LegoSmoother(LegoRegressor):

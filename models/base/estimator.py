@@ -72,7 +72,7 @@ class Estimator:
     fit: Callable[[Problem, Any], Fit]
     positional: tuple[str, ...]  # the options that the Python class takes by position, in order
     task: Literal["regression", "classification"] = "regression"
-    form: Literal["linear", "rules", "smoother"] = "linear"
+    form: Literal["linear", "rules", "additive", "smoother"] = "linear"
     numeric_only: bool = False  # text, dates and missing values in the features are refused
     fills_numbers: bool = True  # as `Encoder.learn` has it
     out_of_core: bool = False  # it reads rows only through `Problem.source.map`, so they need not fit in memory
