@@ -32,7 +32,7 @@ def read_new(loaded, content, keep=(), trained_with=None, **given):
 
 
 def cells(result):
-    """Each column as a list: numbers, ISO dates or labels, with None for a gap."""
+    """Each column as a list: numbers, ISO dates or levels, with None for a missing value."""
 
     def listed(column):
         if column.kind == "categorical":

@@ -56,9 +56,9 @@ def _bits(mask: BoolArray) -> pa.Buffer:
     return pa.py_buffer(np.packbits(mask, bitorder="little"))
 
 
-def array_of(values: np.ndarray, gaps: BoolArray | None = None) -> pa.Array:
-    """An array of numbers or integers, with a null at each gap."""
-    buffers = [None if gaps is None else _bits(~gaps), pa.py_buffer(np.ascontiguousarray(values))]
+def array_of(values: np.ndarray, missing: BoolArray | None = None) -> pa.Array:
+    """An array of numbers or integers, with a null for each missing value."""
+    buffers = [None if missing is None else _bits(~missing), pa.py_buffer(np.ascontiguousarray(values))]
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
 
 

@@ -1,7 +1,4 @@
-"""A column's cells as a file holds them, and their shapes.
-
-A million numbers or dates have a handful of shapes, so patterns are matched against those and not against each text.
-"""
+"""A column's cells as a file holds them: their types, and their values as text."""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -13,22 +10,26 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from linfit.io.arrow import bytes_of, text_array, text_from_bytes, text_scalar, values_of
+from linfit.io.arrow import text_array, text_scalar, values_of
+from linfit.io.durations import duration_text
 from linfit.models.base.arrays import IntArray
 from linfit.models.base.errors import DataError, Note
 from linfit.models.base.frame import Kind
 from linfit.models.base.options import level_of
 
+TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
 
 @dataclass(frozen=True)
 class Request:
-    """The columns to read. All but their names concerns text files only."""
+    """The columns to read. Most of the rest concerns text files only."""
 
     names: Sequence[str]
     numeric: Collection[str] = ()  # to be parsed straight into numbers, in each chunk that allows it
     marks: str = "."  # the decimal marks to try for those, in order
     is_label: Callable[[str, str], bool] = lambda name, text: False  # whether a word such as Total is data there
     predicting: bool = False  # one last pass, in which a skipped line puts the output out of step
+    as_stored: Collection[str] = ()  # to be left as Parquet stores them, whatever type its metadata records
 
 
 @dataclass(frozen=True)
@@ -80,23 +81,21 @@ class Text:
     def counts(self) -> IntArray:
         return np.bincount(self.codes, minlength=len(self.distinct))
 
+    def values_in(self, rows: range) -> list[str]:
+        return [self.values[code] for code in np.unique(self.codes[rows.start : rows.stop])]
+
     def first_row(self, text: str) -> int:
         return int(np.argmax(self.codes == self.values.index(text)))
 
 
 def text_of(cells: pa.ChunkedArray) -> Text:
-    """Any flat column as text, with a null as empty text and numbers spelled as labels."""
+    """Any flat column as text, with a null as empty text and numbers spelled as levels."""
     if not len(cells):
         return Text(text_array([]), np.zeros(0, np.int32))
     encoded = pc.dictionary_encode(plain(cells), null_encoding="encode")
     distinct = encoded.chunks[-1].dictionary
     if not is_text(distinct.type):
-        is_float = pa.types.is_floating(distinct.type)
-        spelled = distinct.cast(pa.string()).to_pylist()
-        if pa.types.is_timestamp(distinct.type):
-            # As a CSV file would spell them: with no zeros for a time that is not there.
-            spelled = [text and re.sub(r"( 00:00:00)?\.0+$| 00:00:00$", "", text) for text in spelled]
-        distinct = text_array(_float_label(text) if is_float and text else text or "" for text in spelled)
+        distinct = text_array(_spelled(distinct))
     elif distinct.null_count:
         distinct = pc.coalesce(distinct, text_scalar("", distinct.type))
     return Text(distinct, np.concatenate([values_of(chunk.indices, np.int32) for chunk in encoded.chunks]))
@@ -108,8 +107,16 @@ def unmerged_text(cells: pa.ChunkedArray) -> Text:
     return Text(pc.coalesce(texts, text_scalar("", texts.type)) if texts.null_count else texts, np.arange(len(texts)))
 
 
-def _float_label(text: str) -> str:
-    return "" if "nan" in text else level_of(float(text))
+def _spelled(values: pa.Array) -> list[str]:
+    """As a CSV file would spell them."""
+    kind, texts = values.type, [text or "" for text in values.cast(pa.string()).to_pylist()]
+    if pa.types.is_floating(kind):
+        return ["" if not text or "nan" in text else level_of(float(text)) for text in texts]
+    if pa.types.is_duration(kind):
+        return [text and duration_text(int(text) / TICKS_PER_SECOND[kind.unit]) for text in texts]
+    if pa.types.is_timestamp(kind):
+        return [re.sub(r"( 00:00:00)?\.0+$| 00:00:00$", "", text) for text in texts]
+    return texts
 
 
 def plain(cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -169,19 +176,3 @@ def located(name: str, place_of: Callable[[str], str]) -> Iterator[None]:
         text = error.text.strip()
         shown = text if len(text) <= 60 else text[:60] + "…"
         raise DataError(f"{place_of(error.text)}: column {name!r} has {shown!r}, {error.problem}") from None
-
-
-ZERO = ord("0")
-
-
-def shapes_of(texts: pa.Array, leading_zeros: bool = False) -> Text:
-    """With `leading_zeros`, a 0 that no digit precedes stays one."""
-    letters, bounds = bytes_of(texts)
-    values = letters - np.uint8(ZERO)
-    is_digit = values < 10
-    shaped = letters - (values - np.uint8(1)) * is_digit
-    if leading_zeros:
-        leads = np.concatenate([[True], ~is_digit])
-        leads[bounds] = True
-        shaped -= leads[:-1] & (values == 0)
-    return text_of(pa.chunked_array([text_from_bytes(shaped, bounds)]))

@@ -1,27 +1,30 @@
-"""Cells to typed columns, under formats that are already known. Training and prediction both read through here."""
+"""Cells to numbers, dates and levels, under formats that are known. Training and prediction both read through here."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from linfit.io.arrow import floats_of, mask_of, one_of, pick, values_of
-from linfit.io.cells import Text, declared_kind, is_text, located, plain, refuse_unless_flat, text_of, unmerged_text
-from linfit.io.dates import MICROSECONDS_PER_DAY, order_of, read_date, usual_moments
+from linfit.io.arrow import one_of, pick, text_array
+from linfit.io.cells import CellError, Text, declared_kind, is_text, located, refuse_unless_flat, text_of, unmerged_text
+from linfit.io.dates import MICROSECONDS_PER_DAY, date_error, order_of, read_times
+from linfit.io.durations import match_duration, seconds_of
 from linfit.io.formats import ColumnFormat, ReadOptions
 from linfit.io.levels import MISSING_WORDS, Vocabulary, missing_test, number_key, tidy
-from linfit.io.numbers import NumberReader, as_shown
+from linfit.io.numbers import NumberReader
+from linfit.io.shapes import by_shape, digits_at
+from linfit.io.typed import typed_numbers, typed_times
+from linfit.io.zones import Times, on_clock
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.errors import DataError
 from linfit.models.base.frame import MISSING, Column, Frame
 
-_TRIAL = 100
-_LABELS_REMEMBERED = 2**16
-_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_LEVELS_REMEMBERED = 2**16
 _YEARS_1_TO_9999 = (-719_162, 2_932_897)
+
+Where = Callable[[int], str]
 
 
 class Converter:
@@ -32,98 +35,105 @@ class Converter:
         self._read = read
         self._numbers = NumberReader(read, training)
         self._is_missing = missing_test(read.missing)
-        # Every chunk brings much the same labels.
-        self._label = lru_cache(_LABELS_REMEMBERED)(self._spell)
+        # Every chunk brings much the same levels.
+        self._level = lru_cache(_LEVELS_REMEMBERED)(self._spell)
         numbers = (text for text in map(tidy, read.missing) if number_key(text) or text.lower() in ("inf", "-inf"))
         self._missing_numbers = [float(text.replace(",", ".")) for text in numbers]
 
-    def frame(self, cells: Mapping[str, pa.ChunkedArray], rows: int, where: Callable[[int], str]) -> Frame:
+    def frame(self, cells: Mapping[str, pa.ChunkedArray], rows: int, where: Where) -> Frame:
         columns = {key: self.column(cells[format.name], format, where) for key, format in self._formats.items()}
         return Frame(columns, rows)
 
-    def column(self, cells: pa.ChunkedArray | Text, format: ColumnFormat, where: Callable[[int], str]) -> Column:
-        if not isinstance(cells, Text):
-            # A bare 12 could mean 12% or 1200%, so it is refused, by way of text.
-            if format.kind != "categorical" and format.unit != "%" and declared_kind(cells.type) == format.kind:
-                values = _typed_numbers(cells) if format.kind == "number" else _typed_days(cells)
+    def column(self, cells: pa.ChunkedArray | Text, format: ColumnFormat, where: Where) -> Column:
+        if format.kind == "date":
+            format = self._with_settings(format)
+        if isinstance(cells, Text):
+            return self._from_text(cells, format, where)
+        declared = declared_kind(cells.type)
+        if declared == format.kind == "date":
+            return self._checked(self._days(typed_times(cells), format), format, where)
+        # A bare 12 could mean 12% or 1200%, so it is refused, by way of text.
+        if declared == format.kind == "number" and format.unit != "%":
+            values = typed_numbers(cells)
+            is_bare = not pa.types.is_duration(cells.type)
+            if not (is_bare and format.max_bare_seconds and (np.abs(values) > format.max_bare_seconds).any()):
                 return self._checked(values, format, where)
-            refuse_unless_flat(format.name, cells.type, where(0))
-            cells = unmerged_text(cells) if format.kind == "number" and is_text(cells.type) else text_of(cells)
-        text = cells
+        refuse_unless_flat(format.name, cells.type, where(0))
+        if format.legacy and pa.types.is_duration(cells.type):
+            cells = cells.cast(pa.int64())
+        text = unmerged_text(cells) if format.kind == "number" and is_text(cells.type) else text_of(cells)
+        return self._from_text(text, format, where)
+
+    def _from_text(self, text: Text, format: ColumnFormat, where: Where) -> Column:
+        if format.kind == "categorical":
+            return self._levels(text, format)
+        read = self._text_days if format.kind == "date" else self._seconds if format.duration else self._numbers.read
         with located(format.name, lambda value: where(text.first_row(value))):
-            if format.kind == "categorical":
-                return self._labels(text, format)
-            read = self._numbers.read if format.kind == "number" else self._days
             values = read(text.distinct, format)
         return self._checked(values[text.codes], format, where)
 
-    def _checked(self, values: FloatArray, format: ColumnFormat, where: Callable[[int], str]) -> Column:
+    def _checked(self, values: FloatArray, format: ColumnFormat, where: Where) -> Column:
         if format.kind == "number":
             for number in self._missing_numbers:
                 values[values == number] = np.nan
             bad, fault = np.isinf(values), "an infinite number"
         else:
-            bad = (values < _YEARS_1_TO_9999[0]) | (values >= _YEARS_1_TO_9999[1])
+            # The last moment of 9999, which stands for "no end", may be rounded or moved into the next day.
+            bad = (values < _YEARS_1_TO_9999[0] - 1) | (values >= _YEARS_1_TO_9999[1] + 1)
             fault = "a date outside the years 1 to 9999"
         if bad.any():
             place = where(int(bad.argmax()))
             raise DataError(f"{place}: column {format.name!r} has {fault}. Correct the cell, or empty it.")
         return Column(format.kind, values)
 
-    def _labels(self, text: Text, format: ColumnFormat) -> Column:
-        spelled = [self._label(value, format.vocabulary) for value in text.values]
-        labels = tuple(sorted(set(spelled) - {""}))
-        codes = {"": MISSING} | {label: code for code, label in enumerate(labels)}
-        return Column(
-            "categorical", np.array([codes[label] for label in spelled], dtype=np.int32).take(text.codes), labels
-        )
+    def _levels(self, text: Text, format: ColumnFormat) -> Column:
+        spelled = [self._level(value, format.vocabulary) for value in text.values]
+        levels = tuple(sorted(set(spelled) - {""}))
+        codes = {"": MISSING} | {level: code for code, level in enumerate(levels)}
+        return Column("categorical", np.array([codes[level] for level in spelled], np.int32).take(text.codes), levels)
 
     def _spell(self, text: str, vocabulary: Vocabulary) -> str:
         return "" if self._is_missing(tidy(text)) else vocabulary.spell(text)
 
-    def _days(self, texts: pa.Array, format: ColumnFormat) -> FloatArray:
-        stated = self._read.date_format or ""
-        pattern = stated or format.date_format
-        if not pattern and not self._read.missing and (days := _iso_days(texts)) is not None:
-            return days
-        order = order_of(stated) or format.date_order
+    def _seconds(self, texts: pa.Array, format: ColumnFormat) -> FloatArray:
+        seconds = np.full(len(texts), np.nan)
+        for shape, rows, letters in by_shape(texts):
+            if duration := match_duration(shape):
+                seconds[rows] = seconds_of(duration, digits_at(duration, letters))
+        is_bare = np.isnan(seconds) | (one_of(texts, self._read.missing) if self._read.missing else False)
+        seconds[is_bare] = self._numbers.read(pick(texts, is_bare), format)
+        too_long = is_bare & (np.abs(seconds) > (format.max_bare_seconds or np.inf))
+        if (too_long := too_long & ~np.isin(seconds, self._missing_numbers)).any():
+            raise CellError(
+                texts[int(too_long.argmax())].as_py(),
+                "which as seconds is far longer than any duration in training, so it may be in another unit. "
+                "Write durations as 26:03:04 or PT90S, or keep their type in Parquet.",
+            )
+        return seconds
 
-        moments = usual_moments(texts, pattern, order)
-        rest = np.isnan(moments) | (one_of(texts, self._read.missing) if self._read.missing else False)
-        others = text_of(pa.chunked_array([pick(texts, rest)]))
+    def _with_settings(self, format: ColumnFormat) -> ColumnFormat:
+        """What the user states about dates outranks what training saw."""
+        read = self._read
+        return replace(
+            format,
+            date_format=read.date_format or format.date_format,
+            date_order=order_of(read.date_format or "") or format.date_order,
+            first_year=read.first_year or format.first_year,
+            zone=read.time_zone or format.zone,
+        )
 
-        def microseconds(value: str) -> float:
-            is_missing = value.strip().lower() in MISSING_WORDS or self._is_missing(tidy(value))
-            return np.nan if is_missing else read_date(value, pattern, order)
+    def _text_days(self, texts: pa.Array, format: ColumnFormat) -> FloatArray:
+        times = read_times(texts, format)
+        if self._read.missing:
+            times.clock[one_of(texts, self._read.missing)] = np.nan
+        unread = ~np.isfinite(times.clock)
+        for text in text_of(pa.chunked_array([pick(texts, unread)])).values:
+            if text.strip().lower() not in MISSING_WORDS and not self._is_missing(tidy(text)):
+                raise date_error(text, format)
+        return self._days(times, format)
 
-        moments[rest] = np.array([microseconds(value) for value in others.values], dtype=np.float64)[others.codes]
-        return moments / MICROSECONDS_PER_DAY
-
-
-def _iso_days(texts: pa.Array) -> FloatArray | None:
-    """The dates, if pyarrow can parse them all."""
-    filled = values_of(pc.binary_length(texts).cast(pa.int64()), np.int64) > 0
-    days, texts = np.full(len(texts), np.nan), pick(texts, filled)
-    for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
-        with suppress(pa.ArrowInvalid):
-            # A cast is slow to fail, since it goes on to the end, so a few texts try it first.
-            texts[:_TRIAL].cast(kind)
-            days[filled] = _typed_days(pa.chunked_array([texts.cast(kind)]))
-            return days
-    return None
-
-
-def _typed_numbers(cells: pa.ChunkedArray) -> FloatArray:
-    if pa.types.is_duration(cells.type):
-        return floats_of(cells.cast(pa.int64())) / _TICKS_PER_SECOND[cells.type.unit]
-    if pa.types.is_float32(cells.type):
-        return as_shown(floats_of(cells).astype(np.float32))
-    # Decimals go by way of text, which rounds correctly where pyarrow's own cast does not.
-    return floats_of(plain(cells) if pa.types.is_decimal(cells.type) else cells)
-
-
-def _typed_days(cells: pa.ChunkedArray) -> FloatArray:
-    moments = (cells.cast(pa.timestamp("ms")) if pa.types.is_date(cells.type) else cells).combine_chunks()
-    ticks, per_second = values_of(moments, np.int64), _TICKS_PER_SECOND[moments.type.unit]
-    microseconds = ticks // 1000 if per_second > 10**6 else ticks * (1e6 / per_second)
-    return np.where(mask_of(moments.is_null()), np.nan, microseconds / MICROSECONDS_PER_DAY)
+    def _days(self, times: Times, format: ColumnFormat) -> FloatArray:
+        days = on_clock(times, format.zone) / MICROSECONDS_PER_DAY
+        if self._read.missing and not format.legacy:
+            days[np.isin(times.clock, read_times(text_array(self._read.missing), format).clock)] = np.nan
+        return days

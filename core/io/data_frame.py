@@ -11,6 +11,7 @@ import pyarrow as pa
 from linfit.io.arrow import matches, text_array
 from linfit.io.cells import Chunk, Request, is_flat, is_text, plain, text_of
 from linfit.io.formats import Names, Want
+from linfit.io.typed import as_recorded
 from linfit.models.base.errors import DataError
 from linfit.models.base.options import level_of
 
@@ -68,9 +69,11 @@ class DataFrameFile:
         return digest.hexdigest()
 
     def _column(self, position: int) -> pa.ChunkedArray:
-        if isinstance(self._frame, pa.Table):
-            return self._frame.column(position)
-        return _from_pandas(self._frame.iloc[:, position])
+        frame = self._frame
+        cells = frame.column(position) if isinstance(frame, pa.Table) else _from_pandas(frame.iloc[:, position])
+        if pa.types.is_interval(cells.type):
+            return pa.chunked_array([as_recorded(chunk, "") for chunk in cells.chunks], pa.duration("us"))
+        return cells
 
 
 def _as_feature(cells: pa.ChunkedArray) -> pa.ChunkedArray:

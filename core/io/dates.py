@@ -1,34 +1,41 @@
-"""Dates written as text, read as microseconds since 1970 in UTC. A time with no offset is taken as UTC."""
+"""Dates and times written as text.
 
+Arrow parses ISO 8601. In any other spelling the texts of one shape have each part in the same place, so a format is
+settled once for the shape and then holds for all of them.
+"""
+
+import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from linfit.io.arrow import bytes_of, matches, pick, text_from_bytes
-from linfit.io.cells import ZERO, CellError, shapes_of, text_of
+from linfit.io.arrow import floats_of, matches, pick, text_array, text_from_bytes, values_of
+from linfit.io.cells import CellError, text_of
+from linfit.io.formats import ColumnFormat
+from linfit.io.shapes import LONGEST, by_shape, digits_at, shapes_of
+from linfit.io.zones import MINUTE, Times
 from linfit.models.base.arrays import FloatArray, IntArray
 
 MICROSECONDS_PER_DAY = 86_400_000_000
-LONGEST = 64  # letters in a date of a built-in spelling
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:cut]: month for month, name in enumerate(_MONTH_NAMES.split(), 1) for cut in (3, 4, 9)}
+_MONTHS |= {"q1": 1, "q2": 4, "q3": 7, "q4": 10}
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 _DAY, _NAME, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<month>[a-z]{3,9})\.?", r"(?P<year>\d{4}|\d\d)"
 _ONE_READING = [
     re.compile(pattern, re.ASCII)
     for pattern in (
-        r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)",
+        r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)(/\d{4}-\d\d-\d\d)?",  # pandas writes a week's end too
         r"(?P<year>(19|20)\d\d)[-/](?P<month>\d\d)",
+        r"(?P<year>(19|20)\d\d)(?P<month>q[1-4])",
         rf"{_WEEKDAY}{_DAY}[-/ ]?{_NAME}[-/, ]*{_YEAR}",
         rf"{_WEEKDAY}{_NAME}[-/ ]{_DAY}[-/, ]+{_YEAR}",
         rf"(?P<year>\d{{4}})[-/ ]{_NAME}[-/ ]{_DAY}",
@@ -37,78 +44,53 @@ _ONE_READING = [
 ]
 # With points and a short year it takes six digits, so that version 1.2.10 is no date.
 _DAY_AND_MONTH = re.compile(r"(?!\d\.\d\d?\.\d\d$|\d\d\.\d\.\d\d$)(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)", re.ASCII)
-TIME = re.compile(
+_OFFSET = r"(?P<utc>z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone_hours>[01]\d):?(?P<zone_minutes>[0-5]\d)?)?$"
+_TIME = re.compile(
     r"(?:t|,?\s+)(?P<hour>\d\d?)[:.](?P<minute>[0-5]\d)(?:[:.](?P<second>[0-5]\d)(?:[.,](?P<fraction>\d{1,6})\d{0,3})?)?"
-    r"\s?(?P<half>[ap]m)?\s?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone_hours>[01]\d):?(?P<zone_minutes>[0-5]\d)?)?$"
+    rf"\s?(?P<half>[ap]m)?\s?{_OFFSET}"
 )
-_ADVICE = "Say how dates are written, with --set data.read.date_format=%d/%m/%Y or %m/%d/%Y."
+# Values of `date_format` that tell only the order of day and month, since the spellings above cover them.
+_USUAL_PATTERN = re.compile(
+    r"(%d\W%[mbB]\W%[Yy]|%m\W%d\W%[Yy]|%[bB] %d,? %Y|%Y\W%m\W%d)"
+    r"((T|,? )(%H:%M(:%S(\.%f)?)?|%I:%M(:%S)? ?%p)( ?%z|Z)?)?"
+)
+_UNKNOWN_CENTURY = math.inf
+_SET_ORDER = "Say how dates are written, with --set data.read.date_format=%d/%m/%Y or %m/%d/%Y."
 
 
-def readings(text: str, pattern: str = "") -> dict[str, int]:
-    """The moments that text can mean, under `day` or `month` for the one that comes first, else under ''."""
-    text = text.strip()
-    if pattern and (moment := _by_pattern(text, pattern)) is not None:
-        return {"": moment}
-    if len(text) > LONGEST:
-        return {}
-    text = text.lower()
-    time = TIME.search(text)
-    clock, is_valid = time_of_day(time, lambda start, stop: int(text[start:stop])) if time else (0, True)
-    days = days_of(text[: time.start()] if time else text)
-    return {order: day * MICROSECONDS_PER_DAY + clock for order, day in days.items() if is_valid}
+def read_times(texts: pa.Array, format: ColumnFormat) -> Times:
+    """The clock is not finite for a text that cannot be read, and `date_error` says why."""
+    pattern, times = format.date_format, _unread(len(texts))
+    if not pattern or _USUAL_PATTERN.fullmatch(pattern):
+        times = _read_usual(texts, format)
+    if pattern and (rest := np.isnan(times.clock)).any():
+        respelled = text_array(_as_iso(text, pattern) for text in pick(texts, rest).to_pylist())
+        times.clock[rest], times.offsets[rest] = _read_usual(respelled, format)
+    return times
 
 
-@lru_cache(maxsize=50_000)
-def _by_pattern(text: str, pattern: str) -> int | None:
-    with suppress(ValueError, OverflowError):
-        moment = datetime.strptime(text, pattern)
-        # strptime lets zeros be left out, and so would find a date in a price such as 250011.
-        if not text.isdigit() or len(text) == len(_EPOCH.strftime(pattern)):
-            return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MICROSECOND
-    return None
-
-
-def time_of_day(time: re.Match[str], number: Callable[[int, int], Any]) -> tuple[Any, Any]:
-    """Microseconds since midnight in UTC, and whether the time exists.
-
-    `number` reads the digits between two places: of one text, or as an array for many of the same shape.
-    """
-    parts = ("hour", "minute", "second", "fraction", "zone_hours", "zone_minutes")
-    hour, minute, second, fraction, zone_hours, zone_minutes = (number(*time.span(p)) if time[p] else 0 for p in parts)
-    is_valid = (hour <= (12 if time["half"] else 24)) & (minute < 60) & (second < 60)
-    is_valid &= (zone_hours < 20) & (zone_minutes < 60)
-    hours = hour % 12 + 12 * (time["half"] == "pm") if time["half"] else hour
-    offset = (60 * zone_hours + zone_minutes) * (-1 if time["sign"] == "-" else 1)
-    seconds = (60 * hours + minute - offset) * 60 + second
-    return seconds * 1_000_000 + fraction * 10 ** (6 - len(time["fraction"] or "")), is_valid
-
-
-@lru_cache(maxsize=50_000)
-def days_of(text: str) -> dict[str, int]:
-    """Like `readings`, but in days, for lower-case text with no time."""
-    if both := _DAY_AND_MONTH.fullmatch(text):
-        first, mark, second, year = both.groups()
-        found = {"day": _day(year, second, first), "month": _day(year, first, second)}
-        if mark == "-" and len(year) == 2:
-            found["year"] = _day(first, second, year)
+def date_error(text: str, format: ColumnFormat) -> CellError:
+    days = _possible_days(text, format.date_format, format.first_year)
+    day = _chosen(days, format.date_order)
+    if day == _UNKNOWN_CENTURY:
+        problem = (
+            "which has two readings: its century is not known. Give the earliest year that two digits can mean, "
+            "as in --set data.read.first_year=1930 for births, or 2000 for due dates."
+        )
+    elif not days or math.isfinite(day):
+        problem = (
+            "which is not a date. Correct the cell, or remove the line if it holds units or totals. Another spelling "
+            "needs data.read.date_format, and a categorical column belongs in data.categorical."
+        )
+    elif format.date_order:
+        problem = f"but dates are expected with the {format.date_order} first. {_SET_ORDER}"
     else:
-        parts = next((match.groupdict() for form in _ONE_READING if (match := form.fullmatch(text))), None)
-        found = {"": _day(parts["year"], parts["month"], parts.get("day", "1"))} if parts else {}
-    return {order: day for order, day in found.items() if day is not None}
+        problem = f"which has two readings: the order of day and month is not known. {_SET_ORDER}"
+    return CellError(text, problem)
 
 
-def _day(year: str, month: str, day: str) -> int | None:
-    # Short years turn at 1969, as in strptime.
-    century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000
-    with suppress(ValueError):
-        return (date(century + int(year), _MONTHS.get(month) or int(month), int(day)) - _EPOCH.date()).days
-    return None
-
-
-def has_offset(text: str) -> bool:
-    """Whether a date is written in another time than UTC."""
-    time = TIME.search(text.strip().lower()[-LONGEST:])
-    return bool(time and (int(time["zone_hours"] or 0) or int(time["zone_minutes"] or 0)))
+def looks_like_date(text: str, pattern: str) -> bool:
+    return bool(_possible_days(text, pattern))
 
 
 def order_of(pattern: str) -> str:
@@ -117,84 +99,129 @@ def order_of(pattern: str) -> str:
     return {"d": "day", "m": "month"}[first[1]] if first else ""
 
 
-def read_date(text: str, pattern: str, order: str) -> int:
-    found = readings(text, pattern)
-    if not found:
-        raise CellError(
-            text,
-            "which is not a date. Correct the cell, or remove the line if it holds units or totals. Another spelling "
-            "needs data.read.date_format, and a column of labels belongs in data.categorical.",
-        )
-    if "" in found or order in found:
-        return found.get("", found.get(order, 0))
-    if order:
-        raise CellError(text, f"but dates are expected with the {order} first. {_ADVICE}")
-    if len(set(found.values())) > 1:
-        raise CellError(text, f"which has two readings: the order of day and month is not known. {_ADVICE}")
-    return next(iter(found.values()))
-
-
-# Patterns under which strptime finds the moment that the built-in spellings find.
-_USUAL_PATTERN = re.compile(
-    r"(%d\W%[mbB]\W%[Yy]|%m\W%d\W%[Yy]|%[bB] %d,? %Y|%Y\W%m\W%d)"
-    r"((T|,? )(%H:%M(:%S(\.%f)?)?|%I:%M(:%S)? ?%p)( ?%z|Z)?)?"
-)
-_DAY_AND_MONTH_FIRST = r"(?s)\d\d?[-/.]\d\d?[-/.].*"
-_LONGEST_DAY = len("31/01/2024")
-_FEWEST_IN_BULK = 8
-
-
 def learn_order(texts: pa.Array, pattern: str) -> str:
     """The order that the settings give, or else the first date that allows only one."""
     if order_of(pattern):
         return order_of(pattern)
     texts = pc.utf8_trim_whitespace(texts)
     shapes = shapes_of(texts)
-    texts = pick(texts, matches(shapes.distinct, _DAY_AND_MONTH_FIRST)[shapes.codes])
+    texts = pick(texts, matches(shapes.distinct, r"(?s)\d\d?[-/.]\d\d?[-/.].*")[shapes.codes])
     # The time of day shows nothing, so one text for each day is enough.
-    days = text_of(pa.chunked_array([pc.utf8_slice_codeunits(texts, 0, _LONGEST_DAY)]))
+    starts = text_of(pa.chunked_array([pc.utf8_slice_codeunits(texts, 0, len("31/01/2024"))]))
     possible = {"day", "month", "year"}
-    for row in np.unique(days.codes, return_index=True)[1].tolist():
-        found = readings(texts[row].as_py(), pattern)
-        if found and "" not in found:
-            possible &= found.keys()
+    for row in np.unique(starts.codes, return_index=True)[1].tolist():
+        days = _possible_days(texts[row].as_py(), pattern)
+        if days and "" not in days:
+            possible &= days.keys()
             if len(possible) <= 1:
-                return possible.pop() if possible else next(iter(found))
+                return possible.pop() if possible else next(iter(days))
     return ""
 
 
-def usual_moments(texts: pa.Array, pattern: str, order: str) -> FloatArray:
-    """What `read_date` gives for each text, or NaN."""
-    moments = np.full(len(texts), np.nan)
-    if not pattern or (_USUAL_PATTERN.fullmatch(pattern) and order_of(pattern) in ("", order)):
-        for shape, rows, letters in _by_shape(pc.utf8_trim_whitespace(texts)):
-            moments[rows] = _moments(shape, letters, order)
-    return moments
+def _unread(count: int) -> Times:
+    return Times(np.full(count, np.nan), np.full(count, np.nan))
 
 
-def _by_shape(texts: pa.Array) -> Iterator[tuple[str, IntArray, np.ndarray]]:
-    """Each frequent shape that could be a date's, with its rows, and their bytes as a matrix."""
-    shapes, (letters, bounds) = shapes_of(texts), bytes_of(texts)
-    # Narrow codes take NumPy's radix sort.
-    in_order = shapes.codes.astype(np.min_scalar_type(len(shapes.distinct))).argsort(kind="stable")
-    for shape, count, end in zip(shapes.values, shapes.counts.tolist(), shapes.counts.cumsum().tolist(), strict=True):
-        if count >= _FEWEST_IN_BULK and shape.isascii() and 0 < len(shape) <= LONGEST:
-            rows = in_order[end - count : end]
-            yield shape.lower(), rows, np.lib.stride_tricks.sliding_window_view(letters, len(shape))[bounds[rows]]
+def _read_usual(texts: pa.Array, format: ColumnFormat) -> Times:
+    times, filled = _unread(len(texts)), values_of(pc.binary_length(texts).cast(pa.int64()), np.int64) > 0
+    if iso := _read_iso(pick(texts, filled)):
+        times.clock[filled], times.offsets[filled] = iso
+    else:
+        for shape, rows, letters in by_shape(texts):
+            times.clock[rows], times.offsets[rows] = _read_shape(shape.lower(), letters, format)
+    return times
 
 
-def _moments(shape: str, letters: np.ndarray, order: str) -> FloatArray:
-    """In texts of one shape, each part is in the same place."""
-    time = TIME.search(shape)
+def _read_iso(texts: pa.Array) -> Times | None:
+    """If all are ISO 8601, and either all or none have an offset."""
+    for zone in (None, "UTC") if len(texts) else ():
+        with suppress(pa.ArrowInvalid):
+            # A cast is slow to fail, since it goes on to the end, so a few texts try it first.
+            texts[:100].cast(pa.timestamp("us", zone))
+            moments = floats_of(texts.cast(pa.timestamp("us", zone)).view(pa.int64()))
+            if zone is None:
+                return Times(moments, np.full(len(texts), np.nan))
+            ends = text_of(pa.chunked_array([pc.binary_slice(texts.cast(pa.large_binary()), -6).cast(pa.string())]))
+            found = filter(None, (re.search(_OFFSET, end.lower()) for end in ends.values))
+            offsets = np.array([_offset(end, lambda part, end=end: int(end[part] or 0)) for end in found])[ends.codes]
+            return Times(moments + offsets, offsets)
+    return None
+
+
+def _read_shape(shape: str, letters: np.ndarray, format: ColumnFormat) -> Times:
+    """`letters` has a row for each text. There are few distinct days, however many times there are."""
+    time = _TIME.search(shape)
     starts = letters[:, : time.start() if time else None]
     days = text_of(pa.chunked_array([text_from_bytes(starts.ravel(), np.arange(len(starts) + 1) * starts.shape[1])]))
-    found = (days_of(day.lower()) for day in days.values)
-    midnights = np.array([each.get("", each.get(order, np.nan)) for each in found])[days.codes] * MICROSECONDS_PER_DAY
+    chosen = [_chosen(_days(day.lower(), format.first_year), format.date_order) for day in days.values]
+    midnights = np.array(chosen, np.float64)[days.codes] * MICROSECONDS_PER_DAY
     if time is None:
-        return midnights
+        return Times(midnights, np.full(len(midnights), np.nan))
+    number = digits_at(time, letters)
+    hour, minute, second = number("hour"), number("minute"), number("second")
+    exists = (hour <= (12 if time["half"] else 24)) & (minute < 60) & (second < 60)
+    exists &= (number("zone_hours") < 20) & (number("zone_minutes") < 60)
+    hour = hour % 12 + 12 * (time["half"] == "pm") if time["half"] else hour
+    fraction = number("fraction") * 10 ** (6 - len(time["fraction"] or ""))
+    clock = (60 * hour + minute) * MINUTE + second * 10**6 + fraction
+    return Times(np.where(exists, midnights + clock, np.nan), _offset(time, number))
 
-    def number(start: int, stop: int) -> IntArray:
-        return (letters[:, start:stop] - np.uint8(ZERO)) @ 10 ** np.arange(stop - start)[::-1]
 
-    clock, is_valid = time_of_day(time, number)
-    return np.where(is_valid, midnights + clock, np.nan)
+def _offset(time: re.Match[str], number: Callable[..., IntArray | int]) -> FloatArray:
+    sign = {"-": -1.0, "+": 1.0}.get(time["sign"], 0.0 if time["utc"] else np.nan)
+    return np.asarray(sign * (60 * number("zone_hours") + number("zone_minutes")) * MINUTE)
+
+
+@lru_cache(maxsize=50_000)
+def _as_iso(text: str, pattern: str) -> str:
+    """Text that follows a strptime pattern, in a spelling with one reading. A short year stays short."""
+    text = text.strip()
+    with suppress(ValueError, OverflowError):
+        moment = datetime.strptime(text, pattern)
+        # strptime lets zeros be left out, and so would find a date in a price such as 250011.
+        if not text.isdigit() or len(text) == len(_EPOCH.strftime(pattern)):
+            day, time = moment.isoformat().split("T")
+            if "%y" in pattern:
+                day = f"{moment.day}-{_MONTH_NAMES.split()[moment.month - 1]}-{moment.year % 100:02}"
+            return f"{day}T{time}"
+    return text
+
+
+def _possible_days(text: str, pattern: str, first_year: int = 0) -> dict[str, float]:
+    text = (_as_iso(text, pattern) if pattern else text).strip().lower()
+    if len(text) > LONGEST:
+        return {}
+    time = _TIME.search(text)
+    return _days(text[: time.start()] if time else text, first_year)
+
+
+@lru_cache(maxsize=50_000)
+def _days(text: str, first_year: int) -> dict[str, float]:
+    """The days since 1970 that lower-case text can mean: under the part that comes first, or '' if that is plain."""
+    if both := _DAY_AND_MONTH.fullmatch(text):
+        first, mark, second, last = both.groups()
+        readings = {"day": (last, second, first), "month": (last, first, second)}
+        if mark == "-" and len(last) == 2:
+            readings["year"] = (first, second, last)
+    else:
+        parts = next((match.groupdict() for form in _ONE_READING if (match := form.fullmatch(text))), None)
+        readings = {"": (parts["year"], parts["month"], parts.get("day", "1"))} if parts else {}
+    days = {order: _day(*reading, first_year) for order, reading in readings.items()}
+    return {order: day for order, day in days.items() if day is not None}
+
+
+def _day(year: str, month: str, day: str, first_year: int) -> float | None:
+    start = first_year or 1969
+    full_year = int(year) if len(year) == 4 else start + (int(year) - start) % 100
+    with suppress(ValueError):
+        days = (date(full_year, _MONTHS.get(month) or int(month), int(day)) - _EPOCH.date()).days
+        # 15/06/60 is as likely a birth as the end of a mortgage.
+        return _UNKNOWN_CENTURY if len(year) < 4 and not first_year and full_year >= 2040 else days
+    return None
+
+
+def _chosen(days: dict[str, float], order: str) -> float:
+    """The reading that the order picks or, if none is known, the only one. Otherwise NaN."""
+    if not order and len(set(days.values())) == 1:
+        return next(iter(days.values()))
+    return days.get("", days.get(order, math.nan))

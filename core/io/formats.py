@@ -1,10 +1,11 @@
 """How a file is read: the user's settings, what training learned about each column, and finding columns by name."""
 
 import dataclasses
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -40,7 +41,15 @@ class ReadOptions:
     date_format: Annotated[
         str | None, Option("How dates are written, in strptime codes such as %d/%m/%Y, where they have two readings.")
     ] = None
-    missing: Annotated[tuple[str, ...], Option("More values that stand for a gap in any column, such as -999.")] = ()
+    first_year: Annotated[
+        int | None, Option("The earliest year that two digits can mean, such as 1930 for births.", ge=1000, le=9900)
+    ] = None
+    time_zone: Annotated[
+        str | None,
+        Option("The zone whose clock gives days and hours, such as Europe/Berlin or UTC. By default that of the data."),
+    ] = None
+    missing: Annotated[tuple[str, ...], Option("More codes for a missing value in any column, such as -999.")] = ()
+    not_missing: Annotated[tuple[str, ...], Option("Words such as NA that are a real class, group or level.")] = ()
     columns: Annotated[tuple[str, ...], Option("The column names, in order, for a file with no header line.")] = ()
     empty_rows: Annotated[
         Literal["skip", "keep"], Option("A row of separators only: skip it, or keep it as a row of missing values.")
@@ -55,6 +64,8 @@ class ReadOptions:
             _check_encoding(self.encoding)
         if self.date_format is not None:
             _check_date_format(self.date_format)
+        if self.time_zone is not None:
+            _check_time_zone(self.time_zone)
 
     @property
     def delimiter(self) -> str:
@@ -89,10 +100,10 @@ class _CarriedOver(ReadOptions):
 def carried_over(saved: ReadOptions, given: Mapping[str, Any]) -> ReadOptions:
     """The settings for reading new data, from those of training and the raw `--set data.read.*` values.
 
-    What is given binds. `missing` and `empty_rows` carry over. The separator, encoding and column names describe the
-    training file, so they serve only for a file that is not ordinary. Each ColumnFormat holds the rest.
+    What is given binds. The settings on missing values carry over. Those that describe the training file's layout are
+    in `fallback`, and each ColumnFormat holds the rest.
     """
-    lasting = {"missing": saved.missing, "empty_rows": saved.empty_rows}
+    lasting = {"missing": saved.missing, "not_missing": saved.not_missing, "empty_rows": saved.empty_rows}
     stated = dataclasses.asdict(build(ReadOptions, {**lasting, **given}, ("data", "read")))
     kept = {key: value for key, value in dataclasses.asdict(saved).items() if key not in given}
     return _CarriedOver(**stated, training=ReadOptions(**kept))
@@ -116,15 +127,25 @@ def _check_date_format(pattern: str) -> None:
         raise OptionError("date_format", f"is {pattern!r}, but must be strptime codes with a year, such as %d/%m/%Y.")
 
 
+def _check_time_zone(zone: str) -> None:
+    from zoneinfo import ZoneInfo
+
+    try:
+        re.fullmatch(r"UTC|[-+][01]\d:[0-5]\d", zone) or ZoneInfo(zone)
+    except (LookupError, ValueError, OSError):
+        advice = "Give a name such as America/New_York, or an offset such as +05:30."
+        raise OptionError("time_zone", f"is {zone!r}, which is not a time zone. {advice}") from None
+
+
 @dataclass(frozen=True)
 class ColumnFormat:
     """What training saw in a column. It settles the values that have two readings in new data."""
 
     name: str
     kind: "Kind"
-    as_typed: bool = False  # letter case and leading zeros tell labels apart
+    as_typed: bool = False  # letter case and leading zeros tell levels apart
     levels: tuple[str, ...] = ()
-    # What all of training's levels were: number, boolean, time or text. Empty where `levels` still lists them all.
+    # What all of training's levels were: number, boolean, time, date, text or verbatim. Empty if `levels` shows it.
     level_type: str = ""
     decimal: str = "."
     thousands: str = ""  # a point or a comma, if one stood between thousands
@@ -133,10 +154,10 @@ class ColumnFormat:
     date_order: str = ""  # "day" or "month", whichever came first, if dates were written as 31/01/2024
     date_format: str = ""
     first_year: int = 0  # of the hundred years that two-digit years stand for, if that is known
-    zone: str = "UTC"  # whose clock the times are on: a name, an offset such as +05:30, or "local" for each its own
+    zone: str = ""  # whose clock the times are on: a name, an offset such as +05:30, or "local" for each its own
     duration: bool = False  # the numbers are seconds
-    # Times bore an offset or a zone other than UTC. Reading does not depend on this, so the model file leaves it out.
-    shifted: bool = field(default=False, compare=False)
+    max_bare_seconds: float = 0  # a larger number with no unit is probably in a smaller one
+    legacy: bool = False  # saved in format 1, so that cells must go on being read as linfit 0.2.0 read them
 
     def details(self) -> list[str]:
         """What was not plain about the column's spelling, in words."""
@@ -146,18 +167,23 @@ class ColumnFormat:
             f"{self.thousands!r} between thousands": self.thousands,
             f"in {self.unit}": self.unit,
             self.date_format or f"{self.date_order} first": self.date_format or self.date_order,
-            "converted to UTC": self.shifted,
+            f"in {self.zone} time": self.zone not in ("", "UTC"),
+            "in seconds": self.duration,
         }
         return [detail for detail, applies in words.items() if applies]
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary(self.levels, self.as_typed, self.level_type or level_type_of(self.levels))
+        return Vocabulary(self.levels, self.as_typed, self._level_type, self.legacy)
+
+    @property
+    def _level_type(self) -> str:
+        return self.level_type or level_type_of(self.levels, self.legacy)
 
     def listing(self, levels: Collection[str]) -> "ColumnFormat":
         """With these of its levels only. Text matches them just as it did."""
         kept = tuple(level for level in self.levels if level in levels)
-        return dataclasses.replace(self, levels=kept, level_type=self.level_type or level_type_of(self.levels))
+        return dataclasses.replace(self, levels=kept, level_type=self._level_type)
 
 
 def name_key(name: str) -> str:
@@ -183,7 +209,7 @@ def _names_by_key(names: tuple[str, ...]) -> dict[str, list[str]]:
 
 
 def match_level(text: str, format: ColumnFormat) -> str | None:
-    """The known label that typed text stands for."""
+    """The known level that typed text stands for."""
     return format.vocabulary.match(text)
 
 

@@ -1,7 +1,4 @@
-"""Numbers as files hold them: decimal commas, thousands, signs, currency and single precision.
-
-A float32 0.4 is really 0.4000000059, so a rule `x > 0.4` would hold for it but not for the same cell in CSV.
-"""
+"""Numbers written as text: decimal commas, thousands, signs and currency."""
 
 import re
 from collections import defaultdict
@@ -14,9 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from linfit.io.arrow import floats_of, mask_of, matches, one_of, pick
-from linfit.io.cells import CellError, shapes_of
+from linfit.io.cells import CellError
 from linfit.io.formats import ColumnFormat, ReadOptions
 from linfit.io.levels import BOOLEANS, MISSING_WORDS
+from linfit.io.shapes import shapes_of
 from linfit.models.base.arrays import BoolArray, FloatArray
 
 OTHER_MARK = {".": ",", ",": "."}
@@ -33,10 +31,10 @@ _SET_DECIMAL = (
 )
 _NOT_A_NUMBER = (
     "which is not a number. Correct the cell, or remove the line if it holds units or totals. "
-    "A value that stands for a gap belongs in data.read.missing, and a column of labels in data.categorical."
+    "A code for a missing value belongs in data.read.missing, and a categorical column in data.categorical."
 )
 
-# Loose on purpose: a column of these is meant as numbers, so a malformed one is an error and not a label.
+# Loose on purpose: a column of these is meant as numbers, so a malformed one is an error and not a level.
 LOOKS_NUMERIC = re.compile(
     rf"[-+−–(]?{_UNIT}?{_SPACE}?[-+−–]?(\d+([.,]\d*)?|[.,]\d+|\d{{1,3}}(([.,]|{_GROUPING})\d\d)*"
     rf"(([.,]|{_GROUPING})\d{{3}})+([.,]\d+)?)([eE][-+−]?\d+)?{_SPACE}?{_UNIT}?[-)]?|[-+]?(?i:inf|infinity)"
@@ -58,25 +56,25 @@ class Spellings:
         shapes = shapes_of(texts, leading_zeros=True)
         self._shapes, self._codes = pc.utf8_trim_whitespace(shapes.distinct), shapes.codes.astype(np.intp)
         self._trimmed = texts if self._shapes.equals(shapes.distinct) else pc.utf8_trim_whitespace(texts)
-        self.gaps = one_of(self._shapes, MISSING_WORDS)[self._codes]
+        self.missing = one_of(self._shapes, MISSING_WORDS)[self._codes]
         if missing:
-            self.gaps |= one_of(texts, missing)
+            self.missing |= one_of(texts, missing)
 
     def match(self, pattern: str) -> BoolArray:
-        """The texts, other than gaps, whose trimmed shape matches."""
+        """The texts, other than missing values, whose trimmed shape matches."""
         return self._spread(matches(self._shapes, pattern))
 
     def _spread(self, of_shapes: BoolArray) -> BoolArray:
-        return of_shapes.take(self._codes) & ~self.gaps if of_shapes.any() else np.zeros_like(self.gaps)
+        return of_shapes.take(self._codes) & ~self.missing if of_shapes.any() else np.zeros_like(self.missing)
 
     @cached_property
     def plain(self) -> FloatArray | None:
         """The values, if all are written as a program would write them."""
-        if not (self.match(_PLAIN) | self.gaps).all():
+        if not (self.match(_PLAIN) | self.missing).all():
             return None
         values = np.full(len(self.texts), np.nan)
         with suppress(pa.ArrowInvalid):
-            values[~self.gaps] = floats_of(pick(self._trimmed, ~self.gaps))
+            values[~self.missing] = floats_of(pick(self._trimmed, ~self.missing))
             return values
         return None
 
@@ -107,7 +105,7 @@ class Spellings:
     def shared_unit(self) -> str:
         """The currency or percent sign on more than half of the values, if any."""
         marked = self.match(f".*{_UNIT}.*")
-        return re.findall(_UNIT, self.first(marked))[0] if 2 * marked.sum() > (~self.gaps).sum() else ""
+        return re.findall(_UNIT, self.first(marked))[0] if 2 * marked.sum() > (~self.missing).sum() else ""
 
     def first(self, mask: BoolArray) -> str:
         return self.texts[int(mask.argmax())].as_py()
@@ -169,12 +167,12 @@ class NumberReader:
         mark = self._read.decimal_mark or format.decimal
         if self._strict and mark == "." and format.unit != "%" and spellings.plain is not None:
             return spellings.plain
-        if format.takes_booleans and (spellings.match(f"(?i){'|'.join(BOOLEANS)}") | spellings.gaps).all():
-            return np.where(spellings.gaps, np.nan, spellings.match("(?i)true"))
+        if format.takes_booleans and (spellings.match(f"(?i){'|'.join(BOOLEANS)}") | spellings.missing).all():
+            return np.where(spellings.missing, np.nan, spellings.match("(?i)true"))
         self._check(spellings, format)
         uses_comma = self._stated_commas(spellings, mark) if self._strict else self._commas(spellings, format)
         values = np.full(len(texts), np.nan)
-        for mark, mask in ((",", uses_comma), (".", ~uses_comma & ~spellings.gaps)):
+        for mark, mask in ((",", uses_comma), (".", ~uses_comma & ~spellings.missing)):
             if mask.any():
                 values[mask] = spellings.values(mark, mask)
         return values
@@ -184,15 +182,15 @@ class NumberReader:
         has_unit = spellings.match(f".*{_UNIT}.*")
         if format.unit:
             has_unit &= ~spellings.holds(format.unit)
-        spellings.refuse((~readable | has_unit) & ~spellings.gaps, _NOT_A_NUMBER)
+        spellings.refuse((~readable | has_unit) & ~spellings.missing, _NOT_A_NUMBER)
         if format.unit == "%":
             problem = "but the column's numbers are percentages. Write it with a percent sign."
-            spellings.refuse(~spellings.holds("%") & ~spellings.gaps, problem)
+            spellings.refuse(~spellings.holds("%") & ~spellings.missing, problem)
 
     def _stated_commas(self, spellings: Spellings, mark: str) -> BoolArray:
         source = "data.read asks for" if self._read.decimal_mark else "other numbers in the column have"
         spellings.refuse(spellings.proves(OTHER_MARK[mark]), f"but {source} a {_MARK_NAMES[mark]}. Write all one way.")
-        return ~spellings.gaps & (mark == ",")
+        return ~spellings.missing & (mark == ",")
 
     def _commas(self, spellings: Spellings, format: ColumnFormat) -> BoolArray:
         if not self._read.groups_by_mark:
@@ -214,26 +212,3 @@ class NumberReader:
                 spellings.refuse(spellings.proves(mark), f"with a {_MARK_NAMES[mark]} {doubt}. {_SET_DECIMAL}")
         assumed.update(mark for mark in OTHER_MARK if assuming[mark].any())
         return spellings.proves(",") | assumes_comma
-
-
-# The powers of ten that a double holds exactly.
-_POWERS = np.array([float(10**k) for k in range(23)])
-
-
-def as_shown(singles: FloatArray) -> FloatArray:
-    """For each float32, the double nearest to its shortest decimal. This is several times faster than by text."""
-    values = singles.astype(np.float64)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        exponents = np.floor(np.log10(np.abs(values)))
-    is_usual = (exponents >= -14) & (exponents <= 5)
-    unusual = np.flatnonzero(np.isfinite(exponents) & ~is_usual)
-    values[unusual] = singles[unusual].astype(str).astype(np.float64)
-    rows = np.flatnonzero(is_usual)
-    # Six digits show any decimal that has no more than that, and nine show every float32.
-    for digits in range(6, 10):
-        scales = _POWERS.take((digits - 1 - exponents[rows]).astype(np.intp))
-        rounded = np.rint(values[rows] * scales) / scales
-        fits = rounded.astype(np.float32) == singles[rows]
-        values[rows[fits]] = rounded[fits]
-        rows = rows[~fits]
-    return values

@@ -1,4 +1,4 @@
-"""Parts of dates as label columns."""
+"""Parts of dates, such as the weekday, as categorical columns."""
 
 from collections.abc import Mapping, Sequence
 
@@ -20,7 +20,7 @@ def part_name(column: str, part: str) -> str:
 
 
 def part_level(part: str, number: int) -> str:
-    """The label of a part's number. Weekdays count from Monday = 1; the others as on a calendar or clock."""
+    """The level of a part's number. Weekdays count from Monday = 1; the others as on a calendar or clock."""
     if part in ("weekday", "month"):
         return (WEEKDAYS if part == "weekday" else MONTHS)[number - 1]
     return f"Q{number}" if part == "quarter" else str(number)

@@ -124,7 +124,6 @@ _FEATURE = _object(
 )
 _COLUMN_FORMAT = _object(
     ColumnFormat,
-    ("shifted",),
     name="name",
     kind="kind",
     as_typed="as_typed",
@@ -139,6 +138,8 @@ _COLUMN_FORMAT = _object(
     first_year="first_year",
     zone="zone",
     duration="duration",
+    max_bare_seconds="max_bare_seconds",
+    legacy="legacy",
 )
 _PREDICTOR = _object(
     Predictor,

@@ -7,6 +7,8 @@ from linfit.model.privacy import group_hash
 
 Saved = dict[str, Any]
 
+_FORMAT_1_READING: Saved = {"zone": "UTC", "first_year": 1969, "legacy": True}
+
 
 def migrated(saved: Saved, version: int) -> Saved:
     return _from_format_1(saved) if version == 1 else saved
@@ -30,8 +32,12 @@ def _from_format_1(model: Saved) -> Saved:
         }
         for name, kind in roles["features"].items()
     }
-    formats = {name: _column(entry) for name, entry in model["formats"].items()}
-    by = {n: ColumnFormat(n, "categorical", formats[n]["as_typed"], tuple(formats[n]["levels"])) for n in roles["by"]}
+    formats = {name: _column(entry) | _FORMAT_1_READING for name, entry in model["formats"].items()}
+    by = {
+        name: ColumnFormat(name, "categorical", entry["as_typed"], tuple(entry["levels"]), legacy=True)
+        for name, entry in formats.items()
+        if name in roles["by"]
+    }
     predictor |= {key: model[key] for key in ("estimator", "form", "params", "quantiles")} | {
         "encoder": {"features": features, "fill": predictor.pop("fill")},
         "pooled_groups": [group_hash(key, roles["by"], by) for key in model["pooled_groups"]],

@@ -45,6 +45,7 @@ def with_shown_values_only(predictor: Predictor, rare: Mapping[str, Collection[s
     for position, name in enumerate(roles.by):
         levels.setdefault(name, set()).update(key[position] or "" for key in predictor.groups)
     for name in formats.keys() & levels.keys() - roles.sensitive.keys():
-        formats[name] = formats[name].listing(levels[name])
+        if formats[name].levels:
+            formats[name] = formats[name].listing(levels[name])
     fill = {name: value for name, value in predictor.fill.items() if name in used}
     return replace(predictor, encoder=Encoder(features, fill), formats=formats)

@@ -86,11 +86,11 @@ def _completed(dataset: Dataset, job: Job, name: str, dropped: Counter[str], fou
 
 def _clock_notes(dataset: Dataset) -> list[Note]:
     dates = dict.fromkeys(column for column, _ in dataset.roles.calendar.values())
-    advice = "For local weekdays and hours, export the times without one."
+    advice = "If the clocks there change in summer, name the zone under data.read.time_zone."
     return [
-        Note(f"Column {name!r} has times with a zone or offset, so its calendar parts are those of UTC. {advice}")
+        Note(f"The calendar parts of {name!r} are those of its offset, {zone}. {advice}")
         for name in dates
-        if dataset.formats[name].shifted
+        if (zone := dataset.formats[name].zone).startswith(("+", "-"))
     ]
 
 

@@ -10,7 +10,7 @@ from pytest import approx
 from samples import line
 
 import linfit
-from linfit.io.numbers import as_shown
+from linfit.io.typed import as_shown
 
 pytestmark = pytest.mark.usefixtures("folder")
 

@@ -1,4 +1,4 @@
-"""Numbers, dates and labels written as text."""
+"""Numbers, dates and levels written as text."""
 
 from datetime import datetime
 
@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from reading import cells, column_file, learn, read_new, refusal
 
-from linfit.io import csv as delimited
 from linfit.io.formats import match_level
+from linfit.io.sources import BLOCK_BYTES
 
 
 def trained(values, want="feature", **read):
@@ -110,9 +110,9 @@ def test_a_new_file_that_belies_the_saved_mark_is_refused(training, values):
     assert "data.read.decimal" in refusal(predicted, training, values)
 
 
-def test_a_contrary_mark_in_a_later_chunk_is_refused(monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 1000)
-    assert "new.csv:5002" in refusal(predicted, ["1.234,5"], ["1.234"] * 5000 + ["2.5"])
+def test_a_contrary_mark_in_a_later_chunk_is_refused():
+    rows = BLOCK_BYTES // 7
+    assert f"new.csv:{rows + 2}" in refusal(predicted, ["1.234,5"], ["1.234"] * rows + ["2.5"])
 
 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=4))
@@ -147,11 +147,11 @@ def test_date_spellings(pattern, time):
     assert read([moment.strftime(pattern + time) for moment in moments]) == expected
 
 
-def test_offsets_lead_to_utc_on_both_paths():
+def test_a_stated_zone_takes_in_every_offset():
     values = ["2024-03-31T01:30:00.25+02:00", "2024-03-31T00:00:00Z", "2024-03-30 20:00:00-0330"]
     expected = ["2024-03-30 23:30:00.250000", "2024-03-31", "2024-03-30 23:30:00"]
-    assert read(values) == expected
-    assert read([*values, "NA"]) == [*expected, None]
+    assert read(values, time_zone="UTC") == expected
+    assert read([*values, "NA"], time_zone="UTC") == [*expected, None]
 
 
 def test_new_dates_follow_the_setting_and_then_the_saved_order():
@@ -169,7 +169,8 @@ def test_new_dates_follow_the_setting_and_then_the_saved_order():
         (["Oslo", " oslo", "Oslo "], "feature", ["Oslo"] * 3),
         (["Oslo", " oslo", "007", "7"], "as_typed", ["Oslo", "oslo", "007", "7"]),
         (["12", "12.0", "1.50", "1.5", "NA"], "categorical", ["12", "12", "1.5", "1.5", None]),
-        (["12", "12.0"], "as_typed", ["12", "12"]),
+        (["12", "12.0"], "as_typed", ["12", "12.0"]),
+        (["12.0", "13"], "as_typed", ["12", "13"]),
         (["9007199254740993", "9007199254740992"], "categorical", ["9007199254740993", "9007199254740992"]),
         (["TRUE", "FALSE", "TRUE", "true", "NA"], "feature", ["TRUE", "FALSE", "TRUE", "TRUE", None]),
         (["18.00.00", "00.00.00", "10.00.00"], "feature", ["18:00:00", "00:00:00", "10:00:00"]),
@@ -179,11 +180,11 @@ def test_new_dates_follow_the_setting_and_then_the_saved_order():
         (["true", "False"], "number", [1, 0]),
     ],
 )
-def test_labels(values, want, expected):
+def test_levels(values, want, expected):
     assert read(values, want) == expected
 
 
-def test_new_labels_take_the_training_spelling():
+def test_new_levels_take_the_training_spelling():
     assert predicted(["Zürich", "Oslo"], ["ZU\u0308RICH ", "Rome", ""]) == ["Zürich", "Rome", None]
     assert predicted(["True", "False"], ["1", "false"]) == ["True", "False"]
     assert match_level("1.0", trained(["0", "1"], "categorical").formats["x"]) == "1"
@@ -234,8 +235,8 @@ def test_rows_that_only_resemble_totals_are_data():
     assert cells(read_new(brands, "brand,y\nShell,1\nTotal,1\n"))["brand"] == ["Shell", "Total"]
 
 
-@pytest.mark.parametrize(("zone", "details"), [("+05:30", ["converted to UTC"]), ("+00:00", []), ("Z", []), ("", [])])
-def test_times_that_are_shifted_are_said_to_be(zone, details):
+@pytest.mark.parametrize(("zone", "details"), [("+05:30", ["in +05:30 time"]), ("+00:00", []), ("Z", []), ("", [])])
+def test_the_clock_of_a_column_is_shown(zone, details):
     moments = [f"2024-03-0{day}T23:30:00{zone}" for day in (1, 2)]
     assert trained(moments).formats["x"].details() == details
     assert learn(pd.DataFrame({"x": pd.to_datetime(moments)}), {"x": "feature"}).formats["x"].details() == details
