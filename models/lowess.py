@@ -90,7 +90,7 @@ def _sample(smoother: Smoother) -> Sample:
 
 
 def _encode(features: Sequence[Feature], frame: Frame, fill: Fill) -> Points:
-    """A number that had gaps in training is its filled value, and also a label that says whether it is missing."""
+    """A column with missing numbers in training is its filled value, and also a level that says which are missing."""
     evaluator = Evaluator(frame, fill)
     numeric = [feature for feature in features if feature.kind != "categorical"]
     numbers = np.array([evaluator.numbers(feature.name) for feature in numeric]).reshape(len(numeric), frame.rows)
@@ -102,12 +102,12 @@ def _encode(features: Sequence[Feature], frame: Frame, fill: Fill) -> Points:
             f"up to {LARGEST:g}. Correct the value, or rescale the column."
         )
     codes: list[Any] = [frame[feature.name].missing() for feature in numeric if feature.has_missing]
-    codes += [_label_codes(feature, frame[feature.name]) for feature in features if feature.kind == "categorical"]
+    codes += [_level_codes(feature, frame[feature.name]) for feature in features if feature.kind == "categorical"]
     return Points(numbers, np.array(codes, dtype=np.int32).reshape(len(codes), frame.rows))
 
 
-def _label_codes(feature: Feature, column: Column) -> IntArray:
-    """An unseen label joins the pool of rare ones, or else the most frequent, as does a gap that is new."""
+def _level_codes(feature: Feature, column: Column) -> IntArray:
+    """An unseen level joins the pool of rare ones, or else the most frequent, as does a first missing value."""
     count = len(feature.levels)
     return column.positions_in(feature.levels, other=count * feature.pooled, missing=(count + 1) * feature.has_missing)
 
@@ -118,8 +118,8 @@ def _unit_scales(points: Points, weights: FloatArray) -> FloatArray:
     offsets = points.numbers - points.numbers[:, :1]
     variances = [shares @ (column - shares @ column) ** 2 for column in offsets]
     for codes in points.codes:
-        by_label = np.bincount(codes, shares)
-        variances.append(by_label @ (by_label.sum() - by_label) / 2)
+        by_level = np.bincount(codes, shares)
+        variances.append(by_level @ (by_level.sum() - by_level) / 2)
     return np.array([variance**-0.5 if variance > 0 else 1.0 for variance in variances])
 
 

@@ -1,4 +1,4 @@
-"""A smoother's fit along each feature, with the other features at their median or most frequent label."""
+"""A smoother's fit along each feature, with the other features at their median or most frequent level."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, groupby
@@ -16,7 +16,7 @@ _MAX_CELLS = 2**22
 
 
 def curves(fit: Fit, fill: Fill, points: int, names: Sequence[str]) -> list[Effect]:
-    """For each of `names`: the fit at its labels, or at evenly spaced `points` across its range."""
+    """For each of `names`: the fit at its levels, or at evenly spaced `points` across its range."""
     smoother = fit.smoother
     assert smoother is not None
     paths, typical = {}, {}
@@ -35,11 +35,11 @@ def _paths(smoother: Mapping[str, Any], points: int) -> Iterator[tuple[str, Colu
     spans = zip(numbers.min(axis=1), numbers.max(axis=1), np.median(numbers, axis=1), strict=True)
     for feature in smoother["features"]:
         if feature["kind"] == "categorical":
-            labels = tuple(feature["levels"])
+            levels = tuple(feature["levels"])
             yield (
                 feature["name"],
-                Column("categorical", np.arange(len(labels), dtype=np.int32), labels),
-                0 if labels else MISSING,
+                Column("categorical", np.arange(len(levels), dtype=np.int32), levels),
+                0 if levels else MISSING,
             )
         else:
             low, high, median = next(spans)

@@ -19,7 +19,7 @@ def numbers(values):
     return Column("number", np.asarray(values, dtype=float))
 
 
-def labels(values):
+def levels(values):
     names = tuple(sorted(set(values) - {None}))
     return Column(
         "categorical", np.array([MISSING if v is None else names.index(v) for v in values], dtype=np.int32), names
@@ -54,6 +54,23 @@ def test_robust_rounds_ignore_an_outlier_even_at_its_own_place(columns):
     assert_allclose(model.predict(X), plane, atol=1e-8)
 
 
+@pytest.mark.parametrize("rounds", [1, 2, 3, 4])
+@pytest.mark.parametrize("level", [0, 1e9])
+def test_a_step_is_still_smoothed_when_the_median_residual_is_zero(rounds, level):
+    model = LowessRegression(span=0.4, kernel="tricube", degree=1, robust_iterations=rounds)
+    model.fit(np.c_[:24], level + np.repeat([2, 5], 12))
+    assert model.predict([[11]])[0] - level == pytest.approx(3.18, abs=0.005)  # as R's lowess gives
+
+
+def test_rounds_settle_beside_an_outlier_once_the_median_residual_is_zero():
+    X, y = np.c_[:24], np.repeat([2.0, 5], 12) + 50 * (np.arange(24) == 3)
+    first, *later = (
+        LowessRegression(span=0.4, kernel="tricube", degree=1, robust_iterations=rounds).fit(X, y).predict(X)
+        for rounds in range(3, 7)
+    )
+    assert_allclose(later, [first] * 3)
+
+
 @pytest.mark.parametrize("columns", [1, 2])
 def test_ties_that_fill_the_span_give_their_mean(columns):
     X = np.repeat([[0.0], [1.0]], 300, axis=0).repeat(columns, axis=1)
@@ -77,20 +94,20 @@ def test_whole_weights_act_as_repeated_rows():
 
 
 @pytest.mark.parametrize("options", [{}, {"span": 0.4}])
-def test_any_two_labels_are_one_apart_and_a_gap_is_a_label(options):
+def test_any_two_levels_are_one_apart_and_a_missing_value_is_a_level(options):
     rng = np.random.default_rng(0)
     shop, x, y = rng.choice(np.array(["a", "b", "c", None]), 80), rng.normal(size=80), rng.normal(size=80)
     x[:9] = np.nan
-    features = frame(x=numbers(x), shop=labels(shop))
+    features = frame(x=numbers(x), shop=levels(shop))
     smoother, fill = fitted(features, y, **options)
-    indicators = [(shop == label) * 0.5 for label in ("a", "b", "c", None)] * 2
+    indicators = [(shop == level) * 0.5 for level in ("a", "b", "c", None)] * 2
     X = np.column_stack([np.where(np.isnan(x), np.nanmedian(x), x), np.isnan(x), *indicators])
     assert_allclose(smooth(smoother, features, fill), direct_sum(X, y, X, **options), atol=1e-9)
 
 
-def test_new_labels_and_new_gaps_are_typical_values():
-    smoother, fill = fitted(frame(x=numbers([1, 2, 9]), shop=labels(["a", "b", "b"])), [1, 5, 20])
-    points = frame(x=numbers([2, np.nan, 2, 2, 2]), shop=labels(["b", "b", "new", None, "a"]))
+def test_new_levels_and_new_missing_values_are_typical_values():
+    smoother, fill = fitted(frame(x=numbers([1, 2, 9]), shop=levels(["a", "b", "b"])), [1, 5, 20])
+    points = frame(x=numbers([2, np.nan, 2, 2, 2]), shop=levels(["b", "b", "new", None, "a"]))
     *same, other = smooth(smoother, points, fill)
     assert len(set(same)) == 1
     assert other < same[0]
@@ -102,23 +119,23 @@ def test_standardize_measures_in_standard_deviations(names, options):
     rng = np.random.default_rng(0)
     values = {"x": rng.normal(size=300) * 1e6, "z": rng.normal(size=300) * 1e-3, "flag": rng.random(300) < 0.3}
     if options:
-        values["flag"][:] = False  # a label gets no slope, where the definition below would give it one
-    columns = {"x": numbers(values["x"]), "z": numbers(values["z"]), "flag": labels(list(map(str, values["flag"])))}
+        values["flag"][:] = False  # a level gets no slope, where the definition below would give it one
+    columns = {"x": numbers(values["x"]), "z": numbers(values["z"]), "flag": levels(list(map(str, values["flag"])))}
     features, y = frame(**{name: columns[name] for name in names}), rng.normal(size=300)
     X = np.column_stack([values[name] / (values[name].std() or 1) for name in names])
     smoother, fill = fitted(features, y, standardize=True, **options)
     assert_allclose(smooth(smoother, features, fill)[:20], direct_sum(X, y, X[:20], **options), atol=1e-9)
 
 
-def test_labels_alone():
-    features = frame(shop=labels(["a", "a", "b"]))
+def test_levels_alone():
+    features = frame(shop=levels(["a", "a", "b"]))
     for sigma, expected in [(0, [2, 2, 8]), (1e15, [4, 4, 4])]:
         smoother, fill = fitted(features, [1, 3, 8], sigma=sigma, degree=1)
         assert_allclose(smooth(smoother, features, fill), expected)
 
 
 def test_the_smoother_is_plain_data():
-    features = frame(x=numbers([1, 2, 9]), shop=labels(["a", "b", "b"]))
+    features = frame(x=numbers([1, 2, 9]), shop=levels(["a", "b", "b"]))
     smoother, _ = fitted(features, [1, 5, 20], kernel="tricube")
     plain = {key: value for key, value in smoother.items() if not isinstance(value, np.ndarray)}
     assert json.loads(json.dumps(plain)) == plain

@@ -1,1 +1,1 @@
-"""Local regression: the direct sum, and the quicker ways to the same values."""
+"""Local regression. Read `smoother` first, then `direct`; the other files are quicker ways to the same values."""

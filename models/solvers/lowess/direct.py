@@ -18,6 +18,12 @@ ALLOWED_ERROR = 2e-10
 ROUNDING = 4e-15
 # A column gets no slope where its local variance is under this share of what it could be.
 _FLAT = 1e-12
+# Pairs of a point and a row to handle at once, so that temporaries stay in cache.
+BLOCK_PAIRS = 2**15
+# A row whose tricube weight is below this is at the radius, but for rounding.
+_NEGLIGIBLE_WEIGHT = 1e-12
+# Directions of a local correlation matrix that are this much weaker than the strongest get no slope.
+COLLINEAR = 1e-11
 
 
 @dataclass(frozen=True)
@@ -25,7 +31,7 @@ class Points:
     """Columns × points."""
 
     numbers: FloatArray
-    codes: IntArray  # labels, which only match or differ
+    codes: IntArray  # of levels, which only match or differ
 
     def __len__(self) -> int:
         return self.numbers.shape[1]
@@ -66,13 +72,13 @@ def between(low: FloatArray, high: FloatArray, share: float) -> FloatArray:
 class Sample:
     """Training rows, in rising order if they are on a line, and the kernel to smooth them with.
 
-    A squared distance adds (scale·difference)² for each number and scale² for each label that differs.
+    A squared distance adds (scale·difference)² for each number and scale² for each level that differs.
     A row of weight zero counts towards the span, and for nothing else.
     """
 
     kernel: Kernel
     points: Points
-    scales: FloatArray  # the numbers', then the labels'
+    scales: FloatArray  # the numbers', then the categorical columns'
     targets: FloatArray
     weights: FloatArray
 
@@ -84,7 +90,7 @@ class Sample:
         return self.scales[: len(self.points.numbers)]
 
     @property
-    def label_costs(self) -> FloatArray:
+    def mismatch_costs(self) -> FloatArray:
         return self.scales[len(self.points.numbers) :] ** 2
 
     @cached_property
@@ -119,14 +125,6 @@ def fit_in_blocks(
     spent = costs * np.arange(len(which)) if isinstance(costs, int) else np.cumsum(costs) - costs
     blocks = np.split(which, np.flatnonzero(np.diff(spent // budget)) + 1) if spent[-1] >= budget else [which]
     return np.concatenate(list(thread_map(quiet_fit, blocks)))
-
-
-# Pairs of a point and a row to handle at once, so that temporaries stay in cache.
-BLOCK_PAIRS = 2**15
-# A row whose tricube weight is below this is at the radius, but for rounding.
-_NEGLIGIBLE_WEIGHT = 1e-12
-# Directions of a local correlation matrix that are this much weaker than the strongest get no slope.
-COLLINEAR = 1e-11
 
 
 @dataclass(frozen=True)
@@ -230,3 +228,9 @@ def invert_covariances(
         return np.vecdot(directions, (gains * np.vecdot(directions.mT, vectors[:, None]))[:, None])
 
     return inverse, strengths[:, 0]
+
+
+def nearest_rows(x: FloatArray, at: FloatArray) -> IntArray:
+    after = np.searchsorted(x, at)
+    left, right = np.maximum(after - 1, 0), np.minimum(after, len(x) - 1)
+    return np.where(at - x[left] <= x[right] - at, left, right)

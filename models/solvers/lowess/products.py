@@ -19,17 +19,18 @@ from linfit.models.solvers.lowess.direct import (
     fit_in_blocks,
     invert_covariances,
 )
-from linfit.models.solvers.lowess.exponential import ERROR, LEAST_EXPONENT, STEPS, exponentials
 
 _TILE_POINTS = 32
 _TILE_ROWS = 1024
 _BLOCK_POINTS = 4 * _TILE_POINTS
-# Rows at the least exponent or below are then too light to matter.
-_LEAST_TOTAL = math.exp(LEAST_EXPONENT + 60)
+# Beside a total weight this large, the rows whose weights underflow cannot matter.
+_LEAST_TOTAL = math.exp(-300)
+# Exponents are in base 2, whose power is quicker than `np.exp` wherever that is not vectorised.
+_LOG2_E = math.log2(math.e)
 _PROBE_ROWS = 32
 # When fewer pairs of rows than this share are within reach, it is quicker to pick them out.
 _MIN_SHARE = 0.15
-# Up to this many labels of a column are quicker to compare inside the product, each as a column of 0 and 1.
+# Up to this many levels of a column are quicker to compare inside the product, each as a column of 0 and 1.
 _MAX_LEVELS = 32
 
 
@@ -63,14 +64,14 @@ def _is_wide(probe: FloatArray, reach: float) -> bool:
 
 
 class _Exponents:
-    """The factors whose product is a tile of exponents, as `exponentials` takes them."""
+    """The factors whose product is a tile of exponents."""
 
     def __init__(self, sample: Sample, centre: FloatArray, units: FloatArray) -> None:
-        self._codes, self._costs = sample.points.codes, sample.label_costs / sample.kernel.sigma
+        self._codes, self._costs = sample.points.codes, sample.mismatch_costs / sample.kernel.sigma
         counts = self._codes.max(axis=1, initial=0) + 1
         self._compared = np.flatnonzero(counts > _MAX_LEVELS)
         counts[self._compared] = 0
-        # The column and the code of each label that is compared inside the product.
+        # The column and the code of each level that is compared inside the product.
         self._columns, self._levels = np.nonzero(np.arange(_MAX_LEVELS) < counts[:, None])
         self._all_differ = self._costs[counts > 0].sum()
         self._factors = np.empty((len(centre) + 2, len(sample)))
@@ -79,18 +80,18 @@ class _Exponents:
         self._factors[-2], self._factors[-1] = np.einsum("ij,ij->j", self.numbers, self.numbers), 1.0
 
     def of_points(self, at: FloatArray, codes: IntArray) -> FloatArray:
-        own = -LEAST_EXPONENT - np.vecdot(at, at) - self._all_differ
+        own = -np.vecdot(at, at) - self._all_differ
         matches = (self._levels == codes[self._columns].T) * self._costs[self._columns]
-        return STEPS * np.column_stack([2 * at, np.full(len(at), -1.0), own, matches])
+        return _LOG2_E * np.column_stack([2 * at, np.full(len(at), -1.0), own, matches])
 
     def of_rows(self, rows: slice) -> FloatArray:
         if not len(self._columns):
             return self._factors[:, rows]
         return np.vstack([self._factors[:, rows], self._codes[self._columns, rows] == self._levels[:, None]])
 
-    def add_wide_labels(self, steps: FloatArray, codes: IntArray, rows: slice) -> None:
+    def add_wide_categoricals(self, powers: FloatArray, codes: IntArray, rows: slice) -> None:
         for column in self._compared:
-            steps -= (self._codes[column, rows] != codes[column, :, None]) * (STEPS * self._costs[column])
+            powers -= (self._codes[column, rows] != codes[column, :, None]) * (_LOG2_E * self._costs[column])
 
 
 def _weighted_sums(sample: Sample, exponents: _Exponents, at: FloatArray, codes: IntArray) -> FloatArray:
@@ -102,9 +103,9 @@ def _weighted_sums(sample: Sample, exponents: _Exponents, at: FloatArray, codes:
         parts = []
         for first in range(0, len(at), _TILE_POINTS):
             tile = slice(first, first + _TILE_POINTS)
-            steps = left[tile] @ right
-            exponents.add_wide_labels(steps, codes[:, tile], rows)
-            weights = exponentials(steps)
+            powers = left[tile] @ right
+            exponents.add_wide_categoricals(powers, codes[:, tile], rows)
+            weights = np.exp2(powers, out=powers)
             # BLAS is slow on a product with only two columns.
             parts.append(weights @ summands.T if sample.kernel.degree else np.vecdot(weights[:, None], summands))
         sums = sums + np.concatenate(parts)
@@ -127,8 +128,8 @@ def _fits(sample: Sample, at: FloatArray, sums: FloatArray) -> FloatArray:
     fits = means[:, 1]
     # An exponent's error is in proportion to |point|² + |row|², and the rows that matter have a d² near `depth`.
     depth = np.log(sample.weights.sum() / totals)
-    sizes = 3 * np.vecdot(at, at) + 2 * depth + sample.label_costs.sum() / sample.kernel.sigma - LEAST_EXPONENT
-    error = np.finfo(float).eps * math.sqrt(width + 2) * sizes + ERROR
+    sizes = 3 * np.vecdot(at, at) + 2 * depth + sample.mismatch_costs.sum() / sample.kernel.sigma + 1
+    error = np.finfo(float).eps * math.sqrt(width + 2) * sizes + ROUNDING
     if sample.kernel.degree and width:
         centre = means[:, 2 : 2 + width]
         j, k = np.triu_indices(width, m=width + 1)

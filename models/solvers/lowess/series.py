@@ -10,17 +10,34 @@ A point's cell depends on that point alone, and the sums run outwards from the a
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from linfit.models.base.arrays import BoolArray, FloatArray, IntArray
-from linfit.models.solvers.lowess.direct import ALLOWED_ERROR, ROUNDING, Sample, gaussian_weights
-from linfit.models.solvers.lowess.windows import Windows, nearest_rows
+from linfit.models.solvers.lowess.direct import ALLOWED_ERROR, ROUNDING, Sample, gaussian_weights, nearest_rows
 
 _TAYLOR_TERMS = 26  # even, so that the sums that bound the remainder are of positive terms
 _TRICUBE_TERMS = 10
 _PIECE_ROWS = 64
 _BATCH_ROWS = 2**14
+
+
+@dataclass(frozen=True)
+class Windows:
+    """For each point `at`, the rows start:stop that have weight."""
+
+    at: FloatArray
+    radius: FloatArray  # of the span
+    start: IntArray
+    stop: IntArray
+
+    @property
+    def sizes(self) -> IntArray:
+        return self.stop - self.start
+
+    def take(self, which: Any) -> "Windows":
+        return Windows(self.at[which], self.radius[which], self.start[which], self.stop[which])
 
 
 @dataclass(frozen=True)

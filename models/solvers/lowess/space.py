@@ -32,6 +32,34 @@ _GROWTH = 3
 _MAX_TREE_NUMBERS = 10
 # Distances by matrix product are found for these many pairs at a time.
 _PRODUCT_PAIRS = 2**21
+_BLOCK_DISTANCES = 2**16
+# Shortlists of a length are used only if they suffice for a good share of this many points.
+_TRIAL_POINTS = 24
+# Squared distances within this ratio may be in the wrong order.
+_SLACK = 1 + 1e-12
+# Once the least d² is this many sigmas (or with sigma 0, variances), differences of d² have lost too many digits.
+_FAR = 1e3
+
+
+def space_fits(sample: Sample, points: Points) -> FloatArray:
+    """NaN where a point has too few neighbours."""
+    fits = product_fits(sample, points)
+    if not np.isnan(fits).any():
+        return fits
+
+    def fit_rest(fit: Callable[[Points], FloatArray], rows_each: int, most: int = len(points)) -> FloatArray:
+        rest = evenly(np.flatnonzero(np.isnan(fits)), most)
+        fits[rest] = fit_in_blocks(lambda block: fit(points.take(block)), rest, rows_each, _BLOCK_DISTANCES)
+        return fits[rest]
+
+    if sizes := shortlist_sizes(sample, int(np.isnan(fits).sum())):
+        search = NeighbourSearch(sample)
+        for size in sizes:
+            fit = partial(_shortlist_fits, search, size)
+            if np.isfinite(fit_rest(fit, size, _TRIAL_POINTS)).sum() > _TRIAL_POINTS / 3:
+                fit_rest(fit, size)
+    fit_rest(partial(_direct_fits, sample), len(sample))
+    return fits
 
 
 def shortlist_sizes(sample: Sample, points: int) -> list[int]:
@@ -46,8 +74,8 @@ def shortlist_sizes(sample: Sample, points: int) -> list[int]:
     return sizes
 
 
-class Shortlister:
-    """Finds near rows by the numbers alone, since labels can only add to a distance."""
+class NeighbourSearch:
+    """Finds near rows by the numbers alone, since levels can only add to a distance."""
 
     def __init__(self, sample: Sample) -> None:
         self.sample = sample
@@ -91,38 +119,8 @@ class _Products:
         return np.take_along_axis(squares, rows, axis=1), rows
 
 
-_BLOCK_DISTANCES = 2**16
-# Shortlists of a length are used only if they suffice for a good share of this many points.
-_TRIAL_POINTS = 24
-# Squared distances within this ratio may be in the wrong order.
-_SLACK = 1 + 1e-12
-# Once the least d² is this many sigmas (or with sigma 0, variances), differences of d² have lost too many digits.
-_FAR = 1e3
-
-
-def space_fits(sample: Sample, points: Points) -> FloatArray:
-    """NaN where a point has too few neighbours."""
-    fits = product_fits(sample, points)
-    if not np.isnan(fits).any():
-        return fits
-
-    def fit_rest(fit: Callable[[Points], FloatArray], rows_each: int, most: int = len(points)) -> FloatArray:
-        rest = evenly(np.flatnonzero(np.isnan(fits)), most)
-        fits[rest] = fit_in_blocks(lambda block: fit(points.take(block)), rest, rows_each, _BLOCK_DISTANCES)
-        return fits[rest]
-
-    if sizes := shortlist_sizes(sample, int(np.isnan(fits).sum())):
-        shortlister = Shortlister(sample)
-        for size in sizes:
-            fit = partial(_shortlist_fits, shortlister, size)
-            if np.isfinite(fit_rest(fit, size, _TRIAL_POINTS)).sum() > _TRIAL_POINTS / 3:
-                fit_rest(fit, size)
-    fit_rest(partial(_direct_fits, sample), len(sample))
-    return fits
-
-
-def _shortlist_fits(shortlister: Shortlister, size: int, points: Points) -> FloatArray:
-    return _direct_fits(shortlister.sample, points, *shortlister.shortlists(points, size))
+def _shortlist_fits(search: NeighbourSearch, size: int, points: Points) -> FloatArray:
+    return _direct_fits(search.sample, points, *search.shortlists(points, size))
 
 
 def _direct_fits(
@@ -163,7 +161,7 @@ def _squared_distances(sample: Sample, points: Points, rows: IntArray | slice) -
         if scale != 1:
             step *= scale
         squares += np.square(step, out=step)
-    for codes, code, cost in zip(sample.points.codes, points.codes, sample.label_costs, strict=True):
+    for codes, code, cost in zip(sample.points.codes, points.codes, sample.mismatch_costs, strict=True):
         squares += np.multiply(codes[rows] != code[:, None], cost, out=step)
     return squares
 
@@ -199,8 +197,8 @@ def _excess_over(sample: Sample, point: Points, rows: IntArray, nearest: int) ->
     """A difference of squares, factored so that it stays exact far from the data."""
     others, base = sample.points.take(rows), sample.points.take([nearest])
     numbers = (others.numbers - base.numbers) * ((others.numbers - point.numbers) + (base.numbers - point.numbers))
-    labels = (others.codes != point.codes).astype(float) - (base.codes != point.codes)
-    parts = np.vstack([numbers, labels]) * sample.scales[:, None] ** 2
+    levels = (others.codes != point.codes).astype(float) - (base.codes != point.codes)
+    parts = np.vstack([numbers, levels]) * sample.scales[:, None] ** 2
     excess = parts.sum(axis=0)
     # What is left when the parts cancel is rounding, and must not break a tie.
     return np.where(np.abs(excess) > ROUNDING * np.abs(parts).sum(axis=0), excess, 0.0)

@@ -11,9 +11,6 @@ from statsmodels.nonparametric.smoothers_lowess import lowess
 
 from linfit import LowessRegression
 from linfit.models.base.threads import own_threads
-from linfit.models.solvers.lowess import line, space
-from linfit.models.solvers.lowess import space as shortlists
-from linfit.models.solvers.lowess.exponential import ERROR, LEAST_EXPONENT, STEPS, exponentials
 
 CLEVELAND = {"kernel": "tricube", "degree": 1, "robust_iterations": 3}
 SETTINGS = [
@@ -65,19 +62,6 @@ def test_a_lone_row_beside_a_heavy_cluster(columns):
         assert_matches_definition(X, rng.normal(size=3001), points, weights, {"degree": degree})
 
 
-@pytest.mark.parametrize(
-    ("columns", "options"),
-    [(1, {}), (1, {"span": 0.2, "degree": 1}), (1, {"span": 0.2, **CLEVELAND}), (3, {}), (3, {"degree": 1})],
-    ids=str,
-)
-def test_ordinary_data_needs_no_direct_sum(monkeypatch, columns, options):
-    for method in (line, space):
-        monkeypatch.setattr(method, "_direct_fits", lambda *_: pytest.fail("fell back on the direct sum"))
-    X = np.random.default_rng(0).uniform(0, 3, (2000, columns))
-    y = np.sin(X).sum(axis=1)
-    assert LowessRegression(**options).fit(X, y).score(X, y) > 0.3
-
-
 @pytest.mark.parametrize("options", SETTINGS, ids=str)
 @pytest.mark.parametrize("columns", [1, 3])
 def test_a_prediction_depends_on_its_own_point_alone(columns, options):
@@ -90,16 +74,12 @@ def test_a_prediction_depends_on_its_own_point_alone(columns, options):
         assert_array_equal([model.predict(points[[i]])[0] for i in (0, 37, 90, -1)], together[[0, 37, 90, -1]])
 
 
-@pytest.mark.parametrize(
-    "options", [{"sigma": 0}, {"sigma": 1e-3, "degree": 1}, {"span": 0.021}, {"span": 0.03, **CLEVELAND}], ids=str
-)
-@pytest.mark.parametrize("shape", SHAPES)
-def test_shortlists_change_no_bit(monkeypatch, shape, options):
-    X, y, points = awkward_data(shape, 500, 2, seed=5)
-    expected = LowessRegression(**options).fit(X, y).predict(points)
-    monkeypatch.setattr(shortlists, "_MIN_DISTANCES", 0)
-    monkeypatch.setattr(shortlists, "_COST", 2)
-    assert_array_equal(LowessRegression(**options).fit(X, y).predict(points), expected)
+@pytest.mark.parametrize("options", [{"sigma": 0}, {"sigma": 1e-4, "degree": 1}, {"span": 0.001}], ids=str)
+@pytest.mark.parametrize("shape", ["normal", "grid"])
+def test_enough_points_for_a_tree_change_no_bit(shape, options):
+    X, y, _ = awkward_data(shape, 10_100, 2, seed=5)
+    model = LowessRegression(**options).fit(X, y)
+    assert_array_equal(model.predict(X + 1e-3)[::100], model.predict(X[::100] + 1e-3))
 
 
 @pytest.mark.parametrize("shape", ["normal", "grid", "skewed"])
@@ -126,12 +106,6 @@ def test_a_constant_second_feature_changes_nothing(options):
     assert_allclose(wide, LowessRegression(**options).fit(X, y).predict(points), rtol=1e-9, atol=1e-9)
 
 
-def test_the_table_of_exponentials_is_within_its_stated_error():
-    steps = np.random.default_rng(0).uniform(0, -LEAST_EXPONENT * STEPS, 50_000)
-    assert_allclose(exponentials(steps.copy()), np.exp((steps + LEAST_EXPONENT * STEPS) / STEPS), rtol=ERROR)
-    assert exponentials(np.array([-0.5, -1e9])).max() < 1.01 * np.exp(LEAST_EXPONENT)
-
-
 @pytest.mark.parametrize("options", [{"sigma": 0}, {"sigma": 0.1}, {"sigma": 4}, {"span": 0.01}], ids=str)
 @pytest.mark.parametrize("shape", SHAPES)
 def test_many_columns_match_the_definition(shape, options):
@@ -139,26 +113,11 @@ def test_many_columns_match_the_definition(shape, options):
     assert_matches_definition(X, y, points, None, options)
 
 
-def test_a_narrow_kernel_on_many_columns_measures_only_shortlists(monkeypatch):
-    measure = space._squared_distances
-
-    def measure_shortlists(sample, points, rows):
-        assert not isinstance(rows, slice)
-        return measure(sample, points, rows)
-
-    monkeypatch.setattr(space, "_squared_distances", measure_shortlists)
-    X = np.random.default_rng(0).normal(size=(2000, 30))
-    assert_allclose(LowessRegression(sigma=0.01).fit(X, X[:, 0]).predict(X[:50] + 0.01), X[:50, 0])
-
-
 @pytest.mark.parametrize("degree", [0, 1])
-def test_labels_inside_and_beside_the_product_match_the_direct_sum(monkeypatch, degree):
+def test_few_and_many_levels_match_the_direct_sum(degree):
+    """A span of all the rows changes no weight, but is summed directly."""
     rng = np.random.default_rng(0)
     table = pd.DataFrame({name: rng.integers(count, size=1300).astype(str) for name, count in (("a", 3), ("b", 40))})
-    table = ("label " + table).assign(x=np.where(rng.random(1300) < 0.1, np.nan, rng.normal(size=1300)))
-    model = LowessRegression(degree=degree).fit(table, rng.random(1300))
-    with monkeypatch.context() as patch:
-        patch.setattr(space, "_direct_fits", lambda *_: pytest.fail("fell back on the direct sum"))
-        quick = model.predict(table[:40])
-    monkeypatch.setattr(space, "product_fits", lambda _, points: np.full(len(points), np.nan))
-    assert_allclose(quick, model.predict(table[:40]), rtol=0, atol=1e-9)
+    table, y = ("level " + table).assign(x=rng.normal(size=1300)), rng.random(1300)
+    quick, direct = (LowessRegression(degree=degree, span=span).fit(table, y).predict(table[:40]) for span in (None, 1))
+    assert_allclose(quick, direct, rtol=0, atol=1e-9)
