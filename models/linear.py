@@ -15,7 +15,7 @@ from linfit.models.base.terms import Fit, quantile_name
 from linfit.models.design import Design
 from linfit.models.solvers.quantile.solver import QuantileSolver
 from linfit.models.solvers.scipy_start import scipy_start
-from linfit.models.solvers.simplex_least_squares import solve_blend
+from linfit.models.solvers.simplex_least_squares import solve_simplex_least_squares
 from linfit.models.solvers.smooth import SmoothProblem
 from linfit.models.solvers.solution import Penalty, Solution, require_optimum
 
@@ -169,7 +169,7 @@ class SimplexOptions(Options):
 
 def fit_simplex(problem: Problem, options: SimplexOptions) -> Fit:
     design = Design(problem, intercept=False)
-    return linear_fit(design, {"prediction": solve_blend(design.rows, options.non_negative)})
+    return linear_fit(design, {"prediction": solve_simplex_least_squares(design.rows, options.non_negative)})
 
 
 SIMPLEX = Estimator(

@@ -22,6 +22,14 @@ from linfit.models.solvers.solution import TOLERANCE, Penalty, Solution
 _NEARLY_PERFECT = 1e-6
 _AT_BOUND = 1e-10
 _FULL_PRECISION = 1e-15
+_MAX_RUNS = 12
+# SLSQP keeps a whole Hessian, and so gets past the corners of losses at which the other methods halt.
+_RUNS_BEFORE_SLSQP = 3
+_UNBOUNDED = -1e100
+# The changes in the loss at which the first two runs from least squares stop.
+_QUICK_PRECISIONS = (1e-12, 1e-10)
+# In a longer run, a small change in the loss says little about what is left. Past the second, TNC and L-BFGS-B creep.
+_SHORT_ITERATIONS, _CREEPING_ITERATIONS = 20, 200
 
 
 @dataclass(frozen=True)
@@ -58,7 +66,7 @@ class Search:
     def near_least_squares(self, zero: Run) -> tuple[Run, float] | None:
         """That start and the constant model's loss, if the loss is low and curved there, as most are."""
         sample, needed = self.conditioned.sample, self.conditioned.needed
-        # Coefficients with a corner cannot be decorrelated, so their runs are never brisk.
+        # Coefficients with a corner cannot be decorrelated, so their runs are never short.
         if self._penalty.l1.any() or self._penalty.nonnegative.any():
             return None
         plane = robust_least_squares(self.conditioned, 0.5)
@@ -109,7 +117,7 @@ class Search:
                 slopes[bounded] += costs
             # The coefficients' squares count too, since `at` takes them even where there is no penalty.
             if not math.isfinite(value + slopes.sum() + coef @ coef):
-                # A wall that the line search can back away from.
+                # A high value that the line search can back away from.
                 return 1e6, point - first
             return (value - start.value) / size, slopes / size
 
@@ -126,7 +134,7 @@ class Search:
             coef = near.coef + 0.3 * direction
             low, high = (self._loss.value(coef + h * direction) for h in (-1e-3, 1e-3))
             measured, claimed = (high - low) / 2e-3, self._loss.gradient(coef) @ direction
-            # One agreement is enough, because a corner or a wall can spoil a difference.
+            # One agreement is enough, because a corner or an overflow can spoil a difference.
             if not abs(measured - claimed) > 0.01 * abs(measured) + 1e-7 * size:
                 return
         raise SolverError(
@@ -181,16 +189,6 @@ class Search:
         return self._restore @ (basis * unit[:, None]), columns, signs
 
 
-_MAX_RUNS = 12
-# SLSQP keeps a whole Hessian, and so gets past the corners of losses at which the other methods halt.
-_RUNS_BEFORE_SLSQP = 3
-_BOTTOMLESS = -1e100
-# The changes in the loss at which the first two runs from least squares stop.
-_QUICK_PRECISIONS = (1e-12, 1e-10)
-# In a longer run, a small change in the loss says little about what is left. Past the second, TNC and L-BFGS-B creep.
-_BRISK_ITERATIONS, _CREEPING_ITERATIONS = 20, 200
-
-
 def minimize_black_box(rows: Rows, loss: BlackBox, penalty: Penalty, method: str) -> Solution:
     """Minimise loss + penalty. `rows` are those that the loss is about, and serve to choose variables and a start."""
     with np.errstate(all="ignore"):
@@ -210,14 +208,14 @@ def _until_runs_agree(search: Search, best: Run, baseline: float, method: str, i
     for count in range(_MAX_RUNS):
         size = size_of(best.value, baseline)
         method = method if count < _RUNS_BEFORE_SLSQP else "SLSQP"
-        if is_near and count < 2 and iterations <= _BRISK_ITERATIONS:
+        if is_near and count < 2 and iterations <= _SHORT_ITERATIONS:
             found = search.run(best, size, method, needed, 0.01 * count, _QUICK_PRECISIONS[count])
         else:
             found = search.run(best, size, method, needed, 0.1 * 0.5**count if count else 0.0)
         iterations += found.iterations
         difference = abs(found.value - best.value) / size
         best = min(best, found, key=lambda run: run.value)
-        if best.value < _BOTTOMLESS:
+        if best.value < _UNBOUNDED:
             raise SolverError("SciPy did not converge: the loss falls without end. Check its signs.")
         if count and difference <= TOLERANCE and (method == "SLSQP" or found.iterations <= _CREEPING_ITERATIONS):
             search.require_true_gradient(best, size)

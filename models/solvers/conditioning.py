@@ -209,16 +209,16 @@ def _orthogonalise(values: FloatArray, combinations: FloatArray, noise: FloatArr
 
 def _rows_outside_span(rows: Rows, shift: Change, null: FloatArray, noise: FloatArray, most: int) -> Block:
     """Up to about `most` rows on which some combination in `null`, zero on the sample, is not zero."""
-    # A random blend of the combinations is zero only where they all are.
-    blend = null @ np.random.default_rng(0).uniform(1, 2, null.shape[1])
+    # A random sum of the combinations is zero only where they all are.
+    probe = null @ np.random.default_rng(0).uniform(1, 2, null.shape[1])
     count = rows.count
 
     def pick(block: Block) -> Any:
         X = shift.matrix(block.X)
-        values = np.abs(X.times(blend))
-        found = np.flatnonzero(values > noise @ np.abs(blend))
+        values = np.abs(X.times(probe))
+        found = np.flatnonzero(values > noise @ np.abs(probe))
         # A row far larger than any in the sample has larger rounding errors too.
-        found = found[values[found] > _NEGLIGIBLE * X.take(found).absolute().times(np.abs(blend))]
+        found = found[values[found] > _NEGLIGIBLE * X.take(found).absolute().times(np.abs(probe))]
         return evenly(found, 16 + most * len(block) // count)
 
     return rows.gather(pick)

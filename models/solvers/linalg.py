@@ -14,6 +14,9 @@ _NOISE_PIVOT = 3e-7
 _ROOT_RIDGE = 1e-11
 REGULAR_PIVOT = 1e-5
 _DIRECT_SIZE = 32
+# From this width on, one factorisation kept for several solves beats repeating LAPACK's LU.
+_FACTOR_WIDTH = 250
+_MAX_LU_WIDTH = 1000
 
 
 def ridged_cholesky(matrix: FloatArray) -> FloatArray:
@@ -53,11 +56,6 @@ def inverse_of_lower(factor: FloatArray) -> FloatArray:
     return inverse
 
 
-# From this width on, one factorisation kept for several solves beats repeating LAPACK's LU.
-_FACTOR_WIDTH = 250
-_MAX_LU_WIDTH = 1000
-
-
 def units_of(squares: FloatArray, movable: BoolArray | bool = True) -> FloatArray:
     """What scales each column to a length of 1; 0 for one that is empty or may not move."""
     return (movable & (squares > 0)) / np.sqrt(np.maximum(squares, 1e-300))
@@ -67,7 +65,7 @@ class System:
     """matrix·x = vector, with x = 0 for the columns that are empty or not `movable`.
 
     The matrix is given by its `diagonal` and its first columns, `left`, and scaled to a diagonal of 1 + `ridge`. Any
-    further columns are orthogonal to each other, as a text column's levels are. They are eliminated first, so a
+    further columns are orthogonal to each other, as a categorical column's levels are. They are eliminated first, so a
     thousand of them cost less than a hundred others.
     """
 
@@ -100,7 +98,10 @@ class System:
 
     def _solve_head(self, vector: FloatArray) -> FloatArray:
         if len(vector) < _FACTOR_WIDTH or self._whitener is None:
-            return np.linalg.solve(self._head, vector)
+            with suppress(np.linalg.LinAlgError):
+                return np.linalg.solve(self._head, vector)
+            # Rounding can cancel so small a ridge, and leave a pivot of exactly zero.
+            return np.linalg.lstsq(self._head, vector)[0]
         return self._whitener @ vector @ self._whitener
 
     @cached_property

@@ -1,4 +1,4 @@
-"""A design matrix that is never copied to add an intercept, and keeps a wide text column as one number per row."""
+"""A design matrix that is never copied to add an intercept, and keeps a categorical column as one code per row."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field

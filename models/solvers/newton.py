@@ -1,4 +1,4 @@
-"""Proximal Newton for mean(loss) + penalty under a few linear constraints, by passes over rows.
+"""Proximal Newton for mean(loss) + penalty under a few linear constraints.
 
 Each step minimises the loss's quadratic model exactly, with the penalty and constraints as they are. What that
 model says is left to gain (the Newton decrement) is the certificate.
@@ -21,8 +21,8 @@ from linfit.models.solvers.solution import TOLERANCE, Penalty
 MAX_ITERATIONS = 500
 # Below this many cells, a pass costs little more than the calls around it.
 _CHEAP_CELLS = 300_000
-# The gap to aim for where passes are dear, and where they are cheap. Coefficients get half as many digits.
-_DEAR_GOAL, _CHEAP_GOAL = 1e-11, 1e-16
+# The gap to aim for where passes are costly, and where they are cheap. Coefficients get half as many digits.
+_COSTLY_GOAL, _CHEAP_GOAL = 1e-11, 1e-16
 _NOISE = 1e-14  # of an objective, relative to it
 _MAX_VIOLATION = 1e-10  # of the step's own KKT conditions, beyond which it certifies nothing
 # A column whose rows are all past doubt has no curvature left. It keeps the first share of the most curved column's,
@@ -67,7 +67,7 @@ class Outcome:
 
 def _has_levelled_off(gap: float, previous_gap: float) -> bool:
     """Whether a gap that is small enough has slowed down, or met the noise of rounding."""
-    return _DEAR_GOAL >= gap > previous_gap / 10 or TOLERANCE / 10 >= gap >= previous_gap
+    return _COSTLY_GOAL >= gap > previous_gap / 10 or TOLERANCE / 10 >= gap >= previous_gap
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Newton:
         goal: float | None = None,
     ) -> Outcome:
         """Iterate from `point`, which need not meet the constraints, until the gap is at `goal` or stops falling."""
-        goal = goal or (_CHEAP_GOAL if self.is_cheap else _DEAR_GOAL)
+        goal = goal or (_CHEAP_GOAL if self.is_cheap else _COSTLY_GOAL)
         damping, previous_gap, iterations = 0.0, np.inf, 0
         feasible = not len(constraints.matrix) or constraints.hold_at(point.coef)
         while True:

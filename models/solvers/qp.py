@@ -16,6 +16,13 @@ from linfit.models.solvers.solution import Penalty
 
 # How far outside its bounds a row may be, relative to the terms that it sums.
 FEASIBLE = 1e-12
+_MAX_PIVOTING_SIZE = 128  # beyond this, arithmetic outweighs the walk's overhead, and the walk does less of it
+# The tolerances hold for a scaled problem.
+_ROUNDING = 1e-14  # of a gradient entry, relative to the terms that it sums
+_DEPENDENT_PIVOT = 1e-3  # a column this close to the span of the face waits for a round of its own
+_DEPENDENT_NORMAL = 1e-10  # a constraint this close to the span of those pinned is implied by them
+_MIN_ENTERING = 20
+_MAX_REFINEMENTS = 3  # further solves on one face, for the digits that a ridge or rounding cost
 
 
 @dataclass(frozen=True)
@@ -83,9 +90,6 @@ class QuadraticSolution:
     violation: float  # of the KKT conditions, relative to the size of the gradient's terms
 
 
-_MAX_PIVOTING_SIZE = 128  # beyond this, arithmetic outweighs the walk's overhead, and the walk does less of it
-
-
 def minimize_quadratic(
     hessian: FloatArray,
     linear: FloatArray,
@@ -133,7 +137,10 @@ def minimize_quadratic(
 
 
 def _by_pivoting(problem: Quadratic, start: FloatArray) -> QuadraticSolution | None:
-    """The optimum, if block pivoting finds it to full precision and no column that it uses depends on others."""
+    """The optimum, if block pivoting finds it to full precision and no column that it uses depends on others.
+
+    A fair classifier's search solves hundreds of small problems, and takes half as long again without this.
+    """
     rows = problem.constraints
     width, count = len(start), len(rows.matrix)
     if width + count > _MAX_PIVOTING_SIZE or problem.root is not None:
@@ -157,14 +164,6 @@ def _by_pivoting(problem: Quadratic, start: FloatArray) -> QuadraticSolution | N
     return None
 
 
-# The tolerances hold for a scaled problem.
-_ROUNDING = 1e-14  # of a gradient entry, relative to the terms that it sums
-_DEPENDENT_PIVOT = 1e-3  # a column this close to the span of the face waits for a round of its own
-_DEPENDENT_NORMAL = 1e-10  # a constraint this close to the span of those pinned is implied by them
-_MIN_ENTERING = 20
-_MAX_REFINEMENTS = 3  # further solves on one face, for the digits that a ridge or rounding cost
-
-
 class ActiveSet:
     def __init__(self, problem: Quadratic) -> None:
         self.problem, self.hessian, self.constraints = problem, problem.hessian, problem.constraints
@@ -177,21 +176,21 @@ class ActiveSet:
         refinements = 0
         for rounds in range(100 + 20 * (width + len(self.sides))):
             move, gradient = self.coef - self.problem.origin, self._gradient()
-            multipliers, slopes, urges = self._optimality(gradient)
+            multipliers, slopes, violations = self._optimality(gradient)
             size = self.problem.size(self.coef) + np.abs(multipliers).sum()
-            # An intercept far from zero that hardly moves must not hide a small urge.
+            # An intercept far from zero that hardly moves must not hide a small violation.
             counted = np.where(self.kinked & (self.problem.root is None), self.coef, move)
             noise = _ROUNDING * (self.problem.size(counted) + np.abs(multipliers).sum())
             free = np.concatenate([self.signs != 0, self.sides == 0])
-            entering: IntArray = np.flatnonzero((urges > noise) & ~free)
-            worst = max(urges.max(initial=0.0), np.abs(self.constraints.excess(self.coef)).max(initial=0.0))
+            entering: IntArray = np.flatnonzero((violations > noise) & ~free)
+            worst = max(violations.max(initial=0.0), np.abs(self.constraints.excess(self.coef)).max(initial=0.0))
             if rounds and not len(entering) and (refinements == _MAX_REFINEMENTS or worst <= _ROUNDING * size):
                 break
             value = float(0.5 * move @ (gradient - self.problem.linear) + self.l1 @ np.abs(self.coef))
             if value < best:
-                best, entering = value, self._most_urgent(entering, urges)
+                best, entering = value, self._most_violated(entering, violations)
             else:
-                # At a degenerate corner, Bland's rule cannot cycle; if it does, the urge is rounding noise.
+                # At a degenerate corner, Bland's rule cannot cycle; if it does, the violation is rounding noise.
                 face = self.signs.tobytes() + self.sides.tobytes()
                 if face in stalled_faces:
                     break
@@ -232,10 +231,10 @@ class ActiveSet:
         wrong_side = -multipliers * self.sides * (rows.lower < rows.upper)
         return multipliers, slopes, np.concatenate([np.where(free, np.abs(slopes), at_zero), wrong_side])
 
-    def _most_urgent(self, entering: IntArray, urges: FloatArray) -> IntArray:
+    def _most_violated(self, entering: IntArray, violations: FloatArray) -> IntArray:
         """All that have no corner, in order, then enough of the others to double the face."""
         has_corner = np.concatenate([self.kinked, np.ones(len(self.sides), dtype=bool)])[entering]
-        ranked = entering[has_corner][np.argsort(-urges[entering[has_corner]], kind="stable")]
+        ranked = entering[has_corner][np.argsort(-violations[entering[has_corner]], kind="stable")]
         return np.concatenate([entering[~has_corner], ranked[: max(_MIN_ENTERING, np.count_nonzero(self.signs))]])
 
     def _factor(self, entering: IntArray) -> tuple[IntArray, FloatArray]:

@@ -26,7 +26,7 @@ class Block:
     X: Matrix
     y: FloatArray
     weights: FloatArray | None = None  # None stands for ones
-    sensitive: FloatArray | None = None  # rows × sensitive columns: numbers, or positions of labels
+    sensitive: FloatArray | None = None  # rows × sensitive columns: numbers, or positions of levels
 
     def __len__(self) -> int:
         return len(self.y)

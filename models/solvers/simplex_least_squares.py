@@ -1,4 +1,4 @@
-"""Least squares over weights that add up to 1."""
+"""Simplex least squares: over weights that add up to 1."""
 
 from dataclasses import replace
 from typing import Any
@@ -16,7 +16,7 @@ from linfit.models.solvers.solution import TOLERANCE, Penalty, Solution
 _GRAM_ROUNDING = 1e-14
 
 
-def solve_blend(rows: Rows, nonnegative: bool) -> Solution:
+def solve_simplex_least_squares(rows: Rows, nonnegative: bool) -> Solution:
     """Minimise Σv·r² with Σw = 1. The rows are dense and have no intercept.
 
     With Σw = 1 the residual is (y − X)·w, so one pass for the Gram matrix of the columns' errors usually settles it.
@@ -41,7 +41,7 @@ def solve_blend(rows: Rows, nonnegative: bool) -> Solution:
 
 
 def _from_differences(rows: Rows, penalty: Penalty, anchor: int) -> Solution:
-    """For a blend so good, or columns so alike, that the Gram matrix lacks the digits.
+    """For a fit so good, or columns so alike, that the Gram matrix lacks the digits.
 
     Measured from the `anchor` column, which takes whatever weight is left, it is plain least squares.
     """

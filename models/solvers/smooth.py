@@ -17,6 +17,7 @@ from linfit.models.solvers.solution import TOLERANCE, Penalty, Solution
 
 _MIN_SAMPLE, _MAX_SAMPLE = 1000, 100_000
 _SAMPLE_ROWS_PER_COLUMN = 30
+_MAX_CVXPY_CELLS = 300_000
 _PRIOR_ROWS = 0.5
 _MAX_GRAM_ITERATIONS, _FINISHING_ITERATIONS = 50, 20
 # Terms this much larger, squared, than what they add up to show that their columns nearly repeat each other.
@@ -123,13 +124,10 @@ class SmoothProblem:
         return newton.evaluate(rough.minimize(rough.evaluate(self._constant), constraints, 30, noise).step.coef)
 
 
-_MAX_CELLS = 300_000
-
-
 def minimize_with_cvxpy(problem: Newton, constraints: Constraints) -> FloatArray | None:
     """None if the problem is too large, or cvxpy finds nothing."""
     rows, loss, penalty = problem.rows, problem.loss, problem.penalty
-    if rows.count * rows.width > _MAX_CELLS:
+    if rows.count * rows.width > _MAX_CVXPY_CELLS:
         return None
     import cvxpy as cp
 

@@ -11,9 +11,8 @@ from linfit import DeadZoneRegressor, ImbalancedLinearRegression, LADRegression
 from linfit.models.base.errors import ConfigError, DataError
 from linfit.models.base.options import build
 from linfit.models.dead_zone import DeadZoneOptions
-from linfit.models.solvers.dead_zone import annealing
 from linfit.models.solvers.dead_zone.descent import best_steps
-from linfit.models.solvers.dead_zone.zone import Landscape
+from linfit.models.solvers.dead_zone.zone import ZoneLoss
 from linfit.models.solvers.matrix import Matrix
 
 effects = st.sampled_from(list(POWERS))
@@ -47,11 +46,11 @@ def test_a_line_search_finds_the_best_step(seed, power, limit):
     residuals, rates = rng.normal(size=(2, 30))
     rates[:3] = 0
     widths, costs = rng.uniform(0.1, 1, (2, 30))
-    land = Landscape(Matrix(rates[:, None]), residuals, power, widths, widths, costs, np.full(30, 1e-9))
-    (step,) = best_steps(land, residuals[None], rates[None], limit)
+    loss = ZoneLoss(Matrix(rates[:, None]), residuals, power, widths, widths, costs, np.full(30, 1e-9))
+    (step,) = best_steps(loss, residuals[None], rates[None], limit)
     grid = np.linspace(-1, 1, 4001)[:, None] * min(limit, 8)
     assert abs(step) <= limit
-    assert land.score(residuals - step * rates) <= land.score(residuals - grid * rates).min() + 1e-12
+    assert loss.score(residuals - step * rates) <= loss.score(residuals - grid * rates).min() + 1e-12
 
 
 @given(
@@ -71,7 +70,9 @@ def test_tiny_problems_reach_the_enumerated_minimum(seed, width, **options):
 
 
 @pytest.mark.parametrize("effect", POWERS)
-@pytest.mark.parametrize(("rows", "width", "relative"), [(60, 6, True), (500, 3, False), (6000, 14, False)])
+@pytest.mark.parametrize(
+    ("rows", "width", "relative"), [(60, 6, True), (500, 3, False), (6000, 14, False), (20_000, 4, False)]
+)
 def test_the_loss_is_below_that_of_the_convex_fits(rows, width, relative, effect):
     X, y, weights = noisy(0, rows, width)
     options = {"threshold": 0.05 if relative else 0.5, "relative": relative}
@@ -86,22 +87,6 @@ def test_the_loss_is_below_that_of_the_convex_fits(rows, width, relative, effect
         for model in [DeadZoneRegressor(**options, effect=effect, fit_intercept=True), *rivals]
     )
     assert searched < min(others)
-
-
-@pytest.mark.parametrize("power", POWERS.values())
-def test_setting_far_rows_aside_leaves_the_annealed_loss_as_low(monkeypatch, power):
-    rng = np.random.default_rng(0)
-    X, y, ones = rng.normal(size=(20_000, 4)), rng.laplace(size=20_000), np.ones(20_000)
-    land = Landscape(Matrix(X), y, power, 0.3 * ones, 0.3 * ones, ones, 0 * ones)
-    start = np.full((1, 4), 0.05)
-
-    def gain():
-        end = annealing.anneal(land, 0.3 * np.eye(4), start, 26)
-        return (land.loss(land.residuals(start)) - land.loss(land.residuals(end)))[0]
-
-    pruned = gain()
-    monkeypatch.setattr(annealing, "_FEW_ROWS", len(y))
-    assert pruned > 0.9 * gain() > 0
 
 
 @pytest.mark.parametrize("seed", range(6))

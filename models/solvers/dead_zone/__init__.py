@@ -1,1 +1,1 @@
-"""Losses that ignore small errors: the convex fits, and the search for the loss that jumps."""
+"""Losses that ignore small errors. `zone` has the convex fits, and `search` the search for the loss that jumps."""

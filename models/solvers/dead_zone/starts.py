@@ -10,16 +10,13 @@ from linfit.models.solvers.conditioning import Conditioned
 from linfit.models.solvers.dead_zone.zone import Zone, edge_rows, least_squared_excess
 from linfit.models.solvers.linalg import inverse_of_lower, ridged_cholesky
 from linfit.models.solvers.matrix import Matrix
-from linfit.models.solvers.quantile.finish import finish
-from linfit.models.solvers.quantile.screening import Plane, survey
-from linfit.models.solvers.quantile.simplex import best_vertex
-from linfit.models.solvers.quantile.solver import solve_quantile
-from linfit.models.solvers.quantile.task import Pinball, Task
+from linfit.models.solvers.quantile.problem import PinballSlopes, QuantileProblem
+from linfit.models.solvers.quantile.screening import Plane, screen
+from linfit.models.solvers.quantile.solver import finish, solve_quantile
 from linfit.models.solvers.rows import Block, Rows, weights_of
 from linfit.models.solvers.solution import TOLERANCE, Penalty
 
-# The general solver is the quicker between the small problems and the wide ones, and on many rows.
-_MAX_SMALL_ROWS, _MAX_SMALL_WIDTH = 10_000, 24
+# From this width on, and with so many rows for each column, ADMM and the near rows take half the general solver's time.
 _MIN_WIDE_WIDTH = 100
 _WIDE_ROWS_PER_COLUMN = (4, 50)
 _ROUGH_STEPS = 32
@@ -86,10 +83,7 @@ class ConvexStarts:
         found = None
         if self._is_wide and not zone.relative:
             found = self._by_near_rows(rows, self._rough(zone.threshold))
-        elif rows.width <= _MAX_SMALL_WIDTH and self._rows.count <= _MAX_SMALL_ROWS:
-            vertex = best_vertex(rows.sample(rows.count), self._conditioned.needed, start, 0.5)
-            found = vertex.coef if vertex else None
-        return solve_quantile(rows, 0.5, Penalty.none(rows.width)).coef if found is None else found
+        return solve_quantile(rows, 0.5, Penalty.none(rows.width), start).coef if found is None else found
 
     def _rough(self, threshold: float) -> FloatArray:
         """Near the least linear excess, by ADMM, whose every step is a least-squares fit with the same matrix."""
@@ -105,7 +99,9 @@ class ConvexStarts:
 
     def _by_near_rows(self, rows: Rows, rough: FloatArray) -> FloatArray | None:
         """The quantile solver's exact finish. None if `rough` was too far off for it."""
-        task = Task(replace(self._conditioned, rows=rows), Pinball(0.5), Penalty.none(rows.width), self._weights.sum())
+        problem = QuantileProblem(
+            replace(self._conditioned, rows=rows), PinballSlopes(0.5), Penalty.none(rows.width), self._weights.sum()
+        )
         size = int(_NEAR_ROWS_PER_COLUMN * rows.width)
-        best = finish(task, survey(task, Plane(rough), lambda _, residuals: np.abs(residuals), size), size)
-        return best.coef if task.relative_gap(best.gap, best.objective) <= TOLERANCE else None
+        best = finish(problem, screen(problem, Plane(rough), lambda _, residuals: np.abs(residuals), size), size)
+        return best.coef if problem.relative_gap(best.gap, best.objective) <= TOLERANCE else None

@@ -17,6 +17,8 @@ from linfit.models.solvers.solution import Penalty, Solution
 
 # An error counts as inside the zone up to this multiple of the threshold, since optima lie on its very edge.
 SLACK = 1 + 1e-9
+# A linear excess below this share of the threshold is a nearly perfect fit, and its gap is relative to that share.
+_NEARLY_PERFECT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,8 @@ class Zone:
 
 
 @dataclass(frozen=True)
-class Landscape:
-    """Σ cost·|r|^power over the rows with |r| > half_width. Its score adds Σ pull·r², which only breaks ties."""
+class ZoneLoss:
+    """Σ cost·|r|^power over the rows with |r| > half_width. Its score adds Σ tie_weight·r², which only breaks ties."""
 
     X: Matrix
     y: FloatArray
@@ -46,7 +48,7 @@ class Landscape:
     half_widths: FloatArray
     edges: FloatArray  # where a search puts a row's |r|: just far enough inside that rounding leaves it there
     costs: FloatArray
-    pulls: FloatArray
+    tie_weights: FloatArray
 
     def __len__(self) -> int:
         return len(self.y)
@@ -60,9 +62,9 @@ class Landscape:
     def jumps_per_width(self) -> FloatArray:
         return self.jumps / self.half_widths
 
-    def take(self, rows: Any) -> "Landscape":
-        parts = (self.half_widths, self.edges, self.costs, self.pulls)
-        return Landscape(self.X.take(rows), self.y[rows], self.power, *(part[rows] for part in parts))
+    def take(self, rows: Any) -> "ZoneLoss":
+        parts = (self.half_widths, self.edges, self.costs, self.tie_weights)
+        return ZoneLoss(self.X.take(rows), self.y[rows], self.power, *(part[rows] for part in parts))
 
     def residuals(self, coef: FloatArray) -> FloatArray:
         """One row of residuals for each row of `coef`, if it has rows."""
@@ -72,26 +74,22 @@ class Landscape:
         """Roughly how the loss of each row curves, per unit of cost, at residuals of `sizes` half-widths."""
         return max(self.power, 1) * np.maximum(sizes, 1.0) ** (self.power - 2.0)
 
-    def loss(self, residuals: FloatArray) -> FloatArray:
+    def value(self, residuals: FloatArray) -> FloatArray:
         sizes = np.abs(residuals)
         outside = sizes > self.half_widths * SLACK
         return (sizes**self.power * outside if self.power else outside) @ self.costs
 
     def jump_share(self, residuals: FloatArray) -> float:
         """The share of the loss that would remain if every row outside were just outside; 1 if there is no loss."""
-        loss = self.loss(residuals)
+        loss = self.value(residuals)
         return float((np.abs(residuals) > self.half_widths * SLACK) @ self.jumps / loss) if loss else 1.0
 
     def score(self, residuals: FloatArray) -> FloatArray:
-        return self.loss(residuals) + (residuals * residuals) @ self.pulls
+        return self.value(residuals) + (residuals * residuals) @ self.tie_weights
 
     def ranked(self, coefs: FloatArray) -> FloatArray:
         """The rows of `coefs`, best score first."""
         return coefs[self.score(self.residuals(coefs)).argsort(kind="stable")]
-
-
-# A linear excess below this share of the threshold is a nearly perfect fit, and its gap is relative to that share.
-_NEARLY_PERFECT = 1e-3
 
 
 def continuous_fit(rows: Rows, zone: Zone) -> Solution:

@@ -1,1 +1,1 @@
-"""Exact quantile regression: screen the rows down to those near the plane, and solve for those."""
+"""Exact quantile regression. Read `solver` first; `problem` has the certificate."""

@@ -1,94 +1,97 @@
-"""A primal-dual interior point for a sum of hinges (Frisch–Newton, with Mehrotra's corrector).
+"""A primal-dual interior point for a reduced problem (Frisch–Newton, with Mehrotra's corrector).
 
 Each row has two slacks, from its dual value to its slopes, and a multiplier for each; their products are driven to
 zero together. As soon as the path shows which rows end on the plane, that face is solved for directly.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from linfit.models.base.arrays import BoolArray, FloatArray, ranked
 from linfit.models.solvers.linalg import System, inverse_of_lower, units_of
-from linfit.models.solvers.quantile.reduced import Hinges
+from linfit.models.solvers.quantile.problem import ReducedProblem
+
+_MAX_ITERATIONS = 300
+_WIDE = 100  # columns
+_TO_BOUNDARY = 0.995
+_FAR_SLACK = 1e30  # stands for an infinite slack, in units of the row's finite one
+_SIGNS = np.array([[1.0], [-1.0]])  # how the two slacks move with the dual value
+_SHRINKAGE = 1e-9  # the share by which a repair shrinks the dual values, which is also what that adds to the gap
+_MAX_REPAIRS = 12
 
 Solve = Callable[[FloatArray], FloatArray]
-Factoring = Callable[[Hinges, FloatArray], Solve]
+Factoring = Callable[[ReducedProblem, FloatArray], Solve]
 
 
-def by_gram(problem: Hinges, weights: FloatArray) -> Solve:
-    return System(*problem.curvature(weights), problem.movable).solve
+def by_gram(reduced: ReducedProblem, weights: FloatArray) -> Solve:
+    return System(*reduced.curvature(weights), reduced.movable).solve
 
 
-def by_qr(problem: Hinges, weights: FloatArray) -> Solve:
+def by_qr(reduced: ReducedProblem, weights: FloatArray) -> Solve:
     """Several times slower, but it keeps the directions that a Gram matrix loses to rounding."""
-    root = np.vstack([problem.to_array() * np.sqrt(weights)[:, None], np.diag(np.sqrt(problem.l2))])
-    unit = units_of(np.einsum("ij,ij->j", root, root), problem.movable)
+    root = np.vstack([reduced.to_array() * np.sqrt(weights)[:, None], np.diag(np.sqrt(reduced.l2))])
+    unit = units_of(np.einsum("ij,ij->j", root, root), reduced.movable)
     upper = np.linalg.qr(np.vstack([root * unit, 1e-13 * np.eye(len(unit))]), mode="r")
     whitener = inverse_of_lower(np.transpose(upper))
     return lambda vector: unit * (whitener @ (unit * vector) @ whitener)
 
 
-_MAX_ITERATIONS = 300
-_WIDE = 100
-_TO_BOUNDARY = 0.995
-_FAR_SLACK = 1e30  # stands for an infinite slack, in units of the row's finite one
-_SIGNS = np.array([[1.0], [-1.0]])  # how the two slacks move with the dual value
-
-
 @dataclass(frozen=True)
-class Answer:
+class PrimalDual:
     step: FloatArray
     duals: FloatArray
     on_plane: BoolArray  # the rows whose residual is zero at the optimum
     iterations: int
 
 
-def minimize_hinges(problem: Hinges, rounding: float, undecided: int = 0, factor: Factoring = by_gram) -> Answer:
+def interior_point(
+    reduced: ReducedProblem, rounding: float, undecided: int = 0, factor: Factoring = by_gram
+) -> PrimalDual:
     """The optimum, or the nearest that the path came to it. `rounding` is the error in the given residuals.
 
     With `undecided`, stop early, once no more than that many rows are still unsure of their side.
     """
-    path = _Path(problem, factor)
+    path = _Path(reduced, factor)
     best, best_gap = None, np.inf
     for iteration in range(1, _MAX_ITERATIONS + 1):
         path.predict()
         if path.is_decisive or path.has_ended:
             step, residuals, duals = _solve_face(path)
-            wrong = problem.slackness(residuals, duals, rounding)
-            gap = wrong.sum() + problem.imbalance_cost(step, duals)
+            wrong = reduced.slackness(residuals, duals, rounding)
+            gap = wrong.sum() + reduced.infeasibility_cost(step, duals)
             if gap < best_gap:
-                best, best_gap = Answer(step, duals, path.on_plane, iteration), gap
+                best, best_gap = PrimalDual(step, duals, path.on_plane, iteration), gap
             if gap <= 1e-13 * path.first_barrier + 1e-3 * rounding * path.widths[wrong > 0].sum():
                 break
         if path.has_ended:
             break
         path.correct()
         if undecided and path.infeasibility < 0.05 and path.undecided() <= undecided:
-            return Answer(path.step, path.duals, path.on_plane, iteration)
+            return PrimalDual(path.step, path.duals, path.on_plane, iteration)
     if best is None or path.gap() < 1e-3 * best_gap:
-        return Answer(path.step, path.duals, path.on_plane, iteration)
+        return PrimalDual(path.step, path.duals, path.on_plane, iteration)
     return best
 
 
 class _Path:
     """The iterate. Row 0 of `slacks` and `multipliers` belongs to the lower slope, and row 1 to the upper."""
 
-    def __init__(self, problem: Hinges, factor: Factoring) -> None:
-        self.problem, self.factor = problem, factor
-        self.step = np.zeros(problem.X.width)
-        self.residuals = problem.residuals.copy()
-        self.widths = _working_widths(problem)
-        self.first_barrier = max(_typical_loss(problem), problem.least_loss)
-        self.infeasibility = 1.0  # the share of the starting imbalance that is left
+    def __init__(self, reduced: ReducedProblem, factor: Factoring) -> None:
+        self.reduced, self.factor = reduced, factor
+        self.step = np.zeros(reduced.X.width)
+        self.residuals = reduced.residuals.copy()
+        self.widths = _working_widths(reduced)
+        self.first_barrier = max(_typical_loss(reduced), reduced.least_loss)
+        self.infeasibility = 1.0  # the share of the starting dual residual that is left
         # A whole problem with a penalty or a bound starts from the constant model. All others have a good plane.
-        is_far = (len(problem.axes) or problem.has_l2) and not problem.linear.any()
+        is_far = (len(reduced.axes) or reduced.has_l2) and not reduced.linear.any()
         self._centre(self.first_barrier * (8.0 if is_far else 1.5))
 
     def _centre(self, barrier: float) -> None:
         """Give each row the dual value that the barrier would give its residual."""
-        lower, upper, widths = self.problem.lower, self.problem.upper, self.widths
+        lower, upper, widths = self.reduced.lower, self.reduced.upper, self.widths
         # A row with one slope far beyond its working width starts near the other, whatever its residual.
         is_whole = widths >= upper - lower
         near_upper = np.where(is_whole, self.residuals > 0, upper < -lower)
@@ -105,7 +108,7 @@ class _Path:
         self._reciprocals = _SIGNS / self.slacks
         ratios = self.multipliers * self._reciprocals
         self.weights = 1 / (ratios[0] - ratios[1])
-        self._solve = self.factor(self.problem, self.weights)
+        self._solve = self.factor(self.reduced, self.weights)
         _, _, change = self._direction(self.residuals)
         # Changes as shares of the slacks. Those of the multipliers are −1 minus these.
         self._shares = shares = change * self._reciprocals
@@ -131,7 +134,7 @@ class _Path:
         shares = change * self._reciprocals
         growth = targets / self._products - shares - 1
         dual, primal = _step_length(shares), _step_length(growth)
-        if self.problem.has_l2:
+        if self.reduced.has_l2:
             # The L2 penalty ties the dual equations to the step, so they are met only by moving both alike.
             dual = primal = min(dual, primal)
         self.duals += dual * change
@@ -143,8 +146,8 @@ class _Path:
 
     def _direction(self, residuals: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
         """Changes to the coefficients, the predictions and the dual values."""
-        step = self._solve(self.problem.imbalance(self.step, self.duals + self.weights * residuals))
-        fitted = self.problem.times(step)
+        step = self._solve(self.reduced.dual_residual(self.step, self.duals + self.weights * residuals))
+        fitted = self.reduced.times(step)
         return step, fitted, self.weights * (residuals - fitted)
 
     @property
@@ -157,10 +160,12 @@ class _Path:
         return ~np.logical_or(*self.at_slope)
 
     def undecided(self) -> int:
-        return int(np.count_nonzero(self.slacks[:, : len(self.problem.X)].min(axis=0) > 0.3 * self.problem.gentler))
+        return int(
+            np.count_nonzero(self.slacks[:, : len(self.reduced.X)].min(axis=0) > 0.3 * self.reduced.smaller_slopes)
+        )
 
     def gap(self) -> float:
-        return self.barrier * self._products.size + self.problem.imbalance_cost(self.step, self.duals)
+        return self.barrier * self._products.size + self.reduced.infeasibility_cost(self.step, self.duals)
 
 
 def _step_length(shares: FloatArray) -> float:
@@ -169,46 +174,69 @@ def _step_length(shares: FloatArray) -> float:
     return length * min(1.0, 0.6 + length)
 
 
-def _working_widths(problem: Hinges) -> FloatArray:
+def _working_widths(reduced: ReducedProblem) -> FloatArray:
     """The distance between each row's slopes, cut down to what its dual value could plausibly need."""
-    rows = len(problem.X)
-    widths = problem.upper - problem.lower
-    widths[:rows] = np.where(np.isinf(widths[:rows]), 4 * problem.gentler, widths[:rows])
-    if len(problem.axes):
-        needed = 4 * np.linalg.norm(widths[:rows]) * problem.scale + 2 * np.abs(problem.linear)
-        finite = np.minimum(-problem.lower[rows:], problem.upper[rows:])
-        widths[rows:] = np.where(np.isinf(widths[rows:]), needed[problem.axes] + 2 * finite, widths[rows:])
+    rows = len(reduced.X)
+    widths = reduced.upper - reduced.lower
+    widths[:rows] = np.where(np.isinf(widths[:rows]), 4 * reduced.smaller_slopes, widths[:rows])
+    if len(reduced.axes):
+        needed = 4 * np.linalg.norm(widths[:rows]) * reduced.scale + 2 * np.abs(reduced.linear)
+        finite = np.minimum(-reduced.lower[rows:], reduced.upper[rows:])
+        widths[rows:] = np.where(np.isinf(widths[rows:]), needed[reduced.axes] + 2 * finite, widths[rows:])
     return widths
 
 
-def _typical_loss(problem: Hinges) -> float:
+def _typical_loss(reduced: ReducedProblem) -> float:
     """A row's mean loss, with the largest few cut down so that outliers do not set the scale."""
-    rows, gentler = len(problem.X), problem.gentler
-    residuals = problem.residuals[:rows]
-    slopes = np.abs(np.where(residuals > 0, problem.upper[:rows], problem.lower[:rows]))
-    losses = np.where(np.isinf(slopes), gentler, slopes) * np.abs(residuals)
+    rows, smaller_slopes = len(reduced.X), reduced.smaller_slopes
+    residuals = reduced.residuals[:rows]
+    slopes = np.abs(np.where(residuals > 0, reduced.upper[:rows], reduced.lower[:rows]))
+    losses = np.where(np.isinf(slopes), smaller_slopes, slopes) * np.abs(residuals)
     losses = losses[losses > 0]
     if not len(losses):
-        return float(gentler.mean() * (np.abs(problem.residuals * problem.row_scale).max() or 1.0))
+        return float(smaller_slopes.mean() * (np.abs(reduced.residuals * reduced.row_scale).max() or 1.0))
     return float(np.minimum(losses, 100 * ranked(losses, 0.5)).mean())
 
 
 def _solve_face(path: _Path) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Put the rows that are heading for a slope on it, and solve for the others to lie on the plane."""
-    problem, at_slope, on_plane = path.problem, path.at_slope, path.on_plane
-    duals = np.where(at_slope[0], problem.lower, np.where(at_slope[1], problem.upper, path.duals))
+    reduced, at_slope, on_plane = path.reduced, path.at_slope, path.on_plane
+    duals = np.where(at_slope[0], reduced.lower, np.where(at_slope[1], reduced.upper, path.duals))
     if np.isinf(duals).any():
         return path.step.copy(), path.residuals, path.duals.copy()
-    face = problem.keeping(on_plane, duals)
+    face = reduced.keeping(on_plane, duals)
     weights, step, residuals, free = path.weights[on_plane], path.step.copy(), path.residuals[on_plane], duals[on_plane]
     solve = path.factor(face, weights)
     # A wide face is often ill-conditioned, and a solve costs little beside factoring it.
     for _ in range(3 if len(step) < _WIDE else 10):
-        change = solve(face.imbalance(step, free + weights * residuals))
+        change = solve(face.dual_residual(step, free + weights * residuals))
         step += change
         residuals -= face.times(change)
         free += weights * residuals
     duals[on_plane] = np.clip(free, face.lower, face.upper)
-    everywhere = path.residuals - problem.times(step - path.step)
+    everywhere = path.residuals - reduced.times(step - path.step)
     everywhere[on_plane] = residuals
     return step, everywhere, duals
+
+
+def feasible_duals(reduced: ReducedProblem, duals: FloatArray, budget: float) -> FloatArray:
+    """Dual values near these that meet the dual equations, at a cost to the gap of about `budget`.
+
+    Where columns or rows nearly repeat each other, a solver finds the coefficients well and the dual values less well.
+    Those at a bound are drawn in a little, and then each takes up the error in proportion to its room (Dikin's step).
+    """
+    duals, step = np.clip(duals, reduced.lower, reduced.upper) * (1 - _SHRINKAGE), np.zeros(reduced.X.width)
+    # An error that the certificate puts down to rounding acts as a ridge, so no weak direction is chased for its sake.
+    ridged = replace(reduced, l2=reduced.l2 + (0.1 * reduced.dual_tolerance(duals)) ** 2 / budget)
+    affordable = budget / np.maximum(np.abs(reduced.residuals), 1e-300)
+    for _ in range(_MAX_REPAIRS):
+        weights = np.minimum(np.minimum(duals - reduced.lower, reduced.upper - duals), affordable) ** 2 / budget
+        change = by_qr(ridged, weights)(ridged.dual_residual(step, duals))
+        moves = weights * reduced.times(change)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            shares = moves / np.where(moves > 0, duals - reduced.lower, duals - reduced.upper)
+        length = 0.9 / max(0.9, np.nanmax(shares, initial=0.0))
+        duals, step = duals - length * moves, step + length * change
+        if length == 1 and reduced.infeasibility_cost(step, duals) <= budget:
+            break
+    return duals

@@ -9,14 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from linfit.models.base.arrays import BoolArray, FloatArray, IntArray, ranked
-from linfit.models.solvers.quantile.finish import Candidate, rounded
-from linfit.models.solvers.quantile.screening import uniforms
-from linfit.models.solvers.quantile.task import Task
+from linfit.models.solvers.quantile.problem import QuantileProblem, rounded
+from linfit.models.solvers.quantile.screening import Candidate, uniforms
 from linfit.models.solvers.rows import Block, weights_of
 from linfit.models.solvers.solution import TOLERANCE
 
 # Of a large residual. It parts tied rows, so that no pivot is idle.
 _JITTER = 1e-10
+# Pivots grow with the columns, and the interior point's steps hardly do.
+_MAX_WIDTH = 24
 _MAX_NEWTON_STEPS = 6
 # Close enough: a Newton step moves the near rows by this share of their band, on average.
 _SETTLED = 0.15
@@ -31,7 +32,7 @@ _CLEAR_OF_SLOPES = 1 - 1e-7
 class Vertex:
     coef: FloatArray
     duals: FloatArray  # of every row
-    is_only_optimum: bool
+    is_unique: bool
     pivots: int
 
 
@@ -51,7 +52,7 @@ def best_vertex(block: Block, needed: BoolArray, start: FloatArray, quantile: fl
     # At first no row is held, and the columns themselves are the directions to move in.
     held, directions, pivots = np.full(width, -1), np.eye(width), 0
     with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
-        coef = start if size == rows else _approach(X, targets, weights, linear, start, size)
+        coef = start if size == rows else _warm_start(X, targets, weights, linear, start, size)
         residuals = targets - X @ coef
         jitter = _JITTER * ranked(np.abs(residuals), 0.9) * uniforms(rows)
         residuals += jitter
@@ -72,10 +73,10 @@ def best_vertex(block: Block, needed: BoolArray, start: FloatArray, quantile: fl
             duals = np.copysign(weights, residuals)
             duals[held] = 0.0
             duals[held] = np.linalg.solve(face.T, -(duals @ X + linear))
-            if (strain := (np.abs(duals[held]) / weights[held]).max()) <= _SLACK:
+            if (largest_dual := (np.abs(duals[held]) / weights[held]).max()) <= _SLACK:
                 whole = np.zeros(len(needed))
                 whole[needed] = coef
-                return Vertex(whole, tilts + duals, bool(strain < _CLEAR_OF_SLOPES), pivots)
+                return Vertex(whole, tilts + duals, bool(largest_dual < _CLEAR_OF_SLOPES), pivots)
             directions = np.linalg.inv(face)
     return None
 
@@ -85,7 +86,7 @@ def _nearest(residuals: FloatArray, size: int) -> IntArray:
     return np.abs(residuals).argpartition(size - 1)[:size]
 
 
-def _approach(
+def _warm_start(
     X: FloatArray, targets: FloatArray, weights: FloatArray, linear: FloatArray, coef: FloatArray, size: int
 ) -> FloatArray:
     """Newton steps, with the corner of each near row rounded off."""
@@ -122,27 +123,27 @@ def _pivot(
     tableau = np.zeros((len(held) + 1, len(near) + 1))
     tableau[:-1, :-1], tableau[:-1, -1] = directions.T @ X.T.take(near, axis=1), far_slope @ directions
     tableau[-1, :-1] = residuals[near]
-    rates, far_urges, residuals = tableau[:-1, :-1], tableau[:-1, -1], tableau[-1, :-1]
+    rates, far_costs, residuals = tableau[:-1, :-1], tableau[:-1, -1], tableau[-1, :-1]
     weights, loose, bounds = weights[near], weights[near], np.zeros(len(held))
     places = np.full(len(held), -1)  # of the held rows among the near ones
     if held[0] >= 0:
         places = (near == held[:, None]).argmax(axis=1)
         bounds, loose[places] = weights[places] * _SLACK, 0.0
     for count in range(_MAX_PIVOTS_PER_COLUMN * len(held)):
-        urges = rates @ np.copysign(loose, residuals) + far_urges
-        excess = np.abs(urges) - bounds
+        reduced_costs = rates @ np.copysign(loose, residuals) + far_costs
+        excess = np.abs(reduced_costs) - bounds
         j = (excess / np.sqrt(np.vecdot(rates, rates))).argmax()
         if excess[j] <= 0:
             if places.min() < 0:
                 break
             held[:] = near[places]
             return count
-        # Along the steepest edge, pass as many rows as it takes to turn the slope. Each is met at −1 / lateness.
+        # Along the steepest edge, pass as many rows as it takes to turn the slope. Each is met at −1 / reciprocals.
         edge = rates[j]
-        lateness = (edge if urges[j] < 0 else -edge) / residuals
-        order = lateness.argsort()
+        reciprocals = (edge if reduced_costs[j] < 0 else -edge) / residuals
+        order = reciprocals.argsort()
         passed = (np.abs(edge) * loose).take(order).cumsum().searchsorted(excess[j] / 2)
-        if passed == len(near) or not lateness[k := order[passed]] < 0:
+        if passed == len(near) or not reciprocals[k := order[passed]] < 0:
             break
         if (leaving := places[j]) >= 0:
             loose[leaving] = weights[leaving]
@@ -153,22 +154,21 @@ def _pivot(
     return None
 
 
-# Pivots grow with the columns, and the interior point's steps hardly do.
-_MAX_WIDTH = 16
-
-
-def only_optimum(task: Task, block: Block, origin: FloatArray) -> Candidate | None:
+def unique_optimum(problem: QuantileProblem, block: Block, origin: FloatArray) -> Candidate | None:
     """None leaves the rows to the interior point, which ends inside a range of optima and not at its edge."""
-    needed = task.data.needed
-    if not task.is_plain or len(needed) > _MAX_WIDTH or not needed.any():
+    needed = problem.data.needed
+    if not problem.is_plain or len(needed) > _MAX_WIDTH or not needed.any():
         return None
-    found = best_vertex(block, needed, origin, task.loss.quantile)
-    if found is None or not found.is_only_optimum:
+    found = best_vertex(block, needed, origin, problem.loss.quantile)
+    if found is None or not found.is_unique:
         return None
-    rounding = task.rounding(found.coef)
-    coef, duals = rounded(found.coef, 0.2 * rounding / task.data.scale), found.duals
+    rounding = problem.rounding(found.coef)
+    coef, duals = rounded(found.coef, 0.2 * rounding / problem.data.scale), found.duals
     residuals = block.y - block.X.times(coef)
-    objective, gap = task.objective(block, coef, residuals), task.hinges(block, coef, residuals).gap(duals, rounding)
-    if not task.relative_gap(gap, objective) <= TOLERANCE:
+    objective, gap = (
+        problem.objective(block, coef, residuals),
+        problem.reduce(block, coef, residuals).gap(duals, rounding),
+    )
+    if not problem.relative_gap(gap, objective) <= TOLERANCE:
         return None
     return Candidate(coef, objective, gap, None, np.arange(len(block)), duals, found.pivots)

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from linfit.models.base.families import Imbalanced, Logistic
-from linfit.models.solvers import smooth
+from linfit.models.solvers.dead_zone.zone import SquaredExcess, Zone
 from linfit.models.solvers.matrix import Matrix
 from linfit.models.solvers.qp import Constraints
 from linfit.models.solvers.rows import Block, Rows
-from linfit.models.solvers.smooth import SmoothProblem
+from linfit.models.solvers.smooth import SmoothProblem, minimize_with_cvxpy
 from linfit.models.solvers.solution import Penalty
 
 LOSSES = [Imbalanced(7), Logistic()]
@@ -35,16 +35,10 @@ def test_the_gap_of_an_unfinished_imbalanced_fit_bounds_its_excess():
     assert 1e-6 < 1 - optimum.objective / early.objective <= early.gap
 
 
-@pytest.mark.parametrize("loss", LOSSES)
-def test_cvxpy_rescues_a_fit_that_falls_short(loss, monkeypatch):
-    optimum = SmoothProblem(rows_of(200), loss, PENALTY).solve(BOUND)
-    monkeypatch.setattr(smooth, "MAX_ITERATIONS", 0)
-    monkeypatch.setattr(smooth, "_FINISHING_ITERATIONS", 1)
-    rescued = SmoothProblem(rows_of(200), loss, PENALTY).solve(BOUND)
-    assert rescued.gap <= 1e-8
-    np.testing.assert_allclose(rescued.coef, optimum.coef, rtol=1e-6)
-    monkeypatch.setattr(smooth, "minimize_with_cvxpy", lambda *_: None)
-    assert SmoothProblem(rows_of(200), loss, PENALTY).solve(BOUND).gap > 1e-8
+@pytest.mark.parametrize("loss", [*LOSSES, SquaredExcess(Zone(0.1, False, 2))])
+def test_cvxpy_as_the_last_resort_agrees_with_newton(loss):
+    problem = SmoothProblem(rows_of(200), loss, PENALTY)
+    np.testing.assert_allclose(minimize_with_cvxpy(problem._newton, BOUND), problem.solve(BOUND).coef, atol=1e-4)
 
 
 @pytest.mark.parametrize("loss", LOSSES)

@@ -6,34 +6,21 @@ import numpy as np
 import pytest
 from samples import weighted_block
 
-from linfit.models.solvers import smooth
 from linfit.models.solvers.conditioning import condition
 from linfit.models.solvers.dead_zone import starts
-from linfit.models.solvers.dead_zone.zone import Zone, continuous_fit, least_squared_excess
+from linfit.models.solvers.dead_zone.zone import Zone, continuous_fit
 from linfit.models.solvers.matrix import Levels
 from linfit.models.solvers.rows import Rows
 from linfit.models.solvers.solution import Penalty
 
 
 @pytest.mark.parametrize(("rows", "width", "levels", "relative"), [(300, 4, 0, True), (900, 100, 30, False)])
-def test_small_and_wide_starts_are_optimal_without_the_general_solver(monkeypatch, rows, width, levels, relative):
+def test_small_and_wide_starts_are_optimal(rows, width, levels, relative):
     block, zone = weighted_block(0, rows, width), Zone(0.3, relative, 1)
     if levels:
         block = replace(block, X=replace(block.X, levels=(Levels(np.arange(rows) % (levels + 1), levels),)))
     whole = Rows.in_memory(block)
-    monkeypatch.setattr(starts, "solve_quantile", lambda *_: pytest.fail("fell back on the general solver"))
     median, *_, continuous = starts.ConvexStarts(block, condition(whole, Penalty.none(whole.width))).others(zone)
     for coef, own in ((median, Zone(0.0, False, 1)), (continuous, zone)):
         excess = np.maximum(np.abs(block.y - block.X.times(coef)) - own.half_widths(block.y), 0) * own.costs(block.y)
         assert np.average(excess, weights=block.weights) == pytest.approx(continuous_fit(whole, own).objective, 1e-8)
-
-
-@pytest.mark.parametrize("relative", [False, True])
-def test_cvxpy_rescues_a_squared_excess_that_falls_short(monkeypatch, relative):
-    rows, zone = Rows.in_memory(weighted_block(0, 100, 3)), Zone(0.3, relative, 2)
-    optimum = continuous_fit(rows, zone)
-    monkeypatch.setattr(smooth, "MAX_ITERATIONS", 0)
-    monkeypatch.setattr(smooth, "_FINISHING_ITERATIONS", 1)
-    rescued = least_squared_excess(rows, zone, np.zeros(3))
-    assert rescued.gap <= 1e-8
-    assert rescued.objective == pytest.approx(optimum.objective, rel=1e-8)

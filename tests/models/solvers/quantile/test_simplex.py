@@ -1,18 +1,16 @@
-"""The simplex short cut, against HiGHS and the interior point."""
+"""The simplex method, against HiGHS."""
 
 import numpy as np
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
 from quantile_twin import optimum
 from samples import weighted_block
 
 from linfit import QuantileRegression
+from linfit.models.base.families import Pinball
 from linfit.models.solvers.matrix import Matrix
-from linfit.models.solvers.quantile import solver
 from linfit.models.solvers.quantile.simplex import best_vertex
-from linfit.models.solvers.quantile.task import pinball
 from linfit.models.solvers.rows import Block
 
 SHAPES = {
@@ -30,29 +28,12 @@ def test_the_simplex_method_matches_highs(quantile, **shape):
     block = weighted_block(**shape)
     X, y, weights = block.X.dense, block.y, block.weights
     found = best_vertex(block, np.ones(X.shape[1], bool), np.linalg.lstsq(X, y)[0], quantile)
-    reached = np.average(pinball(y - X @ found.coef, quantile), weights=weights)
+    reached = np.average(Pinball(quantile).losses(y, X @ found.coef), weights=weights)
     assert reached == pytest.approx(optimum(X, y, weights, quantile, fit_intercept=False), rel=1e-9)
 
 
 def test_the_simplex_method_gives_up_on_dependent_columns():
     assert best_vertex(Block(Matrix(np.ones((9, 2))), np.arange(9.0)), np.ones(2, bool), np.zeros(2), 0.5) is None
-
-
-@given(quantile=QUANTILES, weighted=st.booleans(), **SHAPES)
-def test_the_short_cut_leaves_the_coefficients_as_the_interior_point_finds_them(quantile, weighted, **shape):
-    block = weighted_block(**shape)
-    X, y, weights = block.X.dense, block.y, block.weights if weighted else None
-    quick = QuantileRegression(quantile=quantile).fit(X, y, weights)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(solver, "only_optimum", lambda *_: None)
-        slow = QuantileRegression(quantile=quantile).fit(X, y, weights)
-    assert_allclose(quick.predict(X), slow.predict(X), rtol=0, atol=1e-9)
-
-
-def test_a_single_optimum_needs_no_interior_point(monkeypatch):
-    monkeypatch.setattr(solver, "solve_whole", None)
-    block = weighted_block(0, 300, 5)
-    assert QuantileRegression(quantile=0.8).fit(block.X.dense, block.y, block.weights).gap_ <= 1e-12
 
 
 def test_a_range_of_optima_is_not_answered_with_its_edge():

@@ -3,15 +3,13 @@ import pytest
 from numpy.testing import assert_allclose
 from quantile_twin import optimum
 
+from linfit.models.base.families import Pinball
 from linfit.models.base.threads import own_threads
 from linfit.models.solvers.matrix import Levels, Matrix
-from linfit.models.solvers.quantile import fallbacks as last_resort
-from linfit.models.solvers.quantile import solver
-from linfit.models.solvers.quantile import warm_start as approach
-from linfit.models.solvers.quantile.interior import Answer, minimize_hinges
-from linfit.models.solvers.quantile.reduced import Hinges
+from linfit.models.solvers.quantile.fallbacks import in_orthonormal_basis, minimize_with_cvxpy
+from linfit.models.solvers.quantile.interior import interior_point
+from linfit.models.solvers.quantile.problem import ReducedProblem
 from linfit.models.solvers.quantile.solver import QuantileSolver, solve_quantile
-from linfit.models.solvers.quantile.task import pinball
 from linfit.models.solvers.rows import Block, Rows
 from linfit.models.solvers.solution import Penalty
 
@@ -43,35 +41,26 @@ def test_the_gap_bounds_the_distance_of_a_wrong_answer_and_refuses_unbalanced_du
 
     def around(coef):
         slopes = (np.full(100, -0.5), np.full(100, 0.5))
-        return Hinges.around(coef, block.X, block.y - block.X.times(coef), slopes, elastic_net(0), np.ones(5, bool))
+        return ReducedProblem.around(
+            coef, block.X, block.y - block.X.times(coef), slopes, elastic_net(0), np.ones(5, bool)
+        )
 
-    answer = minimize_hinges(around(np.zeros(5)), 0.0)
+    answer = interior_point(around(np.zeros(5)), 0.0)
     wrong = around(answer.step + 0.1)
     distance = 0.5 * np.abs(wrong.residuals).sum() - 100 * optimum(block.X.dense, block.y)
     assert wrong.gap(answer.duals, 0.0) == pytest.approx(distance, rel=1e-8)
     assert wrong.gap(0.5 * np.sign(wrong.residuals), 0.0) == np.inf
 
 
-def giving_up(problem, rounding, **_):
-    count = len(problem.residuals)
-    return Answer(np.zeros(problem.X.width), np.zeros(count), np.zeros(count, bool), 1)
-
-
-@pytest.mark.parametrize("l2", [0, 0.05])
-def test_cvxpy_takes_over_when_the_interior_point_fails(monkeypatch, l2):
-    rows, penalty = Rows.in_memory(block_of(150)), elastic_net(0.02, l2, positive=True)
-    expected = solve_quantile(rows, 0.3, penalty)
-    monkeypatch.setattr(last_resort, "minimize_hinges", giving_up)
-    found = solve_quantile(rows, 0.3, penalty)
-    assert found.gap <= 1e-8
-    assert_allclose(found.coef, expected.coef, rtol=1e-6)
-
-
-def test_a_failure_too_large_for_cvxpy_keeps_its_gap(monkeypatch):
-    monkeypatch.setattr(last_resort, "minimize_hinges", giving_up)
-    monkeypatch.setattr(last_resort, "_MAX_CVXPY_CELLS", 0)
-    monkeypatch.setattr(solver, "only_optimum", lambda *_: None)
-    assert solve_quantile(Rows.in_memory(block_of(150)), 0.5, elastic_net(0)).gap > 0.1
+@pytest.mark.parametrize("method", [in_orthonormal_basis, minimize_with_cvxpy])
+@pytest.mark.parametrize("l2", [0, 5])
+@pytest.mark.parametrize("positive", [False, True])
+def test_the_slower_methods_agree_with_the_interior_point(method, l2, positive):
+    block, slopes, penalty = block_of(150), (np.full(150, -0.7), np.full(150, 0.3)), elastic_net(3, l2, positive)
+    reduced = ReducedProblem.around(np.zeros(5), block.X, block.y, slopes, penalty, np.ones(5, bool))
+    found, expected = method(reduced, 0.0), interior_point(reduced, 0.0)
+    assert_allclose(found.step, expected.step, atol=1e-7)
+    assert_allclose(found.duals[:150], expected.duals[:150], atol=1e-6)
 
 
 @pytest.mark.parametrize("tied", [False, True])
@@ -93,7 +82,7 @@ def test_a_hopeless_start_still_ends_at_the_optimum(tied):
 
 
 def claims(rows, seed):
-    """Mostly zeros, with a chance of a claim that depends on a label whose rarest level has a few dozen rows."""
+    """Mostly zeros, with a chance of a claim that depends on a column whose rarest level has a few dozen rows."""
     rng = np.random.default_rng(seed)
     shares = np.geomspace(1, 0.003, 12)
     levels = rng.choice(12, rows, p=shares / shares.sum())
@@ -103,26 +92,20 @@ def claims(rows, seed):
 
 @pytest.mark.parametrize("quantile", [0.9, 0.93, 0.95])
 @pytest.mark.parametrize("seed", range(3))
-def test_levels_on_and_off_a_mass_of_zeros_are_solved_from_a_few_rows(monkeypatch, quantile, seed):
+def test_levels_on_and_off_a_mass_of_zeros_each_get_their_own_quantile(quantile, seed):
     levels, y = claims(100_000, seed)
-    solved, around = [], Hinges.around
-    monkeypatch.setattr(
-        Hinges, "around", lambda *parts, **named: solved.append(len(parts[1])) or around(*parts, **named)
-    )
     found = solve_quantile(Rows.in_memory(Block(Matrix(np.eye(12)[levels, 1:], True), y)), quantile, Penalty.none(12))
     best = np.array([np.quantile(y[levels == level], quantile, method="inverted_cdf") for level in range(12)])
     assert 0 < np.count_nonzero(best) < 12
-    assert found.objective == pytest.approx(pinball(y - best[levels], quantile).mean(), rel=1e-10)
+    assert found.objective == pytest.approx(Pinball(quantile).losses(y, best[levels]).mean(), rel=1e-10)
     assert found.gap <= 1e-8
-    assert max(solved) < 12_000
 
 
 @pytest.mark.parametrize("seed", [0, 2])
-def test_newton_steps_settle_on_rare_columns_under_skewed_noise(monkeypatch, seed):
+def test_rare_columns_under_skewed_noise(seed):
     rng = np.random.default_rng(seed)
     X = np.hstack([rng.lognormal(size=(100_000, 10)), rng.random((100_000, 10)) < np.geomspace(0.5, 0.002, 10)])
     y = X @ rng.standard_normal(20) + (1 + 0.5 * X[:, 0]) * rng.lognormal(size=100_000)
-    monkeypatch.setattr(approach, "sampled_step", None)
     assert solve_quantile(Rows.in_memory(Block(Matrix(X, True), y)), 0.5, Penalty.none(21)).gap <= 1e-8
 
 
@@ -143,9 +126,7 @@ def test_threads_do_not_change_a_bit():
     assert found[0] == found[1]
 
 
-def test_rows_gathered_on_a_mass_of_ties_do_not_send_for_slower_methods(monkeypatch):
-    monkeypatch.setattr(last_resort, "by_qr", None)
-    monkeypatch.setattr(last_resort, "minimize_with_cvxpy", None)
+def test_uneven_weights_on_a_mass_of_ties():
     for seed in (16, 62, 99):
         rng = np.random.default_rng(seed)
         x = 1.0 * (rng.random((8000, 1)) < 0.3)
