@@ -11,7 +11,7 @@ import numpy as np
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.errors import DataError, SolverError, counted
 from linfit.models.base.estimator import Estimator, Problem
-from linfit.models.base.families import LOGISTIC
+from linfit.models.base.families import LOGISTIC, Family
 from linfit.models.base.options import Option, OptionError
 from linfit.models.base.terms import Fit
 from linfit.models.base.threads import own_threads, thread_map
@@ -19,17 +19,14 @@ from linfit.models.class_splits import Split, separation_notes, split_classes
 from linfit.models.design import Design
 from linfit.models.fairness import Contrasts, FairnessOptions, counted_classes
 from linfit.models.group_rates import Criterion, Selection
-from linfit.models.linear import linear_fit
+from linfit.models.linear import has_no_minimum, linear_fit
 from linfit.models.ratio_search import fit_within_bound
 from linfit.models.solvers.rows import Block, Rows
 from linfit.models.solvers.smooth import SmoothProblem
-from linfit.models.solvers.solution import TOLERANCE, Solution
+from linfit.models.solvers.solution import TOLERANCE, Penalty, Solution
 
 T = TypeVar("T")
 R = TypeVar("R")
-
-# Where classes separate, each Newton step moves some log-odds by about 1, however small the gain.
-_STILL_MOVING = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,45 +58,47 @@ class OpportunityOptions(FairOptions):
         return "equal_opportunity"
 
 
-class _BinaryProblem:
-    """One output, solved at one threshold after another."""
+class BinaryProblem:
+    """mean(loss) + penalty for one output, solved at one threshold after another.
 
-    def __init__(self, problem: Problem, options: FairOptions, design: Design, split: Split, sizes: FloatArray) -> None:
-        self._problem, self._options, self._design, self._split = problem, options, design, split
-        count, self._weight = sizes
-        if not count:
-            raise DataError(f"No training row belongs to {split.name}. Use multi_class ovr, or merge rare classes.")
-        # The solver takes the mean of the loss, and the objective its sum.
-        strength = 1 / (options.C * self._weight)
-        penalty = design.penalty(strength * (options.penalty == "l1"), strength * (options.penalty == "l2"))
-        self._smooth = SmoothProblem(design.rows.transformed(split.block, int(count)), LOGISTIC, penalty)
+    The blocks of `rows` hold class positions and the sensitive columns. `count` is how many of them the split takes.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        options: FairnessOptions,
+        rows: Rows,
+        split: Split,
+        penalty: Penalty,
+        family: Family = LOGISTIC,
+        count: int | None = None,
+    ) -> None:
+        self._problem, self._options, self._rows, self._split = problem, options, rows, split
+        self.smooth = SmoothProblem(rows.transformed(split.block, count), family, penalty)
 
     @cached_property
     def _bound(self) -> tuple[Contrasts, FloatArray]:
         """The sensitive contrasts, and their covariances with each conditioned column."""
-        options, rows, conditioned = self._options, self._design.rows, self._smooth.conditioned
+        options, rows, conditioned = self._options, self._rows, self.smooth.conditioned
         classes = counted_classes(options.criterion(), options.favourable(self._problem.classes), self._split)
         contrasts = Contrasts.learn(rows, self._problem.sensitive, classes)
         return contrasts, contrasts.covariances(rows.transformed(conditioned.change.block), conditioned.scale)
 
-    def solve(self, threshold: float | None) -> Solution:
+    def solve(self, threshold: float | None, max_iter: int | None = None) -> Solution:
         constraints = None
         if threshold is not None:
             contrasts, covariances = self._bound
             constraints = contrasts.constraints(covariances, threshold, self.free if threshold < 0 else None)
-        limit = self._options.max_iter
-        solution = self._smooth.solve(constraints, max_iterations=limit)
-        if solution.iterations == limit and not (solution.gap or 0.0) <= TOLERANCE:
-            raise SolverError(f"The fit had not reached its optimum after {counted(limit, 'step')}. Raise max_iter.")
-        return replace(solution, objective=solution.objective * self._weight)
+        solution = self.smooth.solve(constraints, max_iterations=max_iter)
+        if solution.iterations == max_iter and not (solution.gap or 0.0) <= TOLERANCE:
+            raise SolverError(f"The fit had not reached its optimum after {counted(max_iter, 'step')}. Raise max_iter.")
+        return solution
 
     @cached_property
     def free(self) -> FloatArray:
         """The covariances of the fit without a bound."""
-        return self._bound[1] @ self._smooth.conditioned.change.enter(self.solve(None).coef)
-
-    def separates(self) -> bool:
-        return self._options.penalty in ("none", None) and self._smooth.next_shift > _STILL_MOVING
+        return self._bound[1] @ self.smooth.conditioned.change.enter(self.solve(None).coef)
 
 
 def fit_fair(problem: Problem, options: FairOptions) -> Fit:
@@ -109,15 +108,28 @@ def fit_fair(problem: Problem, options: FairOptions) -> Fit:
 def fit_and_measure(problem: Problem, options: FairOptions) -> tuple[Fit, Selection]:
     design = Design(problem, options.fit_intercept)
     link, splits = split_classes(problem.classes, options.multi_class)
-    sized = list(zip(splits, _sizes(problem, design.rows, splits), strict=True))
-    parts = _side_by_side(lambda pair: _BinaryProblem(problem, options, design, *pair), sized, options.n_jobs)
+    sizes = dict(zip(splits, _sizes(problem, design.rows, splits), strict=True))
+
+    def prepared(split: Split) -> BinaryProblem:
+        count, weight = sizes[split]
+        if not count:
+            raise DataError(f"No training row belongs to {split.name}. Use multi_class ovr, or merge rare classes.")
+        # The solver takes the mean of the loss, and the objective its sum.
+        strength = 1 / (options.C * weight)
+        penalty = design.penalty(strength * (options.penalty == "l1"), strength * (options.penalty == "l2"))
+        return BinaryProblem(problem, options, design.rows, split, penalty, count=int(count))
+
+    parts = _side_by_side(prepared, splits, options.n_jobs)
 
     def fit_at(threshold: float | None) -> Fit:
-        solutions = _side_by_side(lambda part: part.solve(threshold), parts, options.n_jobs)
-        names = [split.name for split in splits]
-        separated = [name for name, part in zip(names, parts, strict=True) if part.separates()]
-        notes = separation_notes(separated, "A penalty gives a minimum.")
-        return linear_fit(design, dict(zip(names, solutions, strict=True)), link, notes)
+        found = _side_by_side(lambda part: part.solve(threshold, options.max_iter), parts, options.n_jobs)
+        solutions = {
+            split.name: replace(solution, objective=solution.objective * sizes[split][1])
+            for split, solution in zip(splits, found, strict=True)
+        }
+        unpenalised = zip(solutions, parts, strict=True) if options.penalty in ("none", None) else ()
+        separated = [name for name, part in unpenalised if has_no_minimum(part.smooth)]
+        return linear_fit(design, solutions, link, separation_notes(separated, "A penalty gives a minimum."))
 
     return fit_within_bound(problem, options, fit_at, lambda: np.concatenate([part.free for part in parts]))
 

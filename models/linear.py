@@ -10,9 +10,10 @@ from linfit.models.base.arrays import FloatArray
 from linfit.models.base.errors import DataError, Note
 from linfit.models.base.estimator import Estimator, Options, Problem
 from linfit.models.base.families import Family, family_of
-from linfit.models.base.options import Option, OptionError
-from linfit.models.base.terms import Fit, quantile_name
+from linfit.models.base.options import Option
+from linfit.models.base.terms import Fit
 from linfit.models.design import Design
+from linfit.models.loss_options import checked_levels
 from linfit.models.solvers.quantile.solver import QuantileSolver
 from linfit.models.solvers.scipy_start import scipy_start
 from linfit.models.solvers.simplex_least_squares import solve_simplex_least_squares
@@ -67,22 +68,17 @@ def linear_fit(
     )
 
 
+def has_no_minimum(solved: SmoothProblem) -> bool:
+    """On the way to a limit, each Newton step moves some score by about 1, however small the gain."""
+    return solved.next_shift > 0.1
+
+
 QUANTILE_OPTION = Option(
     "The level to fit, or a list of levels. 0 and 1 give the tightest plane below or above all rows.",
     ge=0,
     le=1,
     hint="For the 90th percentile, write 0.9.",
 )
-
-
-def checked_levels(quantile: float | tuple[float, ...]) -> tuple[float, ...]:
-    """The option `quantile` as rising levels."""
-    levels = tuple(sorted(quantile)) if isinstance(quantile, tuple) else (quantile,)
-    if not levels:
-        raise OptionError("quantile", "is an empty list. Give at least one level.")
-    if len(set(map(quantile_name, levels))) < len(levels):
-        raise OptionError("quantile", "lists a level twice. Give each once.")
-    return levels
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -53,6 +53,7 @@ def read_decisions(data: Any, asked: Question, read: Mapping[str, Any]) -> Decis
     for name in {name for name in names if names.count(name) > 1}:
         raise ConfigError(f"Column {name!r} is named twice among --decision, --sensitive and --outcome.")
     loaded = table.learn(dict.fromkeys(names, "categorical"))
+    loaded.refuse_unclear(names)
     decision, *sensitive = names
     outcome = sensitive.pop() if asked.outcome else None
     frame = loaded.frame.take(np.flatnonzero(~loaded.frame[decision].missing()))

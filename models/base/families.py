@@ -5,7 +5,7 @@ A score is a row's sum of terms, before the link: the linear predictor.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar
 
 import numpy as np
@@ -89,9 +89,13 @@ _EXPECTILE_STEPS = 50
 
 @dataclass(frozen=True)
 class Imbalanced(Family):
-    """½·s·(y − score)², where s is the factor for an overestimate and 1 otherwise. By default, least squares."""
+    """½·s·(y − score)², where s is the factor for an overestimate and 1 otherwise."""
 
     overestimation_punishment_factor: float = 1.0
+
+    @property
+    def is_even(self) -> bool:
+        return self.overestimation_punishment_factor == 1
 
     def derivatives(self, y: FloatArray, score: FloatArray) -> Derivatives:
         excess = score - y
@@ -112,7 +116,7 @@ class Imbalanced(Family):
     def best_constant(self, y: FloatArray, weights: FloatArray | None) -> float:
         """The expectile. Reweighting is Newton's method on this loss, and ends when no row changes side."""
         level = super().best_constant(y, weights)
-        for _ in range(0 if self == SQUARED else _EXPECTILE_STEPS):
+        for _ in range(0 if self.is_even else _EXPECTILE_STEPS):
             sides = np.where(y < level, self.overestimation_punishment_factor, 1.0)
             previous, level = level, super().best_constant(y, sides if weights is None else sides * weights)
             if level == previous:
@@ -125,13 +129,18 @@ class Imbalanced(Family):
 
     @property
     def metrics(self) -> tuple[str, ...]:
-        return () if self == SQUARED else ("imbalanced_loss",)
+        return () if self.is_even else ("imbalanced_loss",)
 
     def measures(self, y: FloatArray, predictions: FloatArray) -> dict[str, np.ndarray]:
         return {name: self.losses(y, predictions[:, 0]) for name in self.metrics}
 
 
-SQUARED = Imbalanced()
+@dataclass(frozen=True)
+class Squared(Imbalanced):
+    overestimation_punishment_factor: float = field(default=1.0, init=False)
+
+
+SQUARED = Squared()
 
 
 @dataclass(frozen=True)
@@ -259,7 +268,7 @@ class Logistic(Family):
 LOGISTIC = Logistic()
 
 # By the option `loss`. A family's fields are named as the options that set them.
-FAMILIES: dict[str, type[Family]] = {"squared": Imbalanced, "imbalanced": Imbalanced, "quantile": Pinball}
+FAMILIES: dict[str, type[Family]] = {"squared": Squared, "quantile": Pinball, "imbalanced": Imbalanced}
 
 
 def family_of(params: Mapping[str, Any], quantiles: Sequence[float] = ()) -> Family:
@@ -268,7 +277,8 @@ def family_of(params: Mapping[str, Any], quantiles: Sequence[float] = ()) -> Fam
         is_listed = len(quantiles) > 1 or isinstance(params.get("quantile"), list | tuple)
         return Quantiles(levels=tuple(quantiles)) if is_listed else Pinball(quantiles[0])
     family = FAMILIES[params.get("loss", "imbalanced")]
-    return family(**{field.name: params[field.name] for field in fields(family) if params.get(field.name) is not None})
+    found = family(**{own.name: params[own.name] for own in fields(family) if params.get(own.name) is not None})
+    return SQUARED if found == Imbalanced() else found
 
 
 def weighted_quantile(values: FloatArray, weights: FloatArray | None, level: float) -> float:

@@ -134,7 +134,7 @@ def _lasso_step(
 
 
 @dataclass(frozen=True)
-class Squared(Objective):
+class LeastSquares(Objective):
     """mean(r²). Its Hessian never changes, so a round computes the new terms' products alone."""
 
     family: Family = SQUARED
@@ -176,7 +176,7 @@ class LogLoss(Objective):
 def smooth_objective(family: Family, rows: BinnedData) -> Objective:
     """For a regression. The scale is half the mean size of the loss's slope at the best constant."""
     if family == SQUARED:
-        return Squared()
+        return LeastSquares()
     slopes = family.derivatives(rows.y, np.full(len(rows), family.best_constant(rows.y, rows.weights)))[1]
     # Where the curvature jumps, a short step need not be the last.
     precision = Objective.precision if family.curvature_kept(0.0) == 1 else 1e-8

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal
 
 from linfit.models.base.estimator import Options
-from linfit.models.base.families import Family, family_of
 from linfit.models.base.options import Option, OptionError, fields_of
 from linfit.models.fairness import FairnessOptions
 from linfit.models.group_rates import Criterion
-from linfit.models.linear import checked_levels
+from linfit.models.loss_options import LossOptions
 
 Lambda0 = Annotated[
     float | Literal["auto"],
@@ -48,34 +47,10 @@ class RuleOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class LinearRuleOptions(RuleOptions):
-    loss: Annotated[Literal["squared", "quantile", "imbalanced"], Option("What the rules minimise.")] = "squared"
-    quantile: Annotated[
-        float | tuple[float, ...] | None,
-        Option(
-            "For loss quantile: the level to fit, or a list of levels. The default is 0.5.",
-            gt=0,
-            lt=1,
-            hint="For the 90th percentile, write 0.9.",
-        ),
-    ] = None
-    overestimation_punishment_factor: Annotated[
-        float | None,
-        Option("For loss imbalanced: how many times as much an overestimate costs. The default is 1.", gt=0),
-    ] = None
-
+class LinearRuleOptions(LossOptions, RuleOptions):
     def __post_init__(self) -> None:
-        super().__post_init__()
-        for name, loss in (("quantile", "quantile"), ("overestimation_punishment_factor", "imbalanced")):
-            if getattr(self, name) is not None and self.loss != loss:
-                raise OptionError(name, f"has no effect when loss is {self.loss}. Set loss to {loss}, or leave it out.")
-        self.quantiles()
-
-    def quantiles(self) -> tuple[float, ...]:
-        return checked_levels(0.5 if self.quantile is None else self.quantile) if self.loss == "quantile" else ()
-
-    def family(self) -> Family:
-        return family_of(vars(self), self.quantiles())
+        RuleOptions.__post_init__(self)
+        LossOptions.__post_init__(self)
 
 
 @dataclass(frozen=True, kw_only=True)
