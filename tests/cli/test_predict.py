@@ -60,7 +60,7 @@ def test_new_labels_and_gaps_are_scored_as_typical_and_counted(intercept):
     assert not Path("out.csv").exists()
 
 
-def test_simplex_weights_refuse_gaps():
+def test_simplex_weights_refuse_missing_values():
     table = {"a": [1, 2, 3], "b": [3, 1, 2], "y": [2, 1.5, 2.5]}
     train(table, "ProbWeightRegression")
     assert "new.csv:3" in predict({"a": [1, None], "b": [1, 2]}, code=3).err
@@ -89,28 +89,30 @@ def test_reasons_are_the_terms_furthest_from_their_average():
         assert list(written[f"reason_{rank}"]) == names
 
 
-def test_reasons_among_many_labels_are_those_found_by_trying_every_term(monkeypatch):
+def test_reasons_among_many_levels_are_those_found_by_trying_every_term():
     rng = np.random.default_rng(0)
     codes = np.concatenate([np.arange(240) % 60, np.zeros(100, int), np.ones(80, int), np.full(70, 59)])
-    table = {"c": [f"c{code}" for code in codes], "x": rng.normal(size=490), "y": rng.normal(size=60)[codes]}
+    table = pd.DataFrame({"c": [f"c{k}" for k in codes], "x": rng.normal(size=490), "y": rng.normal(size=60)[codes]})
     train(table, "ImbalancedLinearRegression")
-    new = {"c": [None, "new", *table["c"]], "x": rng.normal(size=492)}
-    monkeypatch.setattr("linfit.reporting.reasons._CHUNK_CELLS", 0)
-    monkeypatch.setattr("linfit.reporting.reasons._FEWEST_ROWS", 30)
-    pruned = predict(new, "--reasons", 3).out
-    monkeypatch.setattr("linfit.reporting.reasons._MANY_LABELS", 1000)
-    assert pruned == predict(new, "--reasons", 3).out
+    slopes = pd.Series(coefficients()).drop("(intercept)")
+
+    def parts(rows):
+        return (
+            pd.DataFrame({t: rows.x if t == "x" else rows.c == t.removeprefix("c == ") for t in slopes.index}) * slopes
+        )
+
+    new = pd.DataFrame({"c": ["new", *table.c], "x": rng.normal(size=491)})
+    effects = (parts(new) - parts(table).mean()).to_numpy(float)
+    largest = np.take_along_axis(effects, np.argsort(-np.abs(effects), axis=1)[:, :3], axis=1)
+    assert_allclose(predict(new, "--reasons", 3).frame.filter(like="effect"), largest, atol=1e-9)
 
 
-def test_the_larger_batches_of_groups_keep_rows_in_order_and_their_places(monkeypatch):
-    rows = np.arange(900)
-    table = {"id": rows, "x": rows % 7, "g": rows % 3, "y": rows % 7 * (rows % 3)}
-    train(table, "ImbalancedLinearRegression", data={"exclude": ["id"]}, by=["g"])
-    monkeypatch.setattr("linfit.io.table._MAX_BATCH_ROWS", 64)
-    monkeypatch.setattr("linfit.model.new_data._ROWS_PER_GROUP", 100)
-    written = predict(table, "--keep", "id").frame
-    assert_allclose(written[["id", "prediction"]], np.column_stack([rows, table["y"]]), atol=1e-8)
-    assert "new.csv:502" in predict(table | {"g": np.where(rows == 500, 9, rows % 3)}, "--strict", code=3).err
+def test_many_groups_over_many_batches_keep_rows_in_order_and_their_places():
+    rows = np.arange(300_000)
+    table = pd.DataFrame({"id": rows, "x": rows % 7, "g": rows % 120, "y": rows % 7 * (rows % 120)})
+    train(table[:3600], "ImbalancedLinearRegression", data={"exclude": ["id"]}, by=["g"])
+    assert_allclose(predict(table, "--keep", "id").frame[["id", "prediction"]], table[["id", "y"]], atol=1e-8)
+    assert "new.csv:250002" in predict(table.assign(g=table.g.mask(rows == 250_000, 999)), "--strict", code=3).err
 
 
 def test_reasons_are_empty_where_the_terms_run_out():
