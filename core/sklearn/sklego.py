@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from linfit.io.data_frame import in_memory, is_data_frame
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.terms import Fit
 from linfit.sklearn.base import Classifier, Regressor
@@ -27,6 +28,7 @@ class LegoRegressor(Regressor):
 class LegoSmoother(LegoRegressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Keeps the training rows as `X_` and `y_`."""
+        X = in_memory(X) if is_data_frame(X) else X
         super().fit(X, y, sample_weight)
         is_numeric = list(self.model_.roles.features.values()) == ["number"] * self.n_features_in_
         self.X_, self.y_ = np.asarray(X) if is_numeric else X, np.asarray(y, dtype=float).ravel()

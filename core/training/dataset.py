@@ -53,6 +53,7 @@ def dataset_of(selection: Selection, loaded: Loaded, name: str = "X") -> Dataset
     """For columns in memory: those of a file, or a class's X and y."""
     refuse_extremes(loaded.frame.columns, loaded.where)
     roles = selection.roles(loaded.formats)
+    loaded.refuse_unclear([roles.target, *roles.sensitive])
     frame, dropped = usable_rows(loaded.frame, roles, loaded.where)
     dataset = Dataset(frame, roles, loaded.formats, loaded.notes)
     return _completed(dataset, selection.job, name, dropped, _classes_in(frame, roles))

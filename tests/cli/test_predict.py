@@ -46,7 +46,7 @@ def test_a_kept_column_cannot_shadow_the_prediction():
 
 
 @pytest.mark.parametrize("intercept", [True, False])
-def test_new_labels_and_gaps_are_scored_as_typical_and_counted(intercept):
+def test_new_levels_and_missing_values_are_scored_as_typical_and_counted(intercept):
     table = shops()[["price", "town", "y"]]
     train(table, "LADRegression", {"fit_intercept": intercept})
     new = {"price": [table.price.median(), None, 1, 1, 1], "town": ["Leeds", "Leeds", "Leeds", "Hull", None]}
@@ -128,10 +128,10 @@ def test_a_file_with_no_rows_gives_a_header_and_a_warning():
     assert "no rows" in done.err
 
 
-def test_rare_labels_are_pooled_but_not_counted_as_unseen():
-    labels = [f"c{k}" for k in range(1200) for _ in range(4 if k < 999 else 2)]
+def test_rare_levels_are_pooled_but_not_counted_as_unseen():
+    levels = [f"c{k}" for k in range(1200) for _ in range(4 if k < 999 else 2)]
     done = train(
-        {"city": labels, "y": [float(int(c[1:]) if int(c[1:]) < 999 else -5) for c in labels]}, "LADRegression"
+        {"city": levels, "y": [float(int(c[1:]) if int(c[1:]) < 999 else -5) for c in levels]}, "LADRegression"
     )
     assert "pooled" in done.err
     assert len(coefficients()) == 1000
@@ -144,12 +144,12 @@ def test_calendar_parts_match_pandas():
     moments = pd.Series(pd.date_range("1968-12-25", periods=400, freq="71h"))
     effects = {"weekday": moments.dt.day_of_week == 6, "month": moments.dt.month == 2, "hour": moments.dt.hour == 23}
     effects |= {"year": moments.dt.year == 1969, "day": moments.dt.day == 31, "quarter": moments.dt.quarter == 4}
-    labels = {"weekday": "Sunday", "month": "February", "hour": 23, "year": 1969, "day": 31, "quarter": "Q4"}
+    levels = {"weekday": "Sunday", "month": "February", "hour": 23, "year": 1969, "day": 31, "quarter": "Q4"}
     for part, holds in effects.items():
         train({"when": moments, "y": 10.0 * holds}, "LinearRuleRegression", data={"calendar": [part]})
         assert list(predict({"when": moments}).frame.prediction) == approx(list(10.0 * holds), abs=1e-9)
         if part != "year":
-            assert any(term.endswith(f"= {labels[part]}") for term in coefficients()), coefficients()
+            assert any(term.endswith(f"= {levels[part]}") for term in coefficients()), coefficients()
     assert "needs a date column" in train(line(), "LADRegression", data={"calendar": ["month"]}, code=2).err
 
 

@@ -77,7 +77,7 @@ def test_standardize_frees_the_penalty_from_units():
     assert slopes[0] < 1.9
 
 
-def test_labels_and_gaps_become_terms():
+def test_levels_and_missing_values_become_terms():
     train(shops(), "LADRegression", data={"features": ["Stock ", "TOWN", "garage"]})
     names = {name for name in coefficients() if not name.startswith("garage ==")}
     assert names == {

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_array
 
+from linfit.io.data_frame import is_data_frame
 from linfit.io.formats import ColumnFormat, ReadOptions, Want
 from linfit.io.learning import Loaded
 from linfit.io.table import open_table
@@ -129,12 +130,14 @@ class Binarized:
         wants: dict[str, Want] = {
             name: "as_typed" if feature.kind == "categorical" else "feature" for name, feature in self.features.items()
         }
-        columns = dict(open_table(_as_table(Xorig), ReadOptions(), wanted=list(wants)).learn(wants).frame.columns)
+        table = open_table(Xorig if is_data_frame(Xorig) else _as_table(Xorig), ReadOptions(), wanted=list(wants))
+        frame = table.learn(wants).frame
+        columns = dict(frame.columns)
         for name, feature in self.features.items():
             if feature.kind == "categorical" and len(feature.tests) > 1:
                 codes = columns[name].positions_in(list(feature.tests), other=len(feature.tests))
                 columns[name] = Column("categorical", codes, (*feature.tests, OTHER))
-        return Frame(columns, len(Xorig))
+        return Frame(columns, frame.rows)
 
     def restated(self, fit: Fit) -> Fit:
         """The fit with the binarizer's cut points in place of those that the search put between them."""

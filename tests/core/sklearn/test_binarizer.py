@@ -25,10 +25,10 @@ def test_each_column_is_its_heading(negations):
 def test_headings():
     X = pd.DataFrame({"rate": [0.121, 0.124, 0.13, np.nan], "flag": [0, 1, 1, 0], "code": [1, 2, 3, 3], "same": 1})
     plain = [("rate", "<=", 0.122), ("rate", "<=", 0.127), ("rate", "is missing", ""), ("flag", "==", "1")]
-    plain += [("code", "==", label) for label in "123"]
+    plain += [("code", "==", level) for level in "123"]
     assert list(FeatureBinarizer("code").fit_transform(X)) == plain
     opposites = [("rate", ">", 0.122), ("rate", ">", 0.127), ("rate", "is not missing", ""), ("flag", "==", "0")]
-    opposites += [("code", "!=", label) for label in "123"]
+    opposites += [("code", "!=", level) for level in "123"]
     assert set(FeatureBinarizer("code", negations=True).fit_transform(X)) == {*plain, *opposites}
     assert FeatureBinarizer(threshStr=True).fit_transform(X).columns[0] == ("rate", "<=", "0.122")
 
@@ -40,10 +40,10 @@ def test_standardised_columns():
     assert_allclose(standard["age"], ((X.age - X.age.mean()) / X.age.std(ddof=0)).fillna(0))
 
 
-def test_a_gap_that_training_never_had_is_the_median():
+def test_a_missing_value_that_training_never_had_is_the_median():
     binarizer = FeatureBinarizer().fit(pd.DataFrame({"x": [1.0, 2.0, 9.0]}))
-    gap, median = binarizer.transform(pd.DataFrame({"x": [np.nan, 2.0]})).to_numpy()
-    assert_array_equal(gap, median)
+    filled, median = binarizer.transform(pd.DataFrame({"x": [np.nan, 2.0]})).to_numpy()
+    assert_array_equal(filled, median)
 
 
 def test_an_array_names_its_columns_by_position():

@@ -182,6 +182,14 @@ def test_an_identifier_is_left_out():
     assert_allclose(model.predict(table[["x"]]), 2 * table.x, atol=1e-9)
 
 
+@each_library
+def test_lowess_keeps_its_rows_and_visualize_takes_any_frame(frame):
+    columns = {"a": [1.0, 2, 3, 4], "b": [0.0, 5, 2, 7]}
+    assert_array_equal(linfit.LowessRegression().fit(frame(columns), [1, 1, 5, 5]).X_, pd.DataFrame(columns))
+    model = LinearRuleRegression().fit(FeatureBinarizer().fit_transform(frame(columns)), [1, 1, 5, 5])
+    assert model.visualize(frame(columns), features=["b"])[0] == {}
+
+
 def test_a_blend_refuses_a_missing_value():
     table = pd.DataFrame({"a": [1.0, 2, 3], "b": [2.0, 1, 5]})
     model = linfit.ProbWeightRegression().fit(table, table.mean(axis=1))

@@ -35,7 +35,7 @@ def rule_holds(rule, table):
         if match := re.fullmatch(r"(\S+) < (\w+) <= (\S+)", phrase):
             tests += [(match[2], ">", match[1]), (match[2], "<=", match[3])]
         elif match := re.fullmatch(r"(\w+) not in \((.*)\)", phrase):
-            tests += [(match[1], "!=", label) for label in match[2].split(", ")]
+            tests += [(match[1], "!=", level) for level in match[2].split(", ")]
         else:
             tests.append(re.fullmatch(r"(\w+) (<=|>|==|!=|is missing|is not missing) ?(.*)", phrase).groups())
     return np.all([holds(table[name], op, value) for name, op, value in tests], axis=0)
@@ -73,7 +73,7 @@ def test_binarized_and_raw_data_give_the_same_fit():
     assert_allclose(binarized.predict(binarizer.transform(NEW)), raw.predict(NEW), atol=1e-8)
 
 
-def test_hand_made_columns_with_aix360s_heading_for_gaps():
+def test_hand_made_columns_with_aix360s_heading_for_missing_values():
     age = X.age.to_numpy()
     columns = {("age", ">", 20.5): age > 20.5, ("age", "==", "NaN"): np.isnan(age), ("age", "<=", 40): age <= 40}
     target = 5.0 * np.isnan(age) + 2.0 * (age > 40)
