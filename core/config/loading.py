@@ -75,7 +75,6 @@ def read_settings(settings: Iterable[str]) -> dict[str, Any]:
 
 def _parsed(content: bytes | str, name: str) -> tuple[Any, dict[KeyPath, int]]:
     """The tree, and the line of each key. Most commands that have no config never need to import a YAML parser."""
-    from linfit.config.yaml_tree import TreeBuilder
+    from linfit.config.yaml_tree import read_tree
 
-    builder = TreeBuilder(name, MAX_DEPTH)
-    return builder.build(content), builder.lines
+    return read_tree(content, name, MAX_DEPTH)

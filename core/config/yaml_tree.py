@@ -3,8 +3,7 @@
 YAML's own typing would make `no` false and leave `1e-3` as text, so scalars are left for their keys to type.
 """
 
-import re
-from collections.abc import Iterator
+import itertools
 from typing import Any
 
 import yaml
@@ -13,90 +12,71 @@ from linfit.models.base.errors import ConfigError
 from linfit.models.base.options import KeyPath, Untyped
 
 MAX_VALUES = 100_000  # with aliases expanded
-_Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_UNTAGGED = "?"
+_PLAIN_TAGS = [_UNTAGGED, *(f"tag:yaml.org,2002:{kind}" for kind in ("str", "seq", "map"))]
 
 
-class TreeBuilder:
-    def __init__(self, name: str, max_depth: int) -> None:
-        self.lines: dict[KeyPath, int] = {}
-        self._name, self._max_depth = name, max_depth
-        self._anchors: dict[str, tuple[Any, int]] = {}  # each with the number of values that it holds
-        self._values = 0
+class _Loader(getattr(yaml, "CBaseLoader", yaml.BaseLoader)):  # type: ignore[misc]
+    DEFAULT_SCALAR_TAG = _UNTAGGED
 
-    def build(self, content: bytes | str) -> Any:
-        events = yaml.parse(content, Loader=_Loader)
-        try:
-            documents = [
-                (event, self._node(next(events), events, (), 0))
-                for event in events
-                if isinstance(event, yaml.DocumentStartEvent)
-            ]
-        except yaml.MarkedYAMLError as error:
-            raise self._syntax_error(error, content) from None
-        except (yaml.YAMLError, UnicodeError) as error:
-            raise ConfigError(f"{self._name} is not UTF-8 text ({str(error).splitlines()[0]}). Save it so.") from None
-        filled = [(event, tree) for event, tree in documents if tree != ""]
-        if len(filled) > 1:
-            raise self._error(filled[1][0], "a second YAML document starts here. Keep one config in a file.")
-        return filled[0][1] if filled else None
 
-    def _node(self, event: Any, events: Iterator[Any], key: KeyPath, depth: int) -> Any:
-        if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self._anchors:
-                raise self._error(event, f"*{event.anchor} names no earlier anchor. Put quotes around a glob.")
-            value, size = self._anchors[event.anchor]
-            self._count(event, size)
-            return value
-        if depth > self._max_depth:
-            raise self._error(event, f"this is nested deeper than the limit of {self._max_depth} levels.")
-        if event.tag not in (None, "tag:yaml.org,2002:str"):
-            raise self._error(event, f"YAML tags such as {event.tag} are not read. Put quotes around text.")
-        before = self._values
-        self._count(event, 1)
-        if isinstance(event, yaml.ScalarEvent):
-            value = str(event.value) if event.style or event.tag else Untyped(event.value)
-        elif isinstance(event, yaml.SequenceStartEvent):
-            value = [self._node(item, events, key, depth + 1) for item in _until(events, yaml.SequenceEndEvent)]
-        else:
-            value = self._mapping(events, key, depth + 1)
-        if event.anchor:
-            self._anchors[event.anchor] = value, self._values - before
-        return value
+def read_tree(content: bytes | str, name: str, max_depth: int) -> tuple[Any, dict[KeyPath, int]]:
+    """The tree, and the line of each key."""
+    lines: dict[KeyPath, int] = {}
+    counter = itertools.count(1)
 
-    def _mapping(self, events: Iterator[Any], key: KeyPath, depth: int) -> dict[str, Any]:
-        mapping: dict[str, Any] = {}
-        for event in _until(events, yaml.MappingEndEvent):
-            if not isinstance(event, yaml.ScalarEvent):
-                raise self._error(event, "a key must be plain text.")
-            inner = (*key, event.value)
-            if event.value in mapping:
-                raise self._error(
-                    event,
-                    f"{'.'.join(inner)} is given twice, on line {self.lines[inner]} and line "
-                    f"{event.start_mark.line + 1}. Remove one.",  # type: ignore[union-attr]
+    def fault(node: yaml.Node, problem: str) -> ConfigError:
+        return ConfigError(f"{name}:{node.start_mark.line + 1}: {problem}")
+
+    def value_of(node: yaml.Node, key: KeyPath, depth: int) -> Any:
+        if next(counter) > MAX_VALUES or depth > max_depth:
+            limits = f"{MAX_VALUES:,} values, or is nested deeper than {max_depth} levels"
+            raise fault(node, f"with aliases expanded, the config passes the limit of {limits}.")
+        if node.tag not in _PLAIN_TAGS:
+            raise fault(node, f"YAML tags such as {node.tag} are not read. Put quotes around text.")
+        if isinstance(node, yaml.ScalarNode):
+            return Untyped(node.value) if node.tag == _UNTAGGED and not node.style else node.value
+        if isinstance(node, yaml.SequenceNode):
+            return [value_of(item, key, depth + 1) for item in node.value]
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        # Merge keys come first, since the mapping's own keys replace theirs.
+        for left, right in sorted(node.value, key=lambda pair: pair[0].value != "<<"):
+            if not isinstance(left, yaml.ScalarNode):
+                raise fault(left, "a key must be plain text.")
+            inner, line = (*key, left.value), left.start_mark.line + 1
+            if left.value == "<<" and not left.style:
+                for source in reversed(right.value) if isinstance(right, yaml.SequenceNode) else [right]:
+                    if not isinstance(source, yaml.MappingNode):
+                        raise fault(left, "<< takes a mapping or a list of them, as in <<: *defaults.")
+                    merged |= value_of(source, key, depth + 1)
+            elif left.value in own:
+                raise fault(
+                    left, f"{'.'.join(inner)} is given twice, on line {lines[inner]} and line {line}. Remove one."
                 )
-            self.lines[inner] = event.start_mark.line + 1  # type: ignore[union-attr]
-            mapping[event.value] = self._node(next(events), events, inner, depth)
-        return mapping
+            else:
+                lines[inner] = line
+                own[left.value] = value_of(right, inner, depth + 1)
+        return merged | own
 
-    def _count(self, event: Any, values: int) -> None:
-        self._values += values
-        if self._values > MAX_VALUES:
-            raise self._error(event, f"with aliases expanded, the config passes the limit of {MAX_VALUES:,} values.")
-
-    def _error(self, event: Any, problem: str) -> ConfigError:
-        return ConfigError(f"{self._name}:{event.start_mark.line + 1}: {problem}")
-
-    def _syntax_error(self, error: yaml.MarkedYAMLError, content: bytes | str) -> ConfigError:
-        line = error.problem_mark.line if error.problem_mark else 0
-        text = content.decode(errors="replace") if isinstance(content, bytes) else content
-        if re.match(r" *\t", "".join(text.splitlines()[line : line + 1])):
-            advice = "Indent with spaces, not tabs."
-        else:
-            advice = "Check the indentation and brackets, and put single quotes around text with signs in it."
-        return ConfigError(f"{self._name}:{line + 1}: this is not valid YAML ({error.problem}). {advice}")
+    documents = [node for node in _composed(content, name, max_depth) if node.value != ""]
+    if len(documents) > 1:
+        raise fault(documents[1], "a second YAML document starts here. Keep one config in a file.")
+    return value_of(documents[0], (), 0) if documents else None, lines
 
 
-def _until(events: Iterator[Any], end: type) -> Iterator[Any]:
-    while not isinstance(event := next(events), end):
-        yield event
+def _composed(content: bytes | str, name: str, max_depth: int) -> list[yaml.Node]:
+    try:
+        # libyaml composes by recursion, and deep nesting would crash it.
+        depth = 0
+        for event in yaml.parse(content, _Loader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > max_depth:
+                raise ConfigError(f"{name} is nested deeper than the limit of {max_depth} levels. Check its brackets.")
+        return list(yaml.compose_all(content, _Loader))
+    except yaml.MarkedYAMLError as error:
+        advice = "Indent with spaces, not tabs, check the brackets, and put single quotes around globs and other signs."
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ConfigError(f"{name}:{line}: this is not valid YAML ({error.problem}). {advice}") from None
+    except (yaml.YAMLError, UnicodeError) as error:
+        raise ConfigError(f"{name} is not UTF-8 text ({str(error).splitlines()[0]}). Save it so.") from None

@@ -50,7 +50,11 @@ def job(text, *overrides):
         ("a: " + "[" * 100_000, ["nest"]),
         ("# " + "x" * 1_000_000, ["limit for a config"]),
         ("a0: &a0 [x]\n" + "".join(f"a{k + 1}: &a{k + 1} [{f'*a{k},' * 9}]\n" for k in range(30)), ["aliases"]),
-        ("a: &a [*a]\n", ["no earlier anchor"]),
+        ("a: &a [*a]\n", ["aliases"]),
+        ("a: &a {<<: *a}\n", ["aliases"]),
+        ("data:\n  path: *.csv\n", ["c.yaml:2", "quotes around globs"]),
+        (START + "params: {<<: 3}\n", ["c.yaml:3", "<< takes a mapping"]),
+        (START + "params:\n  <<:\n    alpha: -1\n", ["c.yaml:5", "params.alpha is -1"]),
     ],
     ids=lambda value: value[-1] if isinstance(value, list) else "",
 )
@@ -70,6 +74,22 @@ def test_values_take_the_type_of_their_key():
     assert (data.target, data.features, data.weight) == ("no", ("on", "2024", "007", "1e3"), "none")
     assert (options.C, options.positive_target, options.covariance_threshold) == (0.002, "no", None)
     assert (options.penalty, options.max_iter) == ("l2", 50)
+
+
+def test_merge_keys_yield_to_the_mappings_own_and_to_earlier_ones():
+    line().to_csv("data.csv", index=False)
+    Path("c.yaml").write_text(
+        "data: {<<: &file {path: data.csv}, target: y}\nvalidation: {<<: *file}\nestimator: QuantileRegression\n"
+        "params:\n  quantile: 0.9\n  <<: [{alpha: 0.25, quantile: 0.1}, {alpha: 0.5, fit_intercept: no}]\n"
+    )
+    params = run("train", "c.yaml", "--json").json["params"]
+    assert (params["quantile"], params["alpha"], params["fit_intercept"]) == (0.9, 0.25, False)
+
+
+def test_quotes_and_the_str_tag_make_text():
+    assert job(START.replace("y}", "y, weight: !!str null}")).config.data.weight == "null"
+    assert job(START.replace("y}", "y, weight: 'null'}")).config.data.weight == "null"
+    assert job(START.replace("y}", "y, weight: null}")).config.data.weight is None
 
 
 def test_set_overrides_and_is_named_in_errors():
