@@ -1,5 +1,6 @@
 """linfit predict"""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -20,7 +21,9 @@ def predict(
     reasons: Annotated[
         int, typer.Option("--reasons", min=0, max=100, metavar="N", help="Name the N terms that move each row most.")
     ] = 0,
-    strict: Annotated[bool, typer.Option("--strict", help="Refuse labels, groups and gaps that are new.")] = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Refuse skipped rows, and levels, groups and missing values that are new.")
+    ] = False,
     verbatim: Annotated[
         bool, typer.Option("--verbatim", help="Put no apostrophe before text that a spreadsheet would run.")
     ] = False,
@@ -34,17 +37,21 @@ def predict(
     from linfit.io.files import check_not_among, check_output, is_stream
     from linfit.io.writing import writer_for
     from linfit.model.new_data import NewData
+    from linfit.model.origin import check_spares_training
     from linfit.model.storage import load
     from linfit.models.base.threads import own_threads
-    from linfit.reporting.predictions import write_predictions
+    from linfit.reporting.predictions import writing_predictions
 
     path, read = Path(output), read_settings(settings or ())
     writer = writer_for(path, verbatim)
     trained = load(model)
-    # A progress bar would tangle with rows that go to the same terminal.
-    with progress(quiet=is_stream(path)), own_threads(), connected(scheduler):
-        new_data = NewData(trained.predictor, data, read, names_in(keep), strict=strict)
-        check_output(path, [model, *new_data.table.paths])
-        check_not_among(path, data)
-        notes = write_predictions(trained, new_data, writer, path, reasons)
-    say_notes([*new_data.notes(), *notes])
+    with ExitStack() as output_file:
+        # A progress bar would tangle with rows that go to the same terminal.
+        with progress(quiet=is_stream(path)), own_threads(), connected(scheduler):
+            new_data = NewData(trained.predictor, data, read, names_in(keep), strict=strict)
+            check_output(path, [model, *new_data.table.paths])
+            check_not_among(path, data)
+            check_spares_training(path, model, trained.record)
+            notes = output_file.enter_context(writing_predictions(trained, new_data, writer, path, reasons, strict))
+        # Before the file takes its place, so that a failure to warn changes nothing.
+        say_notes(notes)

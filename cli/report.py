@@ -17,8 +17,9 @@ def report(
     """Write one self-contained page on a model and how it does on data that has the target."""
     from linfit.cli.terminal import progress, say_notes
     from linfit.config.loading import read_settings
-    from linfit.io.files import check_output, is_stream, replacing
+    from linfit.io.files import check_not_among, check_output, is_stream, replacing
     from linfit.model.new_data import NewData
+    from linfit.model.origin import check_spares_training
     from linfit.model.storage import load
     from linfit.models.base.errors import ConfigError
     from linfit.models.base.threads import own_threads
@@ -31,7 +32,10 @@ def report(
     with progress(), own_threads():
         new_data = NewData(trained.predictor, data, read, scored=True)
         check_output(path, [model, *new_data.table.paths])
+        check_not_among(path, data)
+        check_spares_training(path, model, trained.record)
         page = report_page(trained, new_data)
     with replacing(path) as file:
         file.write(page.encode())
-    say_notes(new_data.notes())
+        # Before the file takes its place, so that a failure to warn changes nothing.
+        say_notes(new_data.notes())

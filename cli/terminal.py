@@ -5,14 +5,15 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any, NoReturn
+from contextlib import contextmanager, suppress
+from typing import Any, NoReturn, TextIO
 
 from linfit.io.files import STDOUT, naming
-from linfit.models.base.errors import Note
+from linfit.models.base.errors import LinfitError, Note
 from linfit.progress import listening
 from linfit.text import TextTable, printable
 
+INTERRUPTED = 130
 _WIDTH_IN_PIPES = 120
 
 
@@ -27,7 +28,13 @@ def write_json(value: Any) -> None:
 
 
 def say(text: str) -> None:
-    print(printable(text, keep="\n"), file=sys.stderr)
+    try:
+        print(printable(text, keep="\n"), file=sys.stderr, flush=True)
+    except OSError as error:
+        _drop(sys.stderr)
+        # As on stdout, a reader that has gone away is no failure, and the run carries on.
+        if not isinstance(error, BrokenPipeError):
+            raise
 
 
 def say_notes(notes: Iterable[Note], quiet: bool = False) -> None:
@@ -37,8 +44,13 @@ def say_notes(notes: Iterable[Note], quiet: bool = False) -> None:
 
 
 def drop_stdout() -> None:
+    _drop(sys.stdout)
+
+
+def _drop(stream: TextIO) -> None:
     """After a failed write, keep Python from trying again, and complaining, as it exits."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    with suppress(OSError), open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def show(*blocks: TextTable | str) -> None:
@@ -72,15 +84,8 @@ def progress(quiet: bool = False) -> Iterator[None]:
             yield
 
 
-INTERRUPTED = 130
-
-
 def fail(error: BaseException) -> NoReturn:
     """Say what went wrong, without a traceback unless LINFIT_TRACEBACK is set, and exit."""
-    from linfit.cli.terminal import drop_stdout, say
-    from linfit.io.files import STDOUT
-    from linfit.models.base.errors import LinfitError
-
     if isinstance(error, BrokenPipeError):
         drop_stdout()
         sys.exit(0)
@@ -99,5 +104,6 @@ def fail(error: BaseException) -> NoReturn:
         message = "Out of memory. Use fewer rows or columns, or train a linear model from Parquet."
     else:
         message = f"A fault in linfit ({type(error).__name__}: {error}). Set LINFIT_TRACEBACK=1 to see where."
-    say(f"Error: {message}")
+    with suppress(OSError):
+        say(f"Error: {message}")
     sys.exit(error.exit_code if isinstance(error, LinfitError) else 1)

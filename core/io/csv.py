@@ -1,7 +1,7 @@
 """CSV and TSV files, as chunks of Arrow columns."""
 
 import re
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -9,77 +9,24 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 
-from linfit.io.arrow import matches, one_of
-from linfit.io.cells import Chunk, Request, Text
-from linfit.io.formats import Names, ReadOptions, name_key
+from linfit.io.arrow import array_of, mask_of, matches, one_of, text_scalar
+from linfit.io.cells import Chunk, Request
+from linfit.io.columns import FileColumns
+from linfit.io.empty_lines import EmptyLines, SkippedRows
+from linfit.io.formats import ReadOptions, name_key
 from linfit.io.header import NOT_UTF8, fields_of, find_layout, with_decimal_commas
 from linfit.io.levels import MISSING_WORDS
 from linfit.io.records import Records, field_separator, split_records
-from linfit.io.sources import BLOCK_BYTES, Input
-from linfit.models.base.arrays import FloatArray, IntArray
+from linfit.io.sources import BLOCK_BYTES, Input, SpentPipeError
+from linfit.io.totals import is_total_word, named_total_error, totals_a_column
+from linfit.models.base.arrays import IntArray
 from linfit.models.base.errors import DataError, Note, counted
-from linfit.models.base.frame import Column
 from linfit.models.base.threads import in_order
 
-_WORD = r"(grand |sub-? ?)?(totals?|totaal|totale|totalt)|sum|summe|summa|gesamt|итого|合計|合计|总计"
-_ADVICE = "Remove the line."
-_ROUNDING = 1e-4  # a total is often the sum of numbers with more digits than the file shows
-_ENOUGH_TERMS = 5  # with fewer, a row that no word marks may be the sum by chance, as in 1, 2, 3
-
-
-def refuse_named_total(
-    last_row: Mapping[str, str], records: Records, is_label: Callable[[str, str], bool], place: str
-) -> None:
-    """Refuse a file whose last row is called Total, unless the rows before it use that word too."""
-    for name, field in last_row.items():
-        is_word = re.fullmatch(rf"({_WORD}) ?:?", field, re.IGNORECASE)
-        if is_word and not is_label(name, field) and records.data.tobytes().count(field.encode()) == 1:
-            advice = f"If {field!r} is an ordinary label, move the row up, or list {name!r} under data.categorical."
-            raise DataError(f"{place}: {field!r} marks a totals row. {_ADVICE} {advice}")
-
-
-def refuse_sums(columns: Mapping[str, Column], texts: Sequence[Text], rows: range, where: Callable[[int], str]) -> None:
-    """Refuse a file, which takes up `rows`, if a row in it adds up others."""
-    numbers = [column.values[rows.start : rows.stop] for column in columns.values() if column.kind == "number"]
-    found = _marked_sum(numbers, texts, rows)
-    if found is None and _ends_in_sums(numbers):
-        found = len(rows) - 1
-    if found is not None:
-        raise DataError(f"{where(rows[found])}: this looks like a totals row, as it adds up other rows. {_ADVICE}")
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def _is_sum(total: float, terms: FloatArray, least: int) -> bool:
-    if not total or np.isnan(total) or not abs(np.nansum(terms) - total) <= _ROUNDING * abs(total):
-        return False
-    return bool(np.count_nonzero(np.nan_to_num(terms)) >= least and abs(total) > np.nanmax(np.abs(terms)))
-
-
-def _marked_sum(numbers: list[FloatArray], texts: Sequence[Text], rows: range) -> int | None:
-    """A row with a word such as Total, that adds up those since the last such row, or up to the next."""
-    for text in texts:
-        is_word = matches(text.distinct, rf"(?i)(.*\s)?({_WORD})([\s:].*)?")
-        if not is_word.any():
-            continue
-        marked = np.flatnonzero(is_word[text.codes[rows.start : rows.stop]]).tolist()
-        edges = [-1, *marked[:3], *(marked[3:4] or [len(rows)])]
-        for before, row, after in zip(edges, edges[1:], edges[2:], strict=False):
-            for block in (slice(before + 1, row), slice(row + 1, after)):
-                sums = [_is_sum(values[row], values[block], 2) for values in numbers]
-                if 2 * sum(sums) >= len(sums) > 0:
-                    return row
-    return None
-
-
-def _ends_in_sums(numbers: list[FloatArray]) -> bool:
-    """Whether every number in the last row is the sum of its column."""
-    filled = [values for values in numbers if len(values) and not np.isnan(values[-1])]
-    least = _ENOUGH_TERMS if len(filled) > 1 else 2 * _ENOUGH_TERMS
-    return bool(filled) and all(_is_sum(values[-1], values[:-1], least) for values in filled)
-
-
+BARE_NA = "NA"  # how R writes a missing value among quoted text
 _SAMPLE_BYTES = 1 << 16
 # Each block under way is held with its columns, and memory has to stay bounded.
 _MAX_THREADS = 8
@@ -90,43 +37,59 @@ _MISSING_SPELLINGS = sorted(
 
 
 class DelimitedFile:
+    """Text comes as it was typed, but for a bare NA among quoted text, which is the only null there."""
+
     def __init__(self, source: Input, read: ReadOptions, wanted: Sequence[str], optional: Sequence[str]) -> None:
         self.name = source.name
         self._source, self._read = source, read
         with closing(source.blocks(read, BLOCK_BYTES)) as blocks:
             head = next(blocks)
-        self._layout = find_layout(source.name, head, read, wanted, optional)
-        self.names = Names(source.name, self._layout.names)
-        size, sample = source.size(), head[self._layout.data_offset :][: 1 << 18]
+        partition = source.partition([*wanted, *optional])
+        self._layout = layout = find_layout(source.name, head, read, wanted, optional, partition)
+        self._columns = FileColumns(source.name, layout.names, partition)
+        self.names = self._columns.names
+
+        header = head[: layout.data_offset].splitlines()[layout.header_line - 1] if layout.header_line else b""
+        self._has_quotes, self._has_quoted_header = b'"' in head, header.startswith(b'"') and header.endswith(b'"')
+        self._quoted_text: set[int] = set()
+        # On Windows, Python's csv module is apt to end each line twice, which makes no row.
+        self._blank_is_missing = layout.width == 1 and b"\r\r\n" not in head
+
+        size, sample = source.size(), head[layout.data_offset :][: 1 << 18]
         lines = max(sample.count(b"\n"), sample.count(b"\r"), 1)
         self.rows_hint = None if size is None else round(size * lines / max(len(sample), 1))
 
     def sample(self, request: Request) -> Chunk | None:
         """The first rows."""
-        with closing(self._records(request, BLOCK_BYTES)) as batches:
-            records = next(filter(len, batches), None)
-        return self._chunk(records.head(_SAMPLE_BYTES), request) if records else None
+        records = self._first_records(request)
+        return self._chunk(records, request) if records else None
 
     def chunks(self, request: Request) -> Iterator[Chunk]:
         """At least one chunk. The last one bears the notes on the file."""
+        self._quoted_text = self._find_quoted_text(request)
         # Wide files get larger blocks, so that the cost of a column is spread over enough rows.
         size = min(max(BLOCK_BYTES, 8192 * self._layout.width), 16 * BLOCK_BYTES)
-        blanks = _BlankLines()
-        batches = filter(len, map(blanks.watch, self._records(request, size)))
+        empty_lines = self._empty_lines(request)
+        batches = self._rows(request, size, empty_lines)
         threads = min(pa.cpu_count(), _MAX_THREADS)
         chunk, records = None, None
+        stray_quote: tuple[Note, ...] = ()
         with ThreadPoolExecutor(threads, thread_name_prefix="linfit-read") as pool:
             futures = (pool.submit(lambda each: (self._chunk(each, request), each), batch) for batch in batches)
             for parsed in in_order(futures, waiting=min(threads + 2, _BYTES_AHEAD // size)):
                 if chunk:
-                    yield chunk
+                    yield replace(chunk, notes=())
                 chunk, records = parsed
+                stray_quote = stray_quote or chunk.notes
         if chunk and records:
-            last_row = dict(zip(self._layout.names, self._fields(records, chunk.rows - 1, request), strict=False))
-            refuse_named_total(last_row, records, request.is_label, chunk.where(chunk.rows - 1))
+            self._refuse_named_total(records, request)
         else:
             chunk = Chunk({name: pa.chunked_array([], pa.string()) for name in request.names}, 0, lambda _: self.name)
-        yield replace(chunk, notes=(*self._notes(request), *blanks.notes(self.name, warning=request.predicting)))
+        yield replace(chunk, notes=(*self._notes(request), *stray_quote, *empty_lines.notes(request.predicting)))
+
+    def quotes_text(self, name: str) -> bool:
+        """Whether, in a column that `chunks` has read, quotes told the level NA from a missing value."""
+        return not self._quoted_text.isdisjoint(self._columns.positions([name]))
 
     def _notes(self, request: Request) -> Iterator[Note]:
         if self._layout.header_line > 1:
@@ -138,19 +101,28 @@ class DelimitedFile:
         may_be_decimal = request.marks.startswith(",") and not self._read.separator
         return (with_decimal_commas(self._layout) if may_be_decimal else self._layout).separator
 
-    def _records(self, request: Request, size: int) -> Generator[Records, None, None]:
+    def _empty_lines(self, request: Request) -> EmptyLines:
+        separator, keep = field_separator(self._separator(request)), self._read.empty_rows == "keep"
+        return EmptyLines(self.name, separator, self._layout.width, keep, self._blank_is_missing)
+
+    def _rows(self, request: Request, size: int, empty_lines: EmptyLines) -> Generator[Records, None, None]:
         blocks = _skipping(self._source.blocks(self._read, size, request.predicting), self._layout.data_offset)
-        return split_records(blocks, self._separator(request), self.name, self._layout.data_line)
+        yield from empty_lines.rows(split_records(blocks, self._separator(request), self.name, self._layout.data_line))
+
+    def _first_records(self, request: Request) -> Records | None:
+        rewinding = replace(request, predicting=False)
+        with closing(self._rows(rewinding, 4 * _SAMPLE_BYTES, self._empty_lines(request))) as batches:
+            records = next(batches, None)
+        return records.head(_SAMPLE_BYTES) if records else None
 
     def _fields(self, records: Records, row: int, request: Request) -> list[str]:
         text = records[row].decode(errors="replace").lstrip("\ufeff")
         return fields_of(iter(text.splitlines(keepends=True)), field_separator(self._separator(request)))[0]
 
     def _chunk(self, records: Records, request: Request) -> Chunk:
-        positions = {name: str(self.names.position(name)) for name in request.names}
-        spare = [str(position) for position in range(len(self._layout.names), self._layout.width)]
-        types = dict.fromkeys([*positions.values(), *spare] or ["0"], pa.string())
-        numeric = {positions[name]: pa.float64() for name in request.numeric}
+        unnamed = range(len(self._layout.names), self._layout.width)
+        types = dict.fromkeys(map(str, [*self._columns.positions(request.names), *unnamed] or [0]), pa.string())
+        numeric = dict.fromkeys(map(str, self._columns.positions(request.numeric)), pa.float64())
         table = None
         for mark in request.marks if numeric else "":
             with suppress(pa.ArrowInvalid):
@@ -158,11 +130,23 @@ class DelimitedFile:
                 break
         if table is None:
             table = self._parse_as_text(records, request, types)
+            self._refuse_repeated_header(table, records, request)
         where = partial(_place, self.name, records.lines)
-        for position in spare:
-            if (filled := ~matches(table[position].combine_chunks(), r"\s*")).any():
-                raise self._ragged(where(int(filled.argmax())), int(position) + 1, len(self._layout.names))
-        return Chunk({name: table[position] for name, position in positions.items()}, len(records), where)
+        for position in unnamed:
+            if (filled := ~matches(table[str(position)].combine_chunks(), r"\s*")).any():
+                raise self._ragged(where(int(filled.argmax())), position + 1, len(self._layout.names))
+        table = self._with_bare_na_missing(table, records, request)
+        columns = {name: self._columns.cells(name, lambda at: table[str(at)], len(records)) for name in request.names}
+        return Chunk(columns, len(records), where, self._stray_quote_notes(records, request))
+
+    def _stray_quote_notes(self, records: Records, request: Request) -> tuple[Note, ...]:
+        row = records.swallowing(field_separator(self._separator(request)), self._layout.width)
+        if row is None:
+            return ()
+        lines = counted(len(records[row].splitlines()), "line")
+        fault = f"a quote opens here and swallows {lines} that look like rows, which are read as one"
+        advice = 'If it is a stray one, put that field in quotes and write its own quote as "".'
+        return (SkippedRows(f"{_place(self.name, records.lines, row)}: {fault}. {advice}", warning=True),)
 
     def _parse(self, records: Records, request: Request, types: dict[str, pa.DataType], mark: str = ".") -> pa.Table:
         return csv.read_csv(
@@ -183,10 +167,35 @@ class DelimitedFile:
 
     def _parse_as_text(self, records: Records, request: Request, types: dict[str, pa.DataType]) -> pa.Table:
         try:
-            table = self._parse(records, request, types)
+            return self._parse(records, request, types)
         except pa.ArrowInvalid as error:
             raise self._explained(str(error), records) from None
-        self._refuse_repeated_header(table, records, request)
+
+    def _find_quoted_text(self, request: Request) -> set[int]:
+        """The columns whose first rows have all their text in quotes, needed or not, as R writes it."""
+        positions = self._columns.positions(name for name in request.names if name not in request.numeric)
+        if not self._has_quotes or not positions or (records := self._first_records(request)) is None:
+            return set()
+        table = self._parse_as_text(records, request, dict.fromkeys(map(str, positions), pa.string()))
+        cells = pa.concat_arrays([chunk for column in table.columns for chunk in column.chunks])
+        separator = self._separator(request)
+        quoted = records.quoted(field_separator(separator))[:, positions].T
+        is_missing = matches(cells, r"\s*|NA").reshape(quoted.shape)
+        needs_no_quotes = matches(cells, rf'[^"\r\n\x{ord(separator):02x}]+').reshape(quoted.shape)
+        shows_it = (quoted & needs_no_quotes).any(axis=1) | self._has_quoted_header
+        return {positions[at] for at in np.flatnonzero(shows_it & (quoted | is_missing).all(axis=1))}
+
+    def _with_bare_na_missing(self, table: pa.Table, records: Records, request: Request) -> pa.Table:
+        quoted = None
+        for position in self._quoted_text.intersection(
+            self._columns.positions(set(request.names) - {*request.numeric})
+        ):
+            at = table.schema.get_field_index(str(position))
+            cells = table.column(at).combine_chunks()
+            if (is_na := mask_of(pc.equal(cells, text_scalar(BARE_NA)))).any():
+                quoted = records.quoted(field_separator(self._separator(request))) if quoted is None else quoted
+                rows = array_of(np.arange(len(cells)), is_na & ~quoted[:, position])
+                table = table.set_column(at, str(position), pa.chunked_array([cells.take(rows)]))
         return table
 
     def _explained(self, message: str, records: Records) -> DataError:
@@ -221,27 +230,28 @@ class DelimitedFile:
                     "Remove the line, or keep the exports as separate files in one folder."
                 )
 
+    def _refuse_named_total(self, records: Records, request: Request) -> None:
+        """Refuse a last row that says Total, as no row before it does, if a number in it totals its column."""
+        last_row = self._fields(records, len(records) - 1, request)
+        for name, word in zip(self._layout.names, last_row, strict=False):
+            if (
+                is_total_word(word)
+                and not request.is_label(name, word)
+                and records.data.tobytes().count(word.encode()) == 1
+            ):
+                types = dict.fromkeys(map(str, range(self._layout.width)), pa.string())
+                again = self._rows(replace(request, predicting=False), BLOCK_BYTES, self._empty_lines(request))
+                # A long pipe cannot be added up again, so there the word has to do.
+                with suppress(SpentPipeError):
+                    if not totals_a_column(last_row, (self._parse(_ascii(each), request, types) for each in again)):
+                        return
+                raise named_total_error(_place(self.name, records.lines, len(records) - 1), name, word)
 
-class _BlankLines:
-    """Counts the blank lines that stand between data rows."""
 
-    def __init__(self) -> None:
-        self._first_row = self._first_blank = self._between = self._seen = 0
-
-    def watch(self, records: Records) -> Records:
-        if len(records) and not self._first_row:
-            self._first_row = int(records.lines[0])
-        blanks = records.blank_lines[records.blank_lines > (self._first_row or np.inf)]
-        self._first_blank = self._first_blank or int(next(iter(blanks), 0))
-        self._seen += len(blanks)
-        if len(records):
-            self._between = self._seen - int((blanks > records.lines[-1]).sum())
-        return records
-
-    def notes(self, name: str, warning: bool) -> Iterator[Note]:
-        if self._between:
-            skipped = counted(self._between, "blank line")
-            yield Note(f"Skipped {skipped} between the rows, starting at {name}:{self._first_blank}.", warning)
+def _ascii(records: Records) -> Records:
+    """Enough for adding up numbers, also in columns that nobody asked for and that may not be UTF-8."""
+    text = records.data.tobytes().replace("−".encode(), b"-")
+    return replace(records, data=np.frombuffer(text.decode("ascii", "ignore").encode(), np.uint8))
 
 
 def _place(name: str, lines: IntArray, row: int) -> str:

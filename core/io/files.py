@@ -3,8 +3,6 @@
 import errno
 import glob
 import os
-import secrets
-import shutil
 import stat
 import sys
 import time
@@ -13,10 +11,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from linfit.io.folders import would_read
 from linfit.models.base.errors import ConfigError
 
 STDOUT = "standard output"
 
+_ACL = "system.posix_acl_access"
 _DRAFT = ".draft"
 _ABANDONED_SECONDS = 12 * 3600
 _drafts: set[Path] = set()
@@ -38,7 +38,7 @@ def is_stream(path: Path) -> bool:
 
 def check_output(path: Path, inputs: Iterable[str | Path]) -> None:
     """Refuse, before any work is done, an output that is an input or that cannot be written."""
-    if (written := _regular_file(1 if str(path) == "-" else path)) and written in map(_regular_file, (0, *inputs)):
+    if any(is_same_file(path, source) for source in (0, *inputs)):
         raise ConfigError(f"The output {path} is also an input, and would be lost. Choose another name.")
     if is_stream(path):
         return
@@ -51,21 +51,19 @@ def check_output(path: Path, inputs: Iterable[str | Path]) -> None:
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
 
 
-def check_not_among(path: Path, data: str) -> None:
+def check_not_among(path: Path, data: str | Path) -> None:
     """Refuse an output that the next run over the same folder or glob would read as data."""
-    output = Path(os.path.abspath(path))
-    is_among = output.is_relative_to(os.path.abspath(data)) or output.match(os.path.abspath(data))
-    if is_among and not is_stream(path):
+    if not is_stream(path) and not os.path.isfile(data) and would_read(Path(data), path):
         raise ConfigError(f"The output {path} would join the input files in {data}. Write it elsewhere.")
 
 
-def _regular_file(path_or_descriptor: str | Path | int) -> tuple[int, int] | None:
-    """What identifies the file, by whatever name or link it is reached."""
+def is_same_file(output: Path, path_or_descriptor: str | Path | int) -> bool:
+    """Whether both lead to one regular file, by whatever name or link."""
     try:
-        found = os.stat(path_or_descriptor)
+        written, other = os.stat(1 if str(output) == "-" else output), os.stat(path_or_descriptor)
     except OSError:
-        return None
-    return (found.st_dev, found.st_ino) if stat.S_ISREG(found.st_mode) else None
+        return False
+    return stat.S_ISREG(written.st_mode) and os.path.samestat(written, other)
 
 
 @contextmanager
@@ -96,12 +94,12 @@ def naming(name: str) -> Iterator[None]:
 def _draft_then_rename(target: Path) -> Iterator[BinaryIO]:
     stem = f".{target.name[:50]}."
     _remove_abandoned(target.parent.glob(f"{glob.escape(stem)}{'[0-9a-f]' * 12}{_DRAFT}"))
-    draft = target.with_name(f"{stem}{secrets.token_hex(6)}{_DRAFT}")
+    draft = target.with_name(f"{stem}{os.urandom(6).hex()}{_DRAFT}")
     _drafts.add(draft)
     try:
         with draft.open("xb") as file:
             if target.exists():
-                shutil.copymode(target, draft)
+                _copy_access(target, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -109,6 +107,28 @@ def _draft_then_rename(target: Path) -> Iterator[BinaryIO]:
     finally:
         draft.unlink(missing_ok=True)
         _drafts.remove(draft)
+    _sync_folder(target.parent)
+
+
+def _copy_access(target: Path, draft: Path) -> None:
+    """Whoever could read the old file can read the new. Only root may keep the owner, and a member the group."""
+    old = target.stat()
+    for owner, group in ((-1, old.st_gid), (old.st_uid, -1)) if os.name == "posix" else ():
+        with suppress(OSError):
+            os.chown(draft, owner, group)
+    with suppress(OSError, AttributeError):  # Linux alone has these, and few files do.
+        os.setxattr(draft, _ACL, os.getxattr(target, _ACL))
+    draft.chmod(stat.S_IMODE(old.st_mode))
+
+
+def _sync_folder(folder: Path) -> None:
+    """Make the rename outlast a power cut. It has been done, so a system that cannot do this fails nothing."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def _remove_abandoned(drafts: Iterable[Path]) -> None:

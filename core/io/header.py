@@ -3,10 +3,11 @@
 import csv
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from linfit.io.formats import SPACES, Names, ReadOptions, name_key
+from linfit.io.columns import FileColumns
+from linfit.io.formats import SPACES, ReadOptions, name_key
 from linfit.io.records import field_separator, tabs_for_spaces
 from linfit.models.base.errors import DataError, counted
 
@@ -28,8 +29,14 @@ class Layout:
     data_offset: int
 
 
+class EmptyFileError(DataError):
+    pass
+
+
 @dataclass(frozen=True)
 class _Row:
+    """A line as one separator would split it."""
+
     separator: str
     fields: list[str]
     start: int  # lines, counted from 0
@@ -103,7 +110,8 @@ class _Head:
         return not re.search("[,;|\t]", self.lines[row.start]) and bool(below and len(below.fields) == len(row.fields))
 
     def layout(self, row: _Row, names: list[str], is_header: bool) -> Layout:
-        start = row.stop if is_header else row.start
+        # Without a header, empty lines at the top are among the rows.
+        start = row.stop if is_header else self.first
         below = self.first_row(start, row.separator)
         width = len(below.fields) if below and len(below.filled) <= len(names) <= len(below.fields) else len(names)
         if is_header and below and len(below.fields) == len(row.fields):
@@ -114,8 +122,15 @@ class _Head:
         return sum(map(len, self.raw[:line]))
 
 
-def find_layout(name: str, data: bytes, read: ReadOptions, wanted: Sequence[str], optional: Sequence[str]) -> Layout:
-    """How the file that starts with `data` is laid out. It has the wanted columns, or this raises."""
+def find_layout(
+    name: str,
+    data: bytes,
+    read: ReadOptions,
+    wanted: Sequence[str],
+    optional: Sequence[str],
+    partition: Mapping[str, str],
+) -> Layout:
+    """How the file that starts with `data` is laid out. It or its partition has the wanted columns, or this raises."""
     head = _Head(name, data, read)
     _refuse_unless_text(head)
     columns = list(read.columns or read.fallback.columns)
@@ -123,13 +138,13 @@ def find_layout(name: str, data: bytes, read: ReadOptions, wanted: Sequence[str]
     header = _find_header(head, keys, set(map(name_key, optional)))
     if columns and not _outranks_columns(header, keys, columns, stated=bool(read.columns)):
         layout = _without_header(head, columns)
-        names = Names(f"{name}, as data.read.columns names it,", columns)
+        names = FileColumns(f"{name}, as data.read.columns names it,", columns, partition).names
         for column in wanted:
             names.position(column)
         return layout
     if _SURROGATE.search("".join(header.fields)):
         raise DataError(f"{name}:{header.start + 1}: this line {NOT_UTF8}")
-    names = Names(name, header.filled)
+    names = FileColumns(name, header.filled, partition).names
     advice = _advice(head, header) if wanted and not header.count_of(keys) else ""
     for column in wanted:
         names.position(column, advice)
@@ -138,13 +153,14 @@ def find_layout(name: str, data: bytes, read: ReadOptions, wanted: Sequence[str]
 
 
 def _refuse_unless_text(head: _Head) -> None:
+    if head.top < 0 and len(head.lines) > MAX_TITLE_LINES:
+        raise DataError(f"{head.name} is empty in its first {MAX_TITLE_LINES} lines. Check the step that wrote it.")
     if head.top < 0:
-        extent = f" in its first {MAX_TITLE_LINES} lines" if len(head.lines) > MAX_TITLE_LINES else ""
-        raise DataError(f"{head.name} is empty{extent}. Check the step that wrote it.")
+        raise EmptyFileError(f"{head.name} is empty. Check the step that wrote it.")
     if head.raw[0].startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise DataError(f"{head.name} is a spreadsheet or a zip archive. Save the table as CSV or Parquet.")
-    if head.raw[0].startswith((b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")):
-        raise DataError(f"{head.name} is compressed, but not with gzip. Unpack it to a file or a pipe.")
+    if head.raw[0].startswith(b"\xfd7zXZ"):
+        raise DataError(f"{head.name} is compressed with xz, which is not read. Unpack it to a file or a pipe.")
     if b"\0" in head.raw[0]:
         raise DataError(f"{head.name} {NOT_UTF8}")
 

@@ -16,12 +16,13 @@ import pyarrow as pa
 from linfit.io.arrow import floats_of, matches, one_of, text_array
 from linfit.io.cells import Chunk, Request, Text, is_flat, is_text, text_of, unmerged_text
 from linfit.io.conversion import Converter
-from linfit.io.csv import DelimitedFile, refuse_sums
+from linfit.io.csv import DelimitedFile
 from linfit.io.data_frame import DataFrameFile
 from linfit.io.dates import looks_like_date
 from linfit.io.formats import ColumnFormat, ReadOptions, Want, name_key
 from linfit.io.inference import LEADING_ZEROS, ColumnProfile, learn_formats, needs_values, seldom_repeats
 from linfit.io.levels import MISSING_WORDS, may_be_missing
+from linfit.io.totals import refuse_sums
 from linfit.io.typed import common_type, joined, typed_numbers
 from linfit.models.base.arrays import BoolArray
 from linfit.models.base.errors import DataError, Note, listed

@@ -1,7 +1,7 @@
 """Cutting delimited text into whole records, each with its line number.
 
-pyarrow parses the fields, but it neither counts lines nor notices a quote that is never closed, and it takes
-a line of bare separators for a row. Those three things are done here, in a few passes of NumPy over the bytes.
+pyarrow parses the fields, but it does not count lines, notice a stray quote or tell which fields were quoted.
+That is done here, in a few passes of NumPy over the bytes.
 """
 
 import re
@@ -17,16 +17,16 @@ from linfit.models.base.errors import DataError
 MAX_RECORD_BYTES = 16 << 20
 _LF, _CR, _QUOTE = b'\n\r"'
 _ADVICE = 'Close the quote, and write a quote inside a quoted field as "".'
+_MAX_SUSPECTS = 1000  # records of a block that are searched for swallowed rows
 
 
 @dataclass(frozen=True)
 class Records:
-    """Record i is `data[bounds[i]:bounds[i + 1]]` and starts on `lines[i]`. Blank lines have been taken out."""
+    """Record i is `data[bounds[i]:bounds[i + 1]]` and starts on `lines[i]`."""
 
     data: np.ndarray
     bounds: IntArray
     lines: IntArray
-    blank_lines: IntArray
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -37,7 +37,37 @@ class Records:
     def head(self, size: int) -> "Records":
         """The records that start within the first `size` bytes."""
         count = int(np.searchsorted(self.bounds[:-1], size))
-        return Records(self.data[: self.bounds[count]], self.bounds[: count + 1], self.lines[:count], self.blank_lines)
+        return Records(self.data[: self.bounds[count]], self.bounds[: count + 1], self.lines[:count])
+
+    def quoted(self, separator: str) -> BoolArray:
+        """Records × fields: which are in quotes. All records must have the same number of fields."""
+        quotes, separators = np.flatnonzero(self.data == _QUOTE), np.flatnonzero(self.data == ord(separator))
+        between_fields = separators[np.searchsorted(quotes, separators) % 2 == 0].reshape(len(self), -1)
+        return self.data[np.column_stack([self.bounds[:-1], between_fields + 1])] == _QUOTE
+
+    def swallowing(self, separator: str, width: int) -> int | None:
+        """The first record in which a stray quote seems to have joined several rows into one cell."""
+        if not len(self) or (self.lines[-1] - self.lines[0] < len(self) and len(self[len(self) - 1].splitlines()) < 2):
+            return None
+        is_end = (self.data == _LF) | (self.data == _CR)
+        filled_lines = self._count(np.flatnonzero(is_end[1:] & ~is_end[:-1]))
+        separators = self._count(np.flatnonzero(self.data == ord(separator)))
+        suspects = np.flatnonzero((filled_lines > 1) & (separators >= filled_lines * (width - 1)))[:_MAX_SUSPECTS]
+        return next((row for row in suspects.tolist() if _look_like_rows(self[row], separator.encode(), width)), None)
+
+    def _count(self, positions: IntArray) -> IntArray:
+        return np.diff(np.searchsorted(positions, self.bounds))
+
+
+def _look_like_rows(record: bytes, separator: bytes, width: int) -> bool:
+    """Whether each line has the table's width, and no words where the first has a number. An address seldom does."""
+    first, *others = (re.sub(rb'"[^"]*"', b"_", line).split(separator) for line in record.splitlines() if line)
+    if any(len(fields) != width for fields in (first, *others)):
+        return False
+    numeric = [at for at, field in enumerate(first) if re.fullmatch(rb"[-+ .,\d]+", field)]
+    return not any(
+        re.search(rb"[a-z]{4}", fields[at].lower().replace(b"null", b"")) for fields in others for at in numeric
+    )
 
 
 def field_separator(separator: str) -> str:
@@ -90,15 +120,10 @@ def _whole_records(data: bytes, end: int, separator: bytes, name: str, line: int
     closing = np.flatnonzero(np.searchsorted(quotes, line_ends) % 2 == 0)
     bounds = np.concatenate([[0], line_ends[closing] + 1])
     lines = line + np.concatenate([[0], closing + 1])
-    text, rest = text[: bounds[-1]], data[bounds[-1] :]
-    blank = _blank(data, text, bounds, separator)
-    if blank.any():
-        lengths = np.diff(bounds)
-        text, bounds = text[np.repeat(~blank, lengths)], np.concatenate([[0], np.cumsum(lengths[~blank])])
-    return Records(text, bounds, lines[:-1][~blank], lines[:-1][blank]), rest, int(lines[-1])
+    return Records(text[: bounds[-1]], bounds, lines[:-1]), data[bounds[-1] :], int(lines[-1])
 
 
-def _among(values: np.ndarray, characters: bytes) -> BoolArray:
+def among(values: np.ndarray, characters: bytes) -> BoolArray:
     table = np.zeros(256, bool)
     table[list(characters)] = True
     return table[values]
@@ -108,7 +133,7 @@ def _pair_up(text: np.ndarray, quotes: IntArray, separator: bytes) -> bool:
     """Whether quotes stand only around whole fields or doubled, so that counting them tells inside from outside."""
     # The text ends with a line end, which index -1 conveniently puts before its start too.
     neighbours = np.concatenate([text[quotes[::2] - 1], text[quotes[1::2] + 1]])
-    return bool(_among(neighbours, separator + b'\r\n"').all())
+    return bool(among(neighbours, separator + b'\r\n"').all())
 
 
 def _requoted(data: bytes, separator: bytes, name: str, line: int) -> bytes:
@@ -135,14 +160,3 @@ def _line_ends(text: np.ndarray, has_returns: bool) -> IntArray:
         returns = np.flatnonzero(text == _CR)
         ends[returns[text[np.minimum(returns + 1, len(text) - 1)] != _LF]] = True
     return np.flatnonzero(ends)
-
-
-def _blank(data: bytes, text: np.ndarray, bounds: IntArray, separator: bytes) -> BoolArray:
-    """Which records hold only separators and space. The first and last bytes rule out nearly all others."""
-    filler = separator + b" \t\r\n"
-    starts, stops = bounds[:-1], bounds[1:]
-    blank = _among(text[starts], filler) & _among(text[np.maximum(stops - 2, starts)], filler)
-    rows = np.flatnonzero(blank)
-    spans = zip(starts[rows].tolist(), stops[rows].tolist(), strict=True)
-    blank[rows] = [not data[start:stop].strip(filler) for start, stop in spans]
-    return blank

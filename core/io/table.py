@@ -1,24 +1,26 @@
 """The way in to data: files, folders, pipes and data frames, as typed columns, whole or batch by batch."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from linfit.cluster import current_client, map_in_order
-from linfit.io.cells import Chunk, Request
+from linfit.io.arrow import text_scalar
+from linfit.io.cells import Chunk, Request, is_text
 from linfit.io.conversion import Converter
-from linfit.io.csv import DelimitedFile
+from linfit.io.csv import BARE_NA, DelimitedFile
 from linfit.io.data_frame import DataFrameFile
 from linfit.io.formats import ColumnFormat, ReadOptions, Want, match_level, name_key
+from linfit.io.header import EmptyFileError
 from linfit.io.learning import File, Loaded, Places, joined, learn, learn_out_of_core, require_columns
-from linfit.io.sources import Input, find_inputs
-from linfit.models.base.errors import DataError, Note
+from linfit.io.sources import Input, digest_of, find_inputs
+from linfit.models.base.errors import DataError, Note, counted, listed
 from linfit.models.base.frame import Column, Frame
 
 if TYPE_CHECKING:
@@ -26,10 +28,16 @@ if TYPE_CHECKING:
 
 _MAX_BATCH_ROWS = 1 << 17
 _MAX_KEPT_BYTES = 16 << 20  # in batches that are joined, since kept text may be of any length
+# A part's results are held together, so a larger part is not worth reading beside another.
+_MAX_PART_ROWS = 2**21
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Batch:
+    """Consecutive rows: the typed columns, and those that go to the output as they were written."""
+
     frame: Frame
     kept: pa.Table
     notes: tuple[Note, ...]
@@ -42,43 +50,70 @@ class Part:
 
     file: "ParquetFile"
     groups: range
-    read: ReadOptions
+    table: "_Shared"
 
     @property
     def rows(self) -> int:
         return self.file.rows_in(self.groups)
 
     def batches(self, formats: Mapping[str, ColumnFormat], keep: Sequence[str] = ()) -> Iterator[Batch]:
-        return _batches(self.file.chunks(Request(_names(formats, keep)), self.groups), formats, keep, self.read)
+        return self.table.batches(
+            self.file.chunks(_request(formats, keep, self.table.read), self.groups), formats, keep
+        )
+
+
+@dataclass(frozen=True)
+class _Shared:
+    """What each piece of a table has to know of the whole."""
+
+    read: ReadOptions
+    notes: tuple[Note, ...]  # on files that were left out
+    common_types: Mapping[str, pa.DataType]  # of the wanted columns whose type differs between files
+
+    def batches(
+        self, chunks: Iterable[Chunk], formats: Mapping[str, ColumnFormat], keep: Sequence[str], is_csv: bool = False
+    ) -> Iterator[Batch]:
+        converter = Converter(formats, self.read)
+        # For a model of format 1, a bare NA is the level that it was then.
+        with_na_level = [format.name for format in formats.values() if format.legacy]
+        for whole in chunks:
+            for chunk in whole.pieces(_MAX_BATCH_ROWS):
+                cells = chunk.columns
+                as_written = {
+                    name: _with_bare_na(cells[name]) if is_csv else cells[name] for name in (*keep, *with_na_level)
+                }
+                kept = [_cast(as_written[name], self.common_types.get(name)) for name in keep]
+                frame = converter.frame(
+                    cells | {name: as_written[name] for name in with_na_level}, chunk.rows, chunk.where
+                )
+                yield Batch(frame, pa.Table.from_arrays(kept, list(keep)), (*self.notes, *chunk.notes), chunk.where)
 
 
 class Table:
     """One or more files with the same columns, in any order."""
 
-    def __init__(self, name: str, files: Sequence[File], inputs: Sequence[Input], read: ReadOptions) -> None:
+    def __init__(self, name: str, files: Sequence[File], inputs: Sequence[Input], shared: _Shared) -> None:
         self.name = name
         self.names = tuple(filter(None, files[0].names.all))
         self.paths = tuple(source.path for source in inputs if source.path)
         hints = [file.rows_hint for file in files]
         self.rows_hint = None if None in hints else sum(filter(None, hints))
-        self._files, self._inputs, self._read = files, inputs, read
+        self._files, self._inputs, self._shared, self._read = files, inputs, shared, shared.read
 
     def digest(self) -> str:
-        """SHA-256 of the file, or of the files' own digests where there are several."""
-        if isinstance(self._files[0], DataFrameFile):
-            return self._files[0].digest()
-        digests = [source.digest() for source in self._inputs]
-        return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
+        return self._files[0].digest() if isinstance(self._files[0], DataFrameFile) else digest_of(self._inputs)
 
     def learn(self, columns: Mapping[str, Want]) -> Loaded:
         """Read the columns whole, and learn their formats."""
         file = self._files[0]
         files = [file.with_numeric_booleans(columns)] if isinstance(file, DataFrameFile) else self._files
-        return learn(self.name, files, columns, self._read)
+        loaded = learn(self.name, files, columns, self._read)
+        return replace(loaded, notes=(*self._shared.notes, *loaded.notes))
 
     def learn_formats(self, columns: Mapping[str, Want]) -> tuple[dict[str, ColumnFormat], tuple[Note, ...]]:
         """The formats that `learn` finds in Parquet files, in bounded memory."""
-        return learn_out_of_core(self.name, self._parquet_files(), columns, self._read)
+        formats, notes = learn_out_of_core(self.name, self._parquet_files(), columns, self._read)
+        return formats, (*self._shared.notes, *notes)
 
     def batches(self, formats: Mapping[str, ColumnFormat], keep: Sequence[str] = (), rows: int = 0) -> Iterator[Batch]:
         """All rows under known formats, in bounded memory. There is at least one batch.
@@ -89,7 +124,7 @@ class Table:
         require_columns(self._files, request.names)
         for file in self._files:
             held: list[Batch] = []
-            for batch in _batches(file.chunks(request), formats, keep, self._read):
+            for batch in self._shared.batches(file.chunks(request), formats, keep, isinstance(file, DelimitedFile)):
                 held.append(batch)
                 if sum(b.frame.rows for b in held) >= rows or sum(b.kept.nbytes for b in held) >= _MAX_KEPT_BYTES:
                     batch, held = _as_one(held), []
@@ -104,35 +139,78 @@ class Table:
     def parts(self) -> list[Part] | None:
         """The rows in pieces that can be read apart, if they are all in Parquet files on disk."""
         files = self._parquet_files()
-        if len(files) != len(self._files) or len(self.paths) != len(files):
+        if len(files) != len(self._files) or not self.paths:
             return None
-        return [Part(file, groups, self._read) for file in files for groups in file.parts()]
+        return [Part(file, groups, self._shared) for file in files for groups in file.parts()]
 
     def _parquet_files(self) -> "list[ParquetFile]":
         return [file for file in self._files if not isinstance(file, DelimitedFile | DataFrameFile)]
 
 
 def open_table(data: Any, read: ReadOptions, wanted: Sequence[str], optional: Sequence[str] = ()) -> Table:
-    """Open a path or a pandas data frame that must have the `wanted` columns. Names help to find the header."""
-    if isinstance(data, str | Path):
-        inputs = find_inputs(data)
-        files = [_open_file(source, read, wanted, optional) for source in inputs]
-        name = inputs[0].name if len(inputs) == 1 else str(data)
-    else:
-        inputs, files, name = [], [DataFrameFile(data)], DataFrameFile.name
+    """Open a path or a data frame that must have the `wanted` columns. Names help to find the header."""
+    if not isinstance(data, str | Path):
+        frame = DataFrameFile(data)
+        require_columns([frame], wanted)
+        return Table(frame.name, [frame], [], _Shared(read, (), {}))
+    inputs, notes = find_inputs(data)
+    files, empty = [], {}
+    for source in inputs:
+        try:
+            files.append(_open_file(source, read, wanted, optional))
+        except EmptyFileError as error:
+            empty[source.name] = error
+    if not files:
+        raise empty[inputs[0].name]
+    if empty:
+        notes.append(Note(f"Skipped {counted(len(empty), 'empty file')}: {listed(empty)}.", warning=True))
+    # The writer of a Parquet part with no rows may not have known the columns, or their types.
+    files = [file for file in files if isinstance(file, DelimitedFile) or file.rows_hint] or files[:1]
     require_columns(files, wanted)
-    return Table(name, files, inputs, read)
+    name = inputs[0].name if len(inputs) == 1 else str(data)
+    return Table(name, files, inputs, _Shared(read, tuple(notes), _common_types(files, wanted)))
 
 
-def _open_file(source: Input, read: ReadOptions, wanted: Sequence[str], optional: Sequence[str]) -> File:
+def _open_file(
+    source: Input, read: ReadOptions, wanted: Sequence[str], optional: Sequence[str]
+) -> "DelimitedFile | ParquetFile":
     if source.magic.startswith(b"PAR1") and not source.magic[4:].decode("latin-1").isprintable():
         from linfit.io.parquet import ParquetFile
 
-        # The index of a Parquet file is at its end, so one from a pipe has to be held whole.
-        return ParquetFile(source.name, source.path or source.open().read(), source.partition)
+        return ParquetFile(source, source.partition([*wanted, *optional]))
     if source.name.lower().endswith((".parquet", ".pq")):
         raise DataError(f"{source.name} is not a Parquet file. Write it again, or rename it if it is CSV.")
     return DelimitedFile(source, read, wanted, optional)
+
+
+def _common_types(files: "Sequence[DelimitedFile | ParquetFile]", names: Sequence[str]) -> dict[str, pa.DataType]:
+    """A type that holds the values of every file, so that a kept column has one type and loses nothing."""
+    common = {}
+    for name in names if len(files) > 1 else ():
+        types = {pa.string() if isinstance(file, DelimitedFile) else file.type_of(name) for file in files}
+        if len(types) > 1:
+            try:
+                schemas = [pa.schema([(name, kind)]) for kind in types]
+                common[name] = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+            except pa.ArrowException:
+                common[name] = pa.large_string()
+    return common
+
+
+def _cast(cells: pa.ChunkedArray, kind: pa.DataType | None) -> pa.ChunkedArray:
+    if kind is None or kind == cells.type:
+        return cells
+    # By way of text, a float32 stays the decimal that it shows.
+    try:
+        return (cells.cast(pa.string()) if pa.types.is_float32(cells.type) else cells).cast(kind)
+    except pa.ArrowException as error:
+        fault = f"A kept column is {cells.type} in one file, and does not fit the {kind} that others need ({error})"
+        raise DataError(f"{fault}. Store it in one type.") from None
+
+
+def _with_bare_na(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A CSV file's text as it was typed."""
+    return pc.coalesce(cells, text_scalar(BARE_NA)) if cells.null_count and is_text(cells.type) else cells
 
 
 def _as_one(batches: Sequence[Batch]) -> Batch:
@@ -144,18 +222,14 @@ def _as_one(batches: Sequence[Batch]) -> Batch:
         places.add(batch.frame.rows, batch.where)
     columns = {key: _stacked([batch.frame[key] for batch in batches]) for key in first.frame.columns}
     kept = [joined([batch.kept.column(at) for batch in batches]) for at in range(first.kept.num_columns)]
-    notes = tuple(note for batch in batches for note in batch.notes)
+    notes = tuple(dict.fromkeys(note for batch in batches for note in batch.notes))
     return Batch(Frame(columns, places.rows), pa.Table.from_arrays(kept, first.kept.column_names), notes, places.where)
 
 
 def _stacked(columns: Sequence[Column]) -> Column:
-    labels = tuple(sorted({label for column in columns for label in column.levels}))
-    values = [column.positions_in(labels) if column.kind == "categorical" else column.values for column in columns]
-    return Column(columns[0].kind, np.concatenate(values), labels)
-
-
-def _names(formats: Mapping[str, ColumnFormat], keep: Sequence[str]) -> list[str]:
-    return list(dict.fromkeys([*(format.name for format in formats.values()), *keep]))
+    levels = tuple(sorted({level for column in columns for level in column.levels}))
+    values = [column.positions_in(levels) if column.kind == "categorical" else column.values for column in columns]
+    return Column(columns[0].kind, np.concatenate(values), levels)
 
 
 def _request(formats: Mapping[str, ColumnFormat], keep: Sequence[str], read: ReadOptions) -> Request:
@@ -165,30 +239,17 @@ def _request(formats: Mapping[str, ColumnFormat], keep: Sequence[str], read: Rea
     if not read.decimal_mark and any(format.decimal == "," for format in numbers):
         marks = "," if any(format.thousands == "." for format in numbers) else ",."
         numbers = [format for format in numbers if format.decimal == ","]
-    labelled = {name_key(format.name): format for format in formats.values() if format.kind == "categorical"}
-    as_text = {*map(name_key, keep), *labelled}
+    categorical = {name_key(format.name): format for format in formats.values() if format.kind == "categorical"}
+    as_text = {*map(name_key, keep), *categorical}
     numeric = {format.name for format in numbers if not format.unit and name_key(format.name) not in as_text}
 
     def is_label(name: str, text: str) -> bool:
-        return name_key(name) in labelled and match_level(text, labelled[name_key(name)]) is not None
+        return name_key(name) in categorical and match_level(text, categorical[name_key(name)]) is not None
 
-    return Request(_names(formats, keep), numeric, marks, is_label, predicting=True)
-
-
-def _batches(
-    chunks: Iterable[Chunk], formats: Mapping[str, ColumnFormat], keep: Sequence[str], read: ReadOptions
-) -> Iterator[Batch]:
-    converter = Converter(formats, read)
-    for whole in chunks:
-        for chunk in whole.pieces(_MAX_BATCH_ROWS):
-            kept = pa.Table.from_arrays([chunk.columns[name] for name in keep], names=list(keep))
-            yield Batch(converter.frame(chunk.columns, chunk.rows, chunk.where), kept, chunk.notes, chunk.where)
-
-
-T = TypeVar("T")
-
-# A part's results are held together, so a larger part is not worth reading beside another.
-_MAX_PART_ROWS = 2**21
+    names = list(dict.fromkeys([*(format.name for format in formats.values()), *keep]))
+    # A model of format 1 was trained on the plain numbers that stand for a pandas Period and its like.
+    as_stored = [format.name for format in formats.values() if format.legacy and format.kind != "date"]
+    return Request(names, numeric, marks, is_label, predicting=True, as_stored=as_stored)
 
 
 def map_batches(

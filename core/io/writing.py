@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from linfit.io.arrow import array_of, bytes_of, text_array, text_scalar
+from linfit.io.arrow import array_of, bytes_of, mask_of, text_array, text_scalar
 from linfit.io.files import is_stream
 from linfit.models.base.errors import ConfigError, DataError
 from linfit.models.base.frame import Column
@@ -121,11 +121,7 @@ class ParquetWriter:
             def write(batch: Encoded) -> int:
                 if not writers:
                     writers.append(stack.enter_context(pq.ParquetWriter(file, batch.content.schema)))
-                try:
-                    table = batch.content.cast(writers[0].schema)
-                except pa.ArrowException as error:
-                    raise DataError(f"A kept column has another type in a later file ({error}). Write CSV.") from None
-                writers[0].write_table(table)
+                writers[0].write_table(batch.content)
                 return 0
 
             yield write
@@ -146,17 +142,22 @@ def writer_for(path: Path, verbatim: bool) -> Writer:
 
 
 def arrow_of(column: Column) -> pa.Array:
-    """A column of numbers or labels, with a null for each gap."""
+    """A column of numbers or levels, with a null for each missing value."""
     values = array_of(column.values, column.missing())
     return text_array(column.levels).take(values) if column.kind == "categorical" else values
 
 
 def _is_number(kind: pa.DataType) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     return pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)
 
 
 def _as_text(name: str, cells: pa.ChunkedArray) -> pa.Array:
     """Arrow writes a float as the shortest text that reads back exactly."""
+    if cells.type == pa.uuid():
+        return text_array((str(value or "") for value in cells.to_pylist()), _TEXT).take(
+            array_of(np.arange(len(cells)), mask_of(cells.is_null().combine_chunks()))
+        )
     try:
         return pa.concat_arrays(cells.cast(_TEXT).chunks or [text_array([], _TEXT)])
     except pa.ArrowException:

@@ -1,11 +1,14 @@
 """Predictions as an output file."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
+from linfit.io.empty_lines import SkippedRows
 from linfit.io.files import replacing
 from linfit.io.table import Batch
 from linfit.io.writing import CsvWriter, Encoded, Writer, arrow_of
@@ -21,22 +24,30 @@ from linfit.text import guard_note
 _CELLS_PER_REASON = 10
 
 
-def write_predictions(model: Model, new_data: NewData, writer: Writer, path: Path, reasons: int) -> list[Note]:
+@contextmanager
+def writing_predictions(
+    model: Model, new_data: NewData, writer: Writer, path: Path, reasons: int, strict: bool
+) -> Iterator[list[Note]]:
+    """Write them all, and give the notes. The file takes its place only if the block ends well."""
     if reasons and model.predictor.form == "smoother":
         raise ConfigError(f"--reasons names terms, and {model.estimator} has none. `linfit explain` shows its curves.")
     rows = guarded = 0
-    with replacing(path) as file, writer.into(file) as write:
-        for encoded in new_data.map(partial(_encoded, model, writer, reasons), adds=_CELLS_PER_REASON * reasons):
-            guarded += write(encoded)
-            rows += encoded.rows
-            report_progress("Predicting", rows, new_data.table.rows_hint)
-    notes = [] if rows else [Note(f"{new_data.table.name} has no rows.", warning=True)]
-    if guarded:
-        notes.append(Note(guard_note(guarded), warning=True))
-    return notes
+    encode = partial(_encoded, model, writer, reasons, strict)
+    with replacing(path) as file:
+        with writer.into(file) as write:
+            for encoded in new_data.map(encode, adds=_CELLS_PER_REASON * reasons):
+                guarded += write(encoded)
+                rows += encoded.rows
+                report_progress("Predicting", rows, new_data.table.rows_hint)
+        file.flush()
+        notes = new_data.notes() if rows else [*new_data.notes(), Note(f"{new_data.table.name} has no rows.", True)]
+        yield [*notes, Note(guard_note(guarded), warning=True)] if guarded else notes
 
 
-def _encoded(model: Model, writer: Writer, reasons: int, frame: Frame, batch: Batch) -> Encoded:
+def _encoded(model: Model, writer: Writer, reasons: int, strict: bool, frame: Frame, batch: Batch) -> Encoded:
+    for note in batch.notes if strict else ():
+        if isinstance(note, SkippedRows):
+            raise DataError(f"--strict refuses input whose lines and rows are out of step. {note.text}")
     values = model.predictor.predict(frame)
     if not np.isfinite(values).all():
         row = int(np.isfinite(values).all(axis=1).argmin())

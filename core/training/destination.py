@@ -5,7 +5,7 @@ from pathlib import Path
 
 from linfit.config.job import Job
 from linfit.config.keys import DEFAULT_OUTPUT
-from linfit.io.files import check_output
+from linfit.io.files import check_not_among, check_output
 from linfit.model.pickling import check_replaceable
 from linfit.model.storage import load
 from linfit.models.base.errors import ConfigError, DataError
@@ -21,6 +21,9 @@ def check_destination(job: Job, path: Path, data_files: Iterable[Path], is_defau
     """Nobody chose a default path, so two configs in one folder would silently take turns at it."""
     assert job.file is not None
     check_output(path, [job.file, *data_files])
+    check_not_among(path, job.path("data", "path"))
+    if job.config.validation and job.config.validation.path:
+        check_not_among(path, job.path("validation", "path"))
     check_replaceable(path)
     if not is_default or not path.is_file() or not path.stat().st_size:
         return

@@ -192,3 +192,68 @@ def test_an_output_may_not_join_the_input_files():
     for data in ("in", "in/*.csv"):
         assert "would join" in run("predict", "model.pkl", data, "-o", "in/out.csv", code=2).err
     run("predict", "model.pkl", "in/a*.csv", "-o", "in/out.csv")
+    Path("in/sub/deep").mkdir(parents=True)
+    Path("link").symlink_to("in")
+    for output in ("in/b.csv", "in/sub/deep/b.csv", "link/sub/b.csv"):
+        assert "would join" in run("predict", "model.pkl", "in/**/[ab].csv", "-o", output, code=2).err
+    Path("in/out.csv").unlink()
+    assert "would join" in run("report", "model.pkl", "in/a*", "-o", "in/a.html", code=2).err
+    assert "would join" in run("train", "config.yaml", "--set", "data.path=in/a*", "-o", "in/a.pkl", code=2).err
+
+
+def test_no_output_replaces_what_the_model_was_trained_from(folder, monkeypatch):
+    line(30).to_csv("held.csv", index=False)
+    train(line(), "LADRegression", validation={"path": "held.csv"})
+    line(20).to_csv("new.csv", index=False)
+    Path("far/away").mkdir(parents=True)
+    Path("far/away/moved.pkl").write_bytes(Path("model.pkl").read_bytes())
+    assert "trained from" in run("predict", "far/away/moved.pkl", "new.csv", "-o", "data.csv", code=2).err
+
+    line(40).to_csv("data.csv", index=False)
+    Path("page.html").symlink_to("config.yaml")
+    monkeypatch.chdir("far")
+    for command, output in (("predict", "data.csv"), ("predict", "held.csv"), ("report", "page.html")):
+        before = (folder / output).read_bytes()
+        assert "trained from" in run(command, "../model.pkl", "../new.csv", "-o", f"../{output}", code=2).err
+        assert (folder / output).read_bytes() == before
+    for _ in range(2):
+        run("predict", "../model.pkl", "../new.csv", "-o", "data.csv")
+
+
+def test_no_output_joins_the_training_folder():
+    Path("in").mkdir()
+    line().to_csv("in/a.csv", index=False)
+    train(line(20), "LADRegression", data={"path": "in"})
+    for output in ("in/a.csv", "in/scores.parquet"):
+        run("predict", "model.pkl", "data.csv", "-o", output, code=2)
+
+
+@pytest.mark.parametrize(("command", "output"), [("predict", "out.csv"), ("report", "out.html")])
+def test_a_warning_that_cannot_be_printed_changes_nothing(command, output):
+    train(line(), "LADRegression")
+    Path("new.csv").write_text("x,y\n1,2\n,\n2,4\n3,5\n")
+    Path(output).write_text("old")
+    with open("/dev/full", "w") as full:
+        assert start(command, "model.pkl", "new.csv", "-o", output, stderr=full).wait() == 1
+    assert (Path(output).read_text(), drafts()) == ("old", [])
+
+
+def test_a_closed_pipe_for_warnings_stops_nothing():
+    train(line(), "LADRegression")
+    Path("new.csv").write_text("x,y\n1,2\n,\n2,4\n")
+    process = start("predict", "model.pkl", "new.csv", "-o", "out.csv")
+    process.stderr.close()
+    assert (process.wait(), len(Path("out.csv").read_text().split())) == (0, 3)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_a_replaced_file_keeps_its_owner_and_its_folder_is_synced(folder, monkeypatch):
+    train(line(), "LADRegression")
+    os.chown("model.pkl", 1234, 5678)
+    Path("model.pkl").chmod(0o640)
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
+    run("train", "config.yaml")
+    found = Path("model.pkl").stat()
+    assert (found.st_uid, found.st_gid, found.st_mode & 0o777) == (1234, 5678, 0o640)
+    assert synced == [found.st_ino, folder.stat().st_ino]

@@ -9,10 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from reading import cells, learn, read_new, refusal
 
-from linfit.io import csv as delimited
-from linfit.io import records
 from linfit.io.formats import MAX_COLUMNS, ReadOptions
-from linfit.io.records import split_records
+from linfit.io.records import MAX_RECORD_BYTES, split_records
 
 PLAIN = "city,x,y\nZürich,1.5,10\nOslo,2,20\nZürich,-3,45\n"
 EXPECTED = {"city": ["Zürich", "Oslo", "Zürich"], "x": [1.5, 2, -3], "y": [10, 20, 45]}
@@ -77,7 +75,8 @@ def test_one_table_saved_in_many_ways(content):
         ("x,y\na,1\né,2\n".encode("cp1252"), "data.csv:3: this line is not UTF-8"),
         ("é,y\na,1\n".encode("cp1252"), "data.csv:1: this line is not UTF-8"),
         ("x,y\n1,2\n".encode("utf-16"), "data.read.encoding"),
-        (b"\x28\xb5\x2f\xfd\0", "compressed, but not with gzip"),
+        (b"\x28\xb5\x2f\xfd\0", "truncated zstd"),
+        (b"\xfd7zXZ\0", "compressed with xz"),
         (b"PK\x03\x04rest", "spreadsheet"),
         (gzip.compress(b"x,y\n1,2\n", mtime=0)[:-6], "truncated gzip"),
         pytest.param("y" + ",c" * MAX_COLUMNS, "the limit is 20,000", id="too wide"),
@@ -87,25 +86,16 @@ def test_refusals_name_the_line_and_cause(content, message):
     assert message in refusal(learn, content)
 
 
-def test_a_row_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(records, "MAX_RECORD_BYTES", 1000)
-    assert "data.csv:3: this row is longer" in refusal(learn, 'x,y\n1,2\n3,"' + "a\n" * 1000)
+def test_a_row_past_the_limit_is_refused():
+    assert "data.csv:3: this row is longer" in refusal(learn, 'x,y\n1,2\n3,"' + "a" * MAX_RECORD_BYTES)
 
 
-def test_a_label_equal_to_the_targets_name_is_no_header():
+def test_a_level_equal_to_the_targets_name_is_no_header():
     assert cells(learn(",x,y\n0,a,y\n1,b,n\n")) == {"x": ["a", "b"], "y": ["y", "n"]}
 
 
 def test_tabs_beat_the_spaces_within_names():
     assert cells(learn("home town\ty\nNew York\t1\n")) == {"home town": ["New York"], "y": [1]}
-
-
-def test_a_quoted_empty_cell_is_a_row_and_a_blank_line_is_counted():
-    batch = read_new(learn("y\n1\n"), 'y\n\n1\n""\n\n2\n\n')
-    assert cells(batch) == {"y": [1, None, 2]}
-    assert [(note.text, note.warning) for note in batch.notes] == [
-        ("Skipped 1 blank line between the rows, starting at new.csv:5.", True)
-    ]
 
 
 def test_kept_columns_are_as_typed():
@@ -123,8 +113,6 @@ def test_a_header_alone_gives_one_empty_batch():
     [
         (PLAIN.split("\n", 1)[1], {"columns": ("city", "x", "y")}),
         (PLAIN.replace(",", "~"), {"separator": "~"}),
-        (PLAIN.encode("cp1252"), {"encoding": "cp1252"}),
-        (PLAIN.encode("utf-16"), {"encoding": "utf-16"}),
         (PLAIN.replace(",", ";").replace(".", ","), {"decimal": ",", "separator": "semicolon"}),
     ],
 )
@@ -135,6 +123,14 @@ def test_saved_settings_read_both_the_training_file_and_an_ordinary_one(content,
         assert cells(read_new(loaded, new, trained_with=read)) == expected
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_new_data_is_decoded_as_training_was_unless_set(encoding):
+    read = {"encoding": encoding}
+    loaded = learn(PLAIN.encode(encoding), WANTS, **read)
+    assert cells(read_new(loaded, PLAIN.encode(encoding), trained_with=read)) == EXPECTED
+    assert cells(read_new(loaded, PLAIN, trained_with=read, encoding="utf-8")) == EXPECTED
+
+
 def test_saved_column_names_never_rename_another_header():
     read = {"columns": ("a", "b", "c")}
     loaded = learn("p,q,r\n", {"a": "feature", "b": "feature"}, **read)
@@ -142,9 +138,8 @@ def test_saved_column_names_never_rename_another_header():
     assert "data.read.columns names 3" in refusal(read_new, loaded, "p,q\n", trained_with=read)
 
 
-def test_lines_are_counted_across_blocks(monkeypatch):
-    rows = "".join(f'"a\nb",{row}\r\n\r\n' for row in range(3000))
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 1000)
+def test_lines_are_counted_across_blocks():
+    rows = "".join(f'"{"a" * 1500}\nb",{row}\r\n\r\n' for row in range(3000))
     loaded = learn(f"Title\nx,y\n{rows}")
     assert loaded.where(2999) == "data.csv:9000"
     assert cells(loaded)["y"] == list(range(3000))

@@ -21,7 +21,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from reading import cells, learn, read_new, refusal, saved
 
-from linfit.io import parquet
 from linfit.io.formats import ColumnFormat, ReadOptions
 from linfit.io.table import open_table
 from linfit.models.base.errors import DataError
@@ -51,14 +50,14 @@ EXPECTED = {
     "city": ["Oslo", None, "Rome"],
     "text": ["NA", None, "ZA"],
     "day": ["1969-12-31", None, "2024-02-29"],
-    "zoned": ["2024-03-31 00:30:00", None, "2024-03-31 00:30:00"],
+    "zoned": ["2024-03-31 09:30:00", None, "2024-03-31 09:30:00"],
     "clock": ["18:00:00", None, "06:30:00"],
 }
 AS_CSV = (
     "y,half,money,flag,city,text,day,zoned,clock\n"
     f"1,0.5,0.07,True,Oslo,NA,1969-12-31,2024-03-31T09:30+09:00,18:00\n"
     '"",,,,,,,,\n'
-    f"{2**62},2,1234.35,False,Rome,ZA,2024-02-29,2024-03-31T00:30Z,6:30\n"
+    f"{2**62},2,1234.35,False,Rome,ZA,2024-02-29,2024-03-31T09:30+09:00,6:30\n"
 )
 
 
@@ -88,24 +87,26 @@ def test_a_nested_column_is_an_error_only_when_asked_for():
 
 @pytest.mark.parametrize("want", ["categorical", "as_typed"])
 @pytest.mark.parametrize("stored", [[12.0, 7.0], [12, 7], [Decimal("12.00"), Decimal("7.00")], ["12.0", "7"]])
-def test_12_and_12_point_0_are_one_label(stored, want):
+def test_12_and_12_point_0_are_one_level(stored, want):
     assert cells(learn(as_parquet({"y": stored}), {"y": want})) == {"y": ["12", "7"]}
     assert cells(read_new(learn("y\n12\n7\n", {"y": want}), as_parquet({"y": stored}))) == {"y": ["12", "7"]}
 
 
-def test_parts_cover_the_rows_and_find_the_formats_of_a_whole_read(monkeypatch):
-    monkeypatch.setattr(parquet, "_PART_ROWS", 4)
-    monkeypatch.setattr(parquet, "_MAX_CHUNK_ROWS", 3)
-    content = as_parquet(pa.concat_tables([TYPED] * 3), row_group_size=2)
-    table = open_table(saved(content), ReadOptions(), ["y"])
+def test_reading_out_of_core_finds_the_formats_of_a_whole_read():
+    table = open_table(saved(as_parquet(pa.concat_tables([TYPED] * 3), row_group_size=2)), ReadOptions(), ["y"])
     wants = dict.fromkeys(table.names, "optional")
     loaded = table.learn(wants)
     assert table.learn_formats(wants) == (loaded.formats, loaded.notes)
+
+
+def test_parts_cover_the_rows_of_a_large_file():
+    y = np.arange(1_200_000) % 7
+    table = open_table(saved(as_parquet({"y": y}, row_group_size=500_000)), ReadOptions(), ["y"])
     parts = pickle.loads(pickle.dumps(table.parts()))
-    assert [part.rows for part in parts] == [4, 4, 1]
-    batches = [batch for part in parts for batch in part.batches(loaded.formats)]
-    assert [city for batch in batches for city in cells(batch)["city"]] == EXPECTED["city"] * 3
-    assert batches[-1].where(0) == "data.csv, row 9"
+    assert [part.rows for part in parts] == [1_000_000, 200_000]
+    batches = [batch for part in parts for batch in part.batches({"y": ColumnFormat("y", "number")})]
+    assert np.array_equal(np.concatenate([batch.frame["y"].values for batch in batches]), y)
+    assert batches[-1].where(batches[-1].frame.rows - 1) == "data.csv, row 1200000"
 
 
 def test_formats_survive_json():
@@ -118,7 +119,7 @@ def test_files_in_a_folder_are_matched_by_name():
     saved("x,y\n1,a\n", "in [1]/a.csv")
     saved(gzip.compress(b"Y;more;X\nb;0;2\n"), "in [1]/b.CSV.gz")
     saved(as_parquet({"y": ["c"], "x": [3]}), "in [1]/sub/c.parquet")
-    saved("junk", "in [1]/_SUCCESS.csv")
+    saved("junk", "in [1]/_SUCCESS")
     loaded = learn(Path("in [1]"))
     assert cells(loaded) == {"x": [1, 2, 3], "y": ["a", "b", "c"]}
     assert loaded.where(1) == "in [1]/b.CSV.gz:2"
@@ -131,7 +132,7 @@ def test_files_in_a_folder_are_matched_by_name():
 def test_files_may_store_a_column_in_different_types():
     saved(as_parquet({"y": np.array([0.1], np.float32), "id": np.array([1], np.int8)}), "in/a.parquet")
     saved(as_parquet({"y": [2], "id": [2**53 + 1]}), "in/b.parquet")
-    expected = {"y": [float(np.float32(0.1)), 2], "id": ["1", str(2**53 + 1)]}
+    expected = {"y": [0.1, 2], "id": ["1", str(2**53 + 1)]}
     assert cells(learn(Path("in"), {"y": "number", "id": "categorical"})) == expected
 
 
@@ -191,7 +192,7 @@ def test_data_frames_of_any_dtype():
         "flag": [1, 0],
         "mixed": ["a", None],
         "objects": [1, 2.5],
-        "when": ["2024-01-31", None],
+        "when": ["2024-01-31 01:00:00", None],
         "month": ["2024-01-01", "2024-02-01"],
         "band": ["(0, 2]", "(2, 4]"],
         "wait": [90, None],

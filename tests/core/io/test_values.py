@@ -212,7 +212,7 @@ ROWS = "shop,x,y\na,1,2\nb,4,3\na,2,9\nc,3,1\nb,2,15\n"
     ("content", "line"),
     [
         (ROWS + "Total,12,30\n", 7),
-        (ROWS + "GRAND TOTAL:,,999\n\n,,\n", 7),
+        (ROWS + "GRAND TOTAL:,,30\n\n,,\n", 7),
         (ROWS + ",12,30\n", 7),
         (ROWS + "All shops,12,30\n", 7),
         (ROWS + "North total,12,30\nd,1,1\n", 7),

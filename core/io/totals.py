@@ -1,0 +1,95 @@
+"""Totals rows, which a report adds to a table and which are not observations."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from linfit.io.arrow import floats_of, matches, pick, text_array
+from linfit.io.cells import Text
+from linfit.models.base.arrays import FloatArray
+from linfit.models.base.errors import DataError
+from linfit.models.base.frame import Column
+
+_WORD = r"(grand |sub-? ?)?(totals?|totaal|totale|totalt)|sum|summe|summa|gesamt|итого|合計|合计|总计"
+_ADVICE = "Remove the line."
+_ROUNDING = 1e-4  # a total is often the sum of numbers with more digits than the file shows
+_ROUNDING_OF_FRACTIONS = 2e-3  # as in 33.3, 33.3, 33.3 and 100, where a word marks the total
+_ENOUGH_TERMS = 5  # with fewer, a row that no word marks may be the sum by chance, as in 1, 2, 3
+
+
+def is_total_word(field: str) -> bool:
+    return bool(re.fullmatch(rf"({_WORD}) ?:?", field, re.IGNORECASE))
+
+
+def totals_a_column(last_row: Sequence[str], tables: Iterable[pa.Table]) -> bool:
+    """Whether a number in the last row is the sum of those above it. The tables hold all rows, as text.
+
+    The columns need not be the model's, so their formats are unknown and both decimal marks are tried.
+    """
+    readings = ((at, mark, _loosely(text_array([field]), mark)) for at, field in enumerate(last_row) for mark in ".,")
+    totals = {(at, mark): numbers[0] for at, mark, numbers in readings if numbers.any()}
+    sums, has_fractions = dict.fromkeys(totals, 0.0), dict.fromkeys(totals, False)
+    for table in tables if totals else ():
+        for at, mark in totals:
+            numbers = _loosely(table.column(at).combine_chunks(), mark)
+            sums[at, mark] += numbers.sum()
+            has_fractions[at, mark] |= bool((numbers % 1).any())
+    return any(
+        abs(sums[key] - 2 * total) <= abs(total) * (_ROUNDING_OF_FRACTIONS if has_fractions[key] else _ROUNDING)
+        for key, total in totals.items()
+    )
+
+
+def _loosely(texts: pa.Array, mark: str) -> FloatArray:
+    """The numbers among the texts, without their currency signs and marks between thousands."""
+    signed = pc.replace_substring_regex(texts, "[(−]", "-")
+    bare = pc.replace_substring(pc.replace_substring_regex(signed, rf"[^-\pL\d/:{mark}]", ""), mark, ".")
+    return floats_of(pick(bare, matches(bare, r"-?(\d{1,99}\.?\d*|\.\d+)([eE]-?\d\d?)?")))
+
+
+def named_total_error(place: str, name: str, word: str) -> DataError:
+    advice = f"If {word!r} is an ordinary level, move the row up, or list {name!r} under data.categorical."
+    return DataError(f"{place}: {word!r} marks a totals row. {_ADVICE} {advice}")
+
+
+def refuse_sums(columns: Mapping[str, Column], texts: Sequence[Text], rows: range, where: Callable[[int], str]) -> None:
+    """Refuse a file, which takes up `rows`, if a row in it adds up others."""
+    numbers = [column.values[rows.start : rows.stop] for column in columns.values() if column.kind == "number"]
+    found = _marked_sum(numbers, texts, rows)
+    if found is None and _ends_in_sums(numbers):
+        found = len(rows) - 1
+    if found is not None:
+        raise DataError(f"{where(rows[found])}: this looks like a totals row, as it adds up other rows. {_ADVICE}")
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _is_sum(total: float, terms: FloatArray, least: int) -> bool:
+    if not total or np.isnan(total) or not abs(np.nansum(terms) - total) <= _ROUNDING * abs(total):
+        return False
+    return bool(np.count_nonzero(np.nan_to_num(terms)) >= least and abs(total) > np.nanmax(np.abs(terms)))
+
+
+def _marked_sum(numbers: list[FloatArray], texts: Sequence[Text], rows: range) -> int | None:
+    """A row with a word such as Total, that adds up those since the last such row, or up to the next."""
+    for text in texts:
+        is_word = matches(text.distinct, rf"(?i)(.*\s)?({_WORD})([\s:].*)?")
+        if not is_word.any():
+            continue
+        marked = np.flatnonzero(is_word[text.codes[rows.start : rows.stop]]).tolist()
+        edges = [-1, *marked[:3], *(marked[3:4] or [len(rows)])]
+        for before, row, after in zip(edges, edges[1:], edges[2:], strict=False):
+            for block in (slice(before + 1, row), slice(row + 1, after)):
+                sums = [_is_sum(values[row], values[block], 2) for values in numbers]
+                if 2 * sum(sums) >= len(sums) > 0:
+                    return row
+    return None
+
+
+def _ends_in_sums(numbers: list[FloatArray]) -> bool:
+    """Whether every number in the last row is the sum of its column."""
+    filled = [values for values in numbers if len(values) and not np.isnan(values[-1])]
+    least = _ENOUGH_TERMS if len(filled) > 1 else 2 * _ENOUGH_TERMS
+    return bool(filled) and all(_is_sum(values[-1], values[:-1], least) for values in filled)
