@@ -23,7 +23,13 @@ def export(
     ] = None,
     data: Annotated[
         str | None,
-        typer.Option("--verify", metavar="DATA", help="First run it on this data in SQLite, and compare with predict."),
+        typer.Option("--verify", metavar="DATA", help="First run it on this data, and compare with predict."),
+    ] = None,
+    database: Annotated[
+        str | None,
+        typer.Option(
+            "--database", metavar="URL", help="The PostgreSQL server for --verify, which uses a temporary table."
+        ),
     ] = None,
     settings: ReadSettings = None,
 ) -> None:
@@ -41,6 +47,10 @@ def export(
     given = build(ReadOptions, read, ("data", "read"))
     if data is None and (unused := sorted(read.keys() - {"missing"})):
         raise ConfigError(f"data.read.{unused[0]} says how to read a file, so it needs --verify DATA.")
+    if database is not None and (data is None or dialect != Engine.postgres):
+        raise ConfigError("--database is where --verify runs, so it needs --verify DATA and --dialect postgres.")
+    if database is not None and not database.strip():
+        raise ConfigError("--database is empty. Give a URL such as postgresql://USER@HOST:PORT/NAME.")
     trained, missing = load(model), given.missing if "missing" in read else None
     sql = model_sql(trained, DIALECTS[dialect], table, names_in(keep), missing)
     if data is not None:
@@ -48,6 +58,6 @@ def export(
         from linfit.reporting.sql.verify import verify
 
         with progress(), own_threads():
-            notes = verify(trained, model_sql(trained, DIALECTS["sqlite"], missing=missing), data, read)
+            notes = verify(trained, dialect, data, read, missing, database)
         say_notes(notes)
     write(sql)

@@ -20,7 +20,7 @@ def fit_of(outputs, link="identity"):
 
 
 def save_model(columns, pooled, classes=(), by=(), groups=None, fill=None, ranges=None):
-    """Write model.pkl. `columns` gives each column's kind, or its labels."""
+    """Write model.pkl. `columns` gives each column's kind, or its levels."""
     formats = {
         name: ColumnFormat(name, kind)
         if isinstance(kind, str)

@@ -3,8 +3,9 @@
 import csv
 import os
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,9 @@ import linfit
 
 POSTGRES = os.environ.get("LINFIT_TEST_POSTGRES")
 NEEDS_SERVER = pytest.mark.skipif(not POSTGRES, reason="LINFIT_TEST_POSTGRES is not set")
-every_dialect = pytest.mark.parametrize("dialect", ["sqlite", "duckdb", pytest.param("postgres", marks=NEEDS_SERVER)])
+POSTGRES_PARAM = pytest.param("postgres", marks=NEEDS_SERVER)
+every_dialect = pytest.mark.parametrize("dialect", ["sqlite", "duckdb", POSTGRES_PARAM])
+typed_dialects = pytest.mark.parametrize("dialect", ["duckdb", POSTGRES_PARAM])
 NUMBER = "DOUBLE PRECISION"
 # Far from UTC, and by no whole number of hours.
 TIME_ZONE = "Asia/Kathmandu"
@@ -72,13 +75,22 @@ def postgres_connection():
     return psycopg.connect(POSTGRES, prepare_threshold=None)
 
 
-def on_postgres(sql, create, name, table):
+@contextmanager
+def postgres_session():
+    """With settings that change how values are written as text, and a collation that is blind to letter case."""
     connection = postgres_connection()
     with connection.transaction(force_rollback=True), connection.cursor() as database:
         database.execute(
-            f"SET TimeZone = '{TIME_ZONE}'; SET DateStyle = 'SQL, DMY'; SET standard_conforming_strings = off"
+            f"SET TimeZone = '{TIME_ZONE}'; SET DateStyle = 'SQL, DMY'; SET IntervalStyle = iso_8601;"
+            "SET standard_conforming_strings = off; CREATE SCHEMA sales;"
+            "CREATE COLLATION nocase (provider = icu, locale = 'und-u-ks-level2', deterministic = false)"
         )
-        database.execute(f"CREATE SCHEMA sales; {create}")
+        yield database
+
+
+def on_postgres(sql, create, name, table):
+    with postgres_session() as database:
+        database.execute(create)
         with database.copy(f"COPY {name} FROM STDIN") as copy:
             for row in zip(*map(as_text, table.values()), strict=True):
                 copy.write_row(row)
@@ -86,6 +98,26 @@ def on_postgres(sql, create, name, table):
 
 
 ENGINES = {"sqlite": on_sqlite, "duckdb": on_duckdb, "postgres": on_postgres}
+
+
+def loaded(dialect, sql, path, types=None):
+    """The rows of `sql` on a file that the engine's own loader has read. PostgreSQL has to be told the `types`."""
+    if dialect == "duckdb":
+        source = f"'{path}/**/*.parquet'" if Path(path).is_dir() else f"'{path}'"
+        with duckdb_database().cursor() as database:
+            database.execute(f"SET TimeZone = '{TIME_ZONE}'; CREATE TEMPORARY TABLE data AS FROM {source}")
+            return database.execute(sql).fetchall()
+    with open(path, encoding="utf-8", newline="") as file:
+        names, *rows = csv.reader(file)
+    if dialect == "sqlite":
+        # As the shell's `.import` does: every cell is text, and an empty one is not NULL.
+        return query(dialect, sql, dict(zip(names, zip(*rows, strict=True), strict=True)))[1]
+    columns = ", ".join(f"{quoted(name)} {(types or {}).get(name, 'TEXT')}" for name in names)
+    with postgres_session() as database:
+        database.execute(f"CREATE TABLE data ({columns})")
+        with database.copy("COPY data FROM STDIN (FORMAT csv, HEADER)") as copy:
+            copy.write(Path(path).read_bytes())
+        return database.execute(sql).fetchall()
 
 
 def write_table(table, path="new.csv"):

@@ -5,6 +5,7 @@ from typing import Any
 from linfit.model.effects import CURVE_POINTS
 from linfit.model.predictor import Predictor
 from linfit.model.roles import GroupKey, Roles
+from linfit.model.units import unit_notes
 from linfit.models.base.errors import counted, listed
 from linfit.models.base.frame import date_text
 from linfit.models.base.links import find_link
@@ -127,7 +128,7 @@ def reading_notes(predictor: Predictor) -> list[str]:
     unfilled = [name for name in predictor.used if name not in predictor.fill and features[name].has_missing]
     if unfilled and pooled.smoother is None:
         notes.append(f"A missing {listed(unfilled, limit=1000)} meets no condition but `is missing`.")
-    return notes
+    return notes + unit_notes(predictor)
 
 
 def _link_note(predictor: Predictor) -> str:

@@ -1,14 +1,19 @@
-"""From a table's cells to numbers, days, parts of dates and levels, with NULL for a missing value."""
+"""From a table's cells to numbers, days and parts of dates, with NULL for a missing value.
 
-import re
-import unicodedata
+A cell is read as `predict` would read it, or else the query stops.
+"""
+
+import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from datetime import datetime, timedelta
 from typing import Any
 
+from linfit.io.arrow import text_array
+from linfit.io.dates import read_times
 from linfit.io.formats import ColumnFormat
-from linfit.io.levels import BOOLEANS, MISSING_WORDS, number_key, tidy
+from linfit.io.levels import MISSING_WORDS, number_key, tidy
+from linfit.io.zones import LOCAL
 from linfit.model.calendar import part_level
 from linfit.models.base.frame import SECONDS_PER_DAY, date_text
 from linfit.reporting.sql.dialects import Dialect
@@ -25,39 +30,144 @@ class Reading:
     literal: Callable[[Any], str]
 
 
-def number_of(label: str) -> float:
-    return float(label.replace(",", "."))
+def number_of(text: str) -> float:
+    return float(text.replace(",", "."))
 
 
 def missing_numbers(missing: Iterable[str]) -> list[float]:
     return [number_of(text) for text in map(tidy, missing) if number_key(text)]
 
 
-def _is_missing_word(value: str, missing: Iterable[str], dialect: Dialect) -> str:
+def _is_missing(value: str, missing: Iterable[str], dialect: Dialect) -> str:
     """lower() may leave letters beyond ASCII alone, so the user's words are also listed as it would leave them."""
     spellings = [spelt for word in map(tidy, missing) for spelt in (word, word.lower(), word.upper())]
     words = {*MISSING_WORDS, *(word.lower() for word in spellings), *(w.encode().lower().decode() for w in spellings)}
-    return one_of(value, map(dialect.text, sorted(words)))
+    return one_of(f"COALESCE({value}, '')", map(dialect.text, sorted(words)))
 
 
-def number_reading(name: str, missing: Sequence[str], dialect: Dialect) -> Reading:
-    booleans = " ".join(f"WHEN {CELL} = '{word}' THEN {value}.0" for word, value in BOOLEANS.items())
-    is_missing = _is_missing_word(CELL, missing, dialect)
-    steps = [dialect.number_cell(), f"CASE WHEN {is_missing} THEN NULL {booleans} ELSE {dialect.to_number(name)} END"]
-    return Reading(
-        [*steps, *(f"NULLIF({CELL}, {dialect.number(n)})" for n in missing_numbers(missing))], dialect.number
-    )
+def number_reading(format: ColumnFormat, cuts: Collection[float], missing: Sequence[str], dialect: Dialect) -> Reading:
+    """`cuts` are the values that the model compares the column with."""
+    number, real = dialect.number, dialect.real
+    branches = [
+        (_is_missing(CELL, [*missing, "-nan"], dialect), "NULL"),
+        (f"{CELL} = 'true'", "1"),
+        (f"{CELL} = 'false'", "0"),
+    ]
+    # Text that spells a cut point must become exactly that, even in an engine that would misread its last digit.
+    branches += [
+        (
+            f"{dialect.type_name} = 'text' AND CAST({CELL} AS {real}) = {as_read} AND {dialect.is_number(CELL)}",
+            number(cut),
+        )
+        for cut in sorted(cuts)
+        if (as_read := dialect.number_as_read(cut)) != number(cut)
+    ]
+    value = f"CAST({CELL} AS {real})"
+    if format.duration and format.max_bare_seconds:
+        ticks = dialect.stop(format.name, "seconds, not a count of shorter ticks")
+        value = case([(f"abs({value}) > {number(format.max_bare_seconds)}", f"CAST({ticks} AS {real})")], value)
+    branches += [(dialect.is_safe_to_cast(), value), *(dialect.duration_branches() if format.duration else ())]
+    stop = dialect.stop(format.name, "a duration" if format.duration else "a number")
+    steps = [_plain_number(format, missing, dialect), case(branches, f"CAST({stop} AS {real})")]
+    return Reading([*steps, *(f"NULLIF({CELL}, {number(n)})" for n in missing_numbers(missing))], number)
 
 
-def date_reading(name: str, missing: Sequence[str], dialect: Dialect) -> Reading:
-    """Days since 1970, by the reader's own division, so that a date on a cut point falls on the same side."""
+def _plain_number(format: ColumnFormat, missing: Sequence[str], dialect: Dialect) -> str:
+    """The step from the table's cell to a number without training's unit or decimal comma."""
+    name, cell = format.name, dialect.number_cell(format.name, format.duration)
+    if format.duration:
+        # DuckDB and pandas load a duration as a count of ticks, whose length may be anything from 1 ns to 1 s.
+        is_count = f"{dialect.is_stored_as('integer')} AND {CELL} IS NOT NULL"
+        return case([(is_count, dialect.stop(name, "an interval, or seconds as a float, not a count of ticks"))], cell)
+    if not format.unit and format.decimal == ".":
+        return cell
+    text = f"lower(trim({dialect.as_text}))"
+    bare = f"trim({text}, {dialect.text(format.unit + ' ' + chr(0xA0))})" if format.unit else text
+    branches = [
+        (dialect.is_stored_as("integer", "float", "decimal"), cell),
+        (_is_missing(text, missing, dialect), "NULL"),
+    ]
+    if format.unit == "%":
+        branches.append((f"{text} = replace({text}, '%', '')", dialect.stop(name, "a percent sign")))
+    if format.decimal == ",":
+        size = f"ltrim({bare}, '+-')"
+        has_two_readings = f"{size} LIKE '_%.___' AND length({size}) <= 7 AND {size} NOT LIKE '0%'"
+        branches.append((has_two_readings, dialect.stop(name, "a number with one reading")))
+        branches.append((f"{bare} NOT LIKE '%.%'", f"replace({bare}, ',', '.')"))
+    return case(branches, bare)
+
+
+def date_reading(format: ColumnFormat, missing: Sequence[str], dialect: Dialect) -> Reading:
+    """Days since 1970 on the column's clock."""
+    name, cell = format.name, dialect.date_cell()
+    if format.zone in ("", LOCAL) and (is_zoned := dialect.is_stored_as("zoned")):
+        # Such a type keeps the instant, and forgets the clock that it was written on.
+        stop = dialect.stop(name, "times without a zone (or train with data.read.time_zone)")
+        cell = case([(f"{is_zoned} AND {CELL} IS NOT NULL", stop)], cell)
+    is_missing = _is_missing(f"lower({CELL})", [*missing, *_as_stored(missing, format)], dialect)
     steps = [
-        dialect.date_cell(),
-        f"CASE WHEN {_is_missing_word(f'lower({CELL})', missing, dialect)} THEN NULL ELSE {CELL} END",
-        dialect.to_microseconds(name),
+        cell,
+        f"CASE WHEN {is_missing} THEN NULL ELSE {CELL} END",
+        offset_first(name, dialect),
+        *_on_the_clock(name, format.zone, dialect),
+        # The reader's own division, so that a date on a cut point falls on the same side.
         f"CAST({CELL} AS {dialect.real}) / {SECONDS_PER_DAY}e6",
     ]
     return Reading(steps, lambda days: f"{dialect.number(days)} /* {date_text(days)} */")
+
+
+def _as_stored(missing: Sequence[str], format: ColumnFormat) -> Iterator[str]:
+    """A date that stands for a missing value, such as 01/01/1900, as a column of dates or timestamps shows it."""
+    for text in missing:
+        if math.isfinite(clock := read_times(text_array([text]), format).clock[0]):
+            moment = datetime(1970, 1, 1) + timedelta(microseconds=clock)
+            yield from (moment.isoformat(" "), moment.isoformat(), moment.isoformat().removesuffix("T00:00:00"))
+
+
+def offset_first(column: str, dialect: Dialect) -> str:
+    """The step from ISO text to one layout: the offset as +0530 or five blanks, then the date and time."""
+    offset = f"ltrim(substr({CELL}, 11), ' T:.0123456789')"
+    clock = f"rtrim(substr({CELL}, 1, length({CELL}) - length({offset})))"
+    digits = f"substr(replace({offset}, ':', '') || '00', 1, 5)"
+    is_offset = f"length({offset}) IN (3, 5, 6) AND rtrim({digits}, '0123456789') IN ('+', '-')"
+    offsets = [(f"{offset} = ''", "'     '"), (f"{offset} IN ('Z', 'z', 'UTC')", "'+0000'"), (is_offset, digits)]
+    stop = dialect.stop(column, "an ISO date")
+    return case([(f"{CELL} IS NULL", "NULL"), (dialect.is_iso(clock), f"{case(offsets, stop)} || {clock}")], stop)
+
+
+# Of the text that `offset_first` gives.
+_HAS_NO_OFFSET = f"{CELL} LIKE ' %'"
+_OFFSET_MINUTES = (
+    f"(CAST(substr({CELL}, 1, 3) AS BIGINT) * 60 + CAST(substr({CELL}, 1, 1) || substr({CELL}, 4, 2) AS BIGINT))"
+)
+
+
+def _microseconds(dialect: Dialect) -> tuple[str, str]:
+    """As written, and in UTC."""
+    as_written = dialect.microseconds(f"substr({CELL}, 6)")
+    return as_written, f"{as_written} - {_OFFSET_MINUTES} * 60000000"
+
+
+def flagged_microseconds(dialect: Dialect) -> str:
+    """The step after `offset_first`. A step hands on one value, so its last bit tells whether the time is in UTC."""
+    as_written, in_utc = _microseconds(dialect)
+    return case([(_HAS_NO_OFFSET, f"({as_written}) * 2")], f"({in_utc}) * 2 + 1")
+
+
+def _on_the_clock(column: str, zone: str, dialect: Dialect) -> list[str]:
+    """Steps after `offset_first`, to microseconds. A time with no offset is on the zone's clock already."""
+    as_written, in_utc = _microseconds(dialect)
+    if zone in ("", LOCAL):
+        return [as_written]
+    if zone == "UTC":
+        return [case([(_HAS_NO_OFFSET, as_written)], in_utc)]
+    if zone[0] in "+-":
+        minutes = int(zone[0] + "1") * (60 * int(zone[1:3]) + int(zone[-2:]))
+        clocks_changed = f"{_OFFSET_MINUTES} <> 0 AND abs({_OFFSET_MINUTES} - ({minutes})) = 60"
+        moved = f"{in_utc} + ({minutes * 60_000_000})"
+        return [case([(_HAS_NO_OFFSET, as_written), (clocks_changed, as_written)], moved)]
+    time = f"({CELL} >> 1)"
+    return [flagged_microseconds(dialect), case([(f"({CELL} & 1) = 1", dialect.in_zone(time, zone, column))], time)]
 
 
 def part_reading(part: str, dialect: Dialect) -> Reading:
@@ -67,100 +177,3 @@ def part_reading(part: str, dialect: Dialect) -> Reading:
         return Reading([number], str)
     names = [(str(n), dialect.text(part_level(part, n))) for n in range(1, _NAMED_PARTS[part] + 1)]
     return Reading([case(names, "NULL", subject=number)], dialect.text)
-
-
-_DIGITS_OF_A_DOUBLE = 15
-_LAST_CASED_LETTER = 0x1E943
-# 12.0 is the label 12.
-_WITHOUT_ZERO_FRACTION = (
-    f"CASE WHEN ltrim(ltrim({CELL}, '-'), '0123456789') IN ('.0', '.00', ',0', ',00') "
-    f"AND ltrim({CELL}, '-.,') = ltrim({CELL}, '-') THEN rtrim(rtrim({CELL}, '0'), '.,') ELSE {CELL} END"
-)
-
-
-def label_reading(format: ColumnFormat, used: Collection[str], missing: Sequence[str], dialect: Dialect) -> Reading:
-    """`used` holds the labels that the model names. All others are alike to it."""
-    holds_values = not format.vocabulary.spell("NA")  # numbers, booleans or times, in which NA is a gap
-    words = [text for text in map(tidy, missing) if not number_key(text)]
-    missing_words = sorted({"", *(word.casefold() for word in words), *(MISSING_WORDS if holds_values else ())})
-    key = str if format.as_typed else str.casefold
-    texts = [*used, *words, *missing_words]
-    steps = [dialect.trimmed(), *_plain_spelling(texts, not format.as_typed, dialect)]
-    # Even where letter case tells labels apart, it does not tell gaps apart.
-    folded = _nested(dialect.lowered(_case_substitutions(missing_words))) if format.as_typed else CELL
-    steps.append(_without_missing(folded, missing_words, missing_numbers(missing), dialect))
-    if holds_values and all(map(_fits_a_double, format.levels)):
-        return _by_value(steps, used, dialect)
-    if holds_values or any(re.fullmatch(r"-?[0-9]+", label) for label in used):
-        steps.append(_WITHOUT_ZERO_FRACTION)
-    others = {label: [key(text) for text in _other_spellings(label, format)] for label in sorted(used) if holds_values}
-    if branches := [(one_of(CELL, map(dialect.text, o)), dialect.text(key(label))) for label, o in others.items() if o]:
-        steps.append(case(branches, CELL))
-    return Reading(steps, lambda label: dialect.text(key(label)))
-
-
-def _nested(steps: Sequence[str]) -> str:
-    expression = CELL
-    for step in steps:
-        expression = step.replace(CELL, expression)
-    return expression
-
-
-def _plain_spelling(texts: Sequence[str], fold: bool, dialect: Dialect) -> list[str]:
-    """Steps to composed form and, with `fold`, to lower case, for any spelling of `texts`."""
-    keys = [text.casefold() for text in texts] if fold else texts
-    if dialect.composing:
-        is_ascii = all(text.isascii() for text in texts)
-        return [dialect.composing] * (not is_ascii) + dialect.lowered(_case_substitutions(keys)) * fold
-    apart = {unicodedata.normalize("NFD", letter): letter for letter in sorted(set("".join(keys)))}
-    # Longest first, so that a letter with two accents is not taken for one with one.
-    composing = {old: apart[old] for old in sorted(apart, key=len, reverse=True) if old != apart[old]}
-    return dialect.lowered(_case_substitutions([*keys, *composing])) * fold + dialect.replacing(composing)
-
-
-def _case_substitutions(keys: Sequence[str]) -> dict[str, str]:
-    every_key = "\n".join(keys)
-    letters = set(every_key)
-    return {old: new for old, new in _folds().items() if new[0] in letters and new in every_key}
-
-
-@cache
-def _folds() -> dict[str, str]:
-    """Each letter that str.casefold changes."""
-    letters = map(chr, range(_LAST_CASED_LETTER))
-    return {letter: folded for letter in letters if (folded := letter.casefold()) != letter}
-
-
-def _without_missing(folded: str, words: Sequence[str], numbers: Sequence[float], dialect: Dialect) -> str:
-    if len(words) == 1 and not numbers:
-        return f"NULLIF({CELL}, '')"
-    tests = [one_of(folded, map(dialect.text, words))]
-    if numbers:
-        tests.append(one_of(_number_or(f"replace({CELL}, ',', '.')", "NULL", dialect), map(dialect.number, numbers)))
-    return f"CASE WHEN {' OR '.join(tests)} THEN NULL ELSE {CELL} END"
-
-
-def _number_or(text: str, otherwise: str, dialect: Dialect) -> str:
-    is_number = dialect.is_number(text)
-    return f"CASE WHEN {is_number} THEN CAST({text} AS {dialect.real}) WHEN {text} IS NOT NULL THEN {otherwise} END"
-
-
-def _fits_a_double(label: str) -> bool:
-    return bool(number_key(label)) and sum(map(str.isdigit, label)) <= _DIGITS_OF_A_DOUBLE
-
-
-def _by_value(steps: Sequence[str], used: Collection[str], dialect: Dialect) -> Reading:
-    """Labels that are all numbers are compared as numbers."""
-    no_label = dialect.number(2 * min([0.0, *map(number_of, used)]) - 1)
-    # A comma before three digits may stand between thousands, so that is no number.
-    with_point = f"CASE WHEN {CELL} LIKE '%,___' THEN {CELL} ELSE replace({CELL}, ',', '.') END"
-    number = _number_or(CELL, f"{no_label} /* no known label */", dialect)
-    return Reading([*steps, with_point, number], lambda label: dialect.number_as_read(number_of(label)))
-
-
-def _other_spellings(label: str, format: ColumnFormat) -> Iterator[str]:
-    """The ways in which a database may write a boolean, a time or a long number."""
-    candidates = ["1", "0", "true", "false", "True", "False", "TRUE", "FALSE", label.lstrip("0")]
-    for time in (label, label.removeprefix("0")) if ":" in label else ():
-        candidates += [time, time.removesuffix(":00"), time.replace(":", "."), f"{time}.000", f"{time}.000000"]
-    return (text for text in candidates if text != label and format.vocabulary.match(text) == label)

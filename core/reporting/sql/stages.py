@@ -36,7 +36,7 @@ def reading_stages(sources: Columns, steps: Mapping[str, Sequence[str]]) -> list
             packed[name][index].replace(CELL, name if index else sources[name]) if index < len(packed[name]) else name
         )
 
-    purpose = "Read the cells as linfit does, with NULL for a gap."
+    purpose = "Read the cells as linfit does, with NULL for a missing value."
     return [
         Stage(f"cells_{index + 1}", "" if index else purpose, {name: expression(name, index) for name in sources})
         for index in range(count)

@@ -1,138 +1,144 @@
-"""Running a model's SELECT on the built-in SQLite, and comparing it with `predict`."""
+"""`export --verify`: comparing the SELECT with `predict`, row by row, on a table loaded as a user would load it."""
 
-import math
 import re
-import sqlite3
-import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from linfit.io.arrow import floats_of, one_of, pick
-from linfit.io.cells import plain, text_of, unmerged_text
+from linfit.io.arrow import matches
+from linfit.io.cells import is_text, text_of
 from linfit.io.formats import ColumnFormat
-from linfit.io.levels import BOOLEANS
 from linfit.io.table import Batch
+from linfit.io.zones import LOCAL
 from linfit.model.model import Model
 from linfit.model.new_data import NewData
 from linfit.models.base.arrays import BoolArray, FloatArray
 from linfit.models.base.errors import DataError, Note, RequirementError, counted, listed
-from linfit.models.base.frame import Column, Frame, date_text
+from linfit.models.base.frame import date_text
 from linfit.progress import report_progress
-from linfit.reporting.sql.syntax import identifier, line_breaks
+from linfit.reporting.sql.dialects import DIALECTS, DURATION
+from linfit.reporting.sql.engines import POSTGRES_TABLE, Cells, on_duckdb, on_postgres, on_sqlite
+from linfit.reporting.sql.select import model_sql
 
 TOLERANCE = 1e-9
-_ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:\d\d)?)?", re.ASCII)
-# SQLite's connections share a lock on memory, and two at once take twice as long as one after the other.
-_one_at_a_time = threading.Lock()
+_ISO_DATE = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?)?"
 
 
-@dataclass(frozen=True)
-class _Checked:
-    rows: int
-    differing: int
-    first: str  # describes the first row that differs
-    converted: list[str]  # columns with numbers or dates in a spelling that no database reads
-
-
-def verify(model: Model, sql: str, data: str, read: Mapping[str, Any]) -> list[Note]:
-    """`sql` is for SQLite, and reads the table `data`. Raises RequirementError where it differs."""
+def verify(
+    model: Model, dialect: str, data: str, read: Mapping[str, Any], missing: Sequence[str] | None, database: str | None
+) -> list[Note]:
+    """Raises RequirementError where they differ. Without the dialect's engine, SQLite runs its own query instead."""
     new_data = NewData(model.predictor, data, read, keep=model.roles.inputs)
-    rows, parts = 0, []
-    for part in new_data.map(lambda frame, batch: _check(model, sql, frame, batch, "date_format" in read)):
-        parts.append(part)
-        report_progress("Verifying", rows := rows + part.rows, new_data.table.rows_hint)
-    if not rows:
-        raise DataError(f"{new_data.table.name} has no rows to verify the SELECT on.")
-    if differing := sum(part.differing for part in parts):
-        first = next(part.first for part in parts if part.differing)
-        raise RequirementError(f"The SELECT differs from predict on {differing:,} of {counted(rows, 'row')}. {first}")
-    notes = [Note(f"On SQLite, the SELECT agrees with predict on {counted(rows, 'row')} of {new_data.table.name}.")]
-    if converted := dict.fromkeys(name for part in parts for name in part.converted):
+    table, lacking = new_data.table, _lacking(dialect, database, bool(new_data.table.paths))
+    engine = "sqlite" if lacking else dialect
+    sql = model_sql(model, DIALECTS[engine], POSTGRES_TABLE if engine == "postgres" else "data", missing=missing)
+    loader = _Loader(model, typed=engine == "postgres")
+    if engine == "duckdb":
+        with on_duckdb(sql, table.paths) as fetch:
+            rows = _compare(model, new_data, lambda batch: fetch(batch.frame.rows))
+            if fetch(1):
+                raise RequirementError(f"DuckDB finds more rows in {table.name} than the {rows:,} that predict scores.")
+    else:
+        with on_postgres(sql, database) if database else on_sqlite(sql) as run:
+            rows = _compare(model, new_data, lambda batch: run(loader.cells(batch)))
+
+    name, checked = DIALECTS[dialect].name, f"{counted(rows, 'row')} of {table.name}"
+    if lacking:
+        text = (
+            f"The {name} query was not checked: that needs {lacking}. Only the model's SQLite query ran, on {checked}."
+        )
+        notes = [Note(text, warning=True)]
+    else:
+        notes = [Note(f"On {name}, the SELECT agrees with predict on {checked}.")]
+    if loader.converted:
         advice = "the SELECT reads only plain numbers and ISO dates, so convert them as you load your table too."
-        notes.append(Note(f"Converted {listed(map(repr, converted))} for the check: {advice}", warning=True))
+        notes.append(Note(f"Converted {listed(map(repr, loader.converted))} for the check: {advice}", warning=True))
     return [*new_data.notes(), *notes]
 
 
-def _check(model: Model, sql: str, frame: Frame, batch: Batch, date_format_given: bool) -> _Checked:
-    if not frame.rows:
-        return _Checked(0, 0, "", [])
-    names, columns, converted = model.roles.inputs, [], []
-    for name in names:
-        cells, is_converted = _stored(batch.kept[name], frame[name], model.predictor.formats[name], date_format_given)
-        columns.append(cells)
-        converted += [name] * is_converted
-    with _database() as database:
-        database.execute(line_breaks(f"CREATE TABLE data ({', '.join(map(identifier, names))})"))
-        database.executemany(f"INSERT INTO data VALUES ({', '.join('?' * len(names))})", zip(*columns, strict=True))
-        # In one step SQLite works without Python's lock, so that the next batch is read meanwhile.
-        database.execute(f"CREATE TABLE found AS\n{sql}")
-        found = np.array(database.execute("SELECT * FROM found").fetchall(), dtype=object)
-    expected, differs = _compared(model, model.predictor.predict(frame), found)
-    row, at = np.unravel_index(differs.argmax(), differs.shape)
-    first = (
-        f"{batch.where(int(row))}: {model.columns[at]} is {found[row, at]!r}, but predict gives {expected[row, at]!r}."
-    )
-    return _Checked(frame.rows, int(differs.any(axis=1).sum()), first, converted)
+def _lacking(dialect: str, database: str | None, has_files: bool) -> str:
+    """What it would take to run the dialect's own engine, or empty if all is there."""
+    if dialect == "postgres" and not database:
+        return "--database URL"
+    if dialect == "duckdb" and not find_spec("duckdb"):
+        return "DuckDB (pip install 'linfit[duckdb]')"
+    return "a file for DuckDB to load, not a pipe" if dialect == "duckdb" and not has_files else ""
 
 
-@contextmanager
-def _database() -> Iterator[sqlite3.Connection]:
-    with _one_at_a_time, closing(sqlite3.connect(":memory:")) as database:
-        try:
-            database.execute("SELECT exp(0)")
-        except sqlite3.OperationalError:  # a build without the mathematical functions
-            database.create_function("exp", 1, math.exp)
-            database.create_function("ln", 1, math.log)
-        try:
-            yield database
-        except sqlite3.Error as error:
-            raise RequirementError(f"The SELECT fails on SQLite {sqlite3.sqlite_version}: {error}") from None
+class _Loader:
+    """For SQLite and PostgreSQL, which guess no types: text stays as it is written, and Parquet keeps its types."""
+
+    def __init__(self, model: Model, typed: bool) -> None:
+        self._formats = {name: model.predictor.formats[name] for name in model.roles.inputs}
+        self._typed = typed  # whether the engine has types for booleans and dates
+        self.converted: dict[str, None] = {}  # columns in a spelling that the SELECT does not read
+
+    def cells(self, batch: Batch) -> Cells:
+        return {name: self._column(name, batch.kept[name], batch.frame[name].values) for name in self._formats}
+
+    def _column(self, name: str, cells: pa.ChunkedArray, values: np.ndarray) -> tuple[str, Sequence[Any]]:
+        """`values` are what `predict` made of the cells."""
+        format, types = self._formats[name], pa.types
+        if types.is_signed_integer(cells.type):
+            return "BIGINT", cells.to_pylist()
+        if types.is_float64(cells.type):
+            return "DOUBLE PRECISION", cells.to_pylist()
+        if types.is_boolean(cells.type) and self._typed:
+            return "BOOLEAN", cells.to_pylist()
+        text = text_of(cells)
+        if format.kind != "categorical":
+            is_read = matches(text.distinct, rf"\s*({_readable(format)})\s*")[text.codes] | np.isnan(values)
+            if not is_read.all() or types.is_duration(cells.type):
+                if is_text(cells.type):
+                    self.converted[name] = None
+                write, sql_type = (date_text, "TEXT") if format.kind == "date" else (float, "DOUBLE PRECISION")
+                return sql_type, [None if value != value else write(value) for value in values.tolist()]
+        written = np.array(text.values, dtype=object)[text.codes]
+        if self._typed and (types.is_timestamp(cells.type) or types.is_date(cells.type)):
+            sql_type = (
+                "TIMESTAMPTZ" if getattr(cells.type, "tz", None) and format.zone not in ("", LOCAL) else "TIMESTAMP"
+            )
+            return sql_type, [cell or None for cell in written]
+        return "TEXT", written.tolist()
 
 
-def _stored(
-    cells: pa.ChunkedArray, column: Column, format: ColumnFormat, date_format_given: bool
-) -> tuple[Sequence[Any], bool]:
-    """The cells as an import would store them, and whether it would have had to be told how they are spelt.
-
-    Labels and gaps always stay as typed, so that the SELECT has to do its own matching.
-    """
-    if any(test(cells.type) for test in (pa.types.is_signed_integer, pa.types.is_float64, pa.types.is_boolean)):
-        return cells.to_pylist(), False
-    if format.kind == "number":
-        return _stored_numbers(cells, column.values)
-    text = text_of(cells)
-    stored, converted = np.array(text.values, dtype=object), False
+def _readable(format: ColumnFormat) -> str:
+    """A pattern for the text that the SELECT reads in a column of numbers or dates."""
     if format.kind == "date":
-        days = np.full(len(stored), np.nan)
-        days[text.codes] = column.values
-        is_patterned = date_format_given or bool(format.date_format)
-        for at in np.flatnonzero(~np.isnan(days)).tolist():
-            typed = stored[at].strip()
-            if is_patterned or not _ISO.fullmatch(typed):
-                stored[at] = date_text(float(days[at]))
-                converted = converted or stored[at] != typed
-    return stored[text.codes].tolist(), converted and not pa.types.is_temporal(cells.type)
+        return _ISO_DATE
+    unit = rf"[ {re.escape(format.unit)}]*"
+    number = rf"{unit}[-+]?\d*[{format.decimal}]?\d*([eE][-+]?\d+)?{unit}"
+    return f"{number}|{DURATION if format.duration else '(?i:true|false)'}"
 
 
-def _stored_numbers(cells: pa.ChunkedArray, values: FloatArray) -> tuple[Sequence[Any], bool]:
-    texts, gaps = unmerged_text(plain(cells)).distinct, np.isnan(values)
-    stored = values.astype(object)
-    stored[gaps] = pick(texts, gaps).to_pylist()
-    typed = pc.utf8_trim_whitespace(pick(texts, ~gaps))
-    try:
-        is_plain = np.array_equal(floats_of(typed), values[~gaps])
-    except pa.ArrowInvalid:
-        is_plain = bool(one_of(typed, BOOLEANS).all())
-    return stored.tolist(), not is_plain and not pa.types.is_temporal(cells.type)
+def _compare(model: Model, new_data: NewData, select: Callable[[Batch], Sequence[Any]]) -> int:
+    """The number of rows, if `select` gives for each what `predict` does."""
+    rows, differing, first = 0, 0, ""
+    predicted = new_data.map(lambda frame, batch: (model.predictor.predict(frame), batch), adds=4 * len(model.columns))
+    for values, batch in predicted:
+        if not len(values):
+            continue
+        found = np.array(select(batch), dtype=object)
+        if len(found) != len(values):
+            raise RequirementError(f"The table has fewer rows than predict finds in {new_data.table.name}.")
+        expected, differs = _differences(model, values, found)
+        if differs.any() and not first:
+            row, at = np.unravel_index(differs.argmax(), differs.shape)
+            place = f"{batch.where(int(row))}: {model.columns[at]}"
+            first = f"{place} is {found[row, at]!r}, but predict gives {expected[row, at]!r}."
+        differing += int(differs.any(axis=1).sum())
+        report_progress("Verifying", rows := rows + len(values), new_data.table.rows_hint)
+    if not rows:
+        raise DataError(f"{new_data.table.name} has no rows to verify the SELECT on.")
+    if differing:
+        raise RequirementError(f"The SELECT differs from predict on {differing:,} of {counted(rows, 'row')}. {first}")
+    return rows
 
 
-def _compared(model: Model, values: FloatArray, found: np.ndarray) -> tuple[np.ndarray, BoolArray]:
+def _differences(model: Model, values: FloatArray, found: np.ndarray) -> tuple[np.ndarray, BoolArray]:
     """What `predict` writes, and where `found` differs from it."""
     numbers = found[:, -values.shape[1] :].astype(float)
     # A prediction near zero is a difference of larger terms, and is as exact as they are.

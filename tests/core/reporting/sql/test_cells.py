@@ -19,39 +19,40 @@ pytestmark = [every_dialect, pytest.mark.usefixtures("folder")]
 LINEAR = "ImbalancedLinearRegression"
 
 
-def train_on_labels(labels, **data):
-    """Each label, and a gap, has its own prediction. An unseen label gets that of `labels[0]`."""
-    table = {"c": [labels[0], *labels, ""] * 3, "y": [0, *range(len(labels)), -5] * 3}
+def train_on_levels(levels, **data):
+    """Each level, and a missing value, has its own prediction. An unseen level gets that of `levels[0]`."""
+    table = {"c": [levels[0], *levels, ""] * 3, "y": [0, *range(len(levels)), -5] * 3}
     train(table, LINEAR, data={"features": ["c"], **data})
 
 
-def spellings(label):
-    cased = [label, label.upper(), label.lower(), label.title(), label.swapcase()]
-    return [*cased, *(unicodedata.normalize("NFD", text) for text in cased), f"\ufeff\u00a0{label}\t\r\n", f"{label}x"]
+def spellings(level):
+    cased = [level, level.upper(), level.lower(), level.title(), level.swapcase()]
+    return [*cased, *(unicodedata.normalize("NFD", text) for text in cased), f"\ufeff\u00a0{level}\t\r\n", f"{level}x"]
 
 
 @pytest.mark.parametrize("categorical", [[], ["c"]])
 def test_letter_case_unicode_forms_and_blanks(dialect, categorical):
-    labels = ["other", "Café", "Straße", "ΟΔΌΣ", "İzmir", "izmir", "Việt", "서울", "NA", "12", "v1.0", "v1"]
-    labels += ["Съешь ещё этих мягких французских булок да выпей же чаю"]
-    train_on_labels(labels, categorical=categorical)
-    cells = [text for label in labels for text in spellings(label)]
+    levels = ["other", "Café", "Straße", "ΟΔΌΣ", "İzmir", "izmir", "Việt", "서울", "NA", "12", "v1.0", "v1"]
+    levels += ["Съешь ещё этих мягких французских булок да выпей же чаю"]
+    train_on_levels(levels, categorical=categorical)
+    cells = [text for level in levels for text in spellings(level)]
+    cells += ["Viê\u0323t", "Viẹ\u0302t", "VIÊ\u0323T", "Vie\u0302\u0323t"]
     rows = assert_agrees(dialect, {"c": [*cells, "12.0", "12,00", "12.000", "012", " ", None]})
-    assert len({round(value) for (value,) in rows}) == len(labels) + 1
+    assert len({round(value) for (value,) in rows}) == len(levels) + 1
 
 
 @settings(max_examples=12)
 @given(st.lists(st.text(st.characters(exclude_categories=["Cs", "Cn", "M"], exclude_characters="\0"), max_size=6)))
 def test_any_text_stays_text(dialect, texts):
     hostile = ["St. Mary's", 'a"b', "a\\", "\\'; --", "a\nb", "a\x1b[31mb", "*/ %s :x $1 ?", "{}"]
-    labels = list({tidy(text).casefold(): tidy(text) for text in [*texts, *hostile] if tidy(text)}.values())
-    save_model({"c": labels}, fit_of([rule(k + 1.0, ("c", "==", label)) for k, label in enumerate(labels)]))
+    levels = list({tidy(text).casefold(): tidy(text) for text in [*texts, *hostile] if tidy(text)}.values())
+    save_model({"c": levels}, fit_of([rule(k + 1.0, ("c", "==", level)) for k, level in enumerate(levels)]))
     assert "\x1b" not in run("export", "model.pkl", "--dialect", dialect).out
-    assert [value for (value,) in exported(dialect, {"c": labels})[1]] == list(range(1, len(labels) + 1))
+    assert [value for (value,) in exported(dialect, {"c": levels})[1]] == list(range(1, len(levels) + 1))
 
 
 @pytest.mark.parametrize(
-    ("labels", "cells", "types"),
+    ("levels", "cells", "types"),
     [
         (
             ["1", "12", "-3", "2.5"],
@@ -62,30 +63,37 @@ def test_any_text_stays_text(dialect, texts):
         (["1", "12", "-3", "2.5"], [12.0, 2.5, 0.5, None], NUMBER),
         (["1", "12", "-3", "2.5"], [12.0, 2.5, None], "DECIMAL(9, 3)"),
         (["9007199254740992", "9007199254740993"], [9007199254740992, 9007199254740993, None], "BIGINT"),
+        (
+            ["9007199254740993", "-5", "0.5"],
+            ["+9007199254740993", "09007199254740993.0", "-05", ",5", "x", "0"],
+            "TEXT",
+        ),
         (["false", "true"], ["TRUE", "1", "0", "1.0", "False", "null", "yes", None], "TEXT"),
         (["False", "True"], [True, False, None], "BOOLEAN"),
         (["09:00:00", "17:30:00"], ["9:00", "09:00", "17:30", "17.30.00", "17:31", "n/a"], "TEXT"),
         (["09:00:00", "17:30:00"], ["09:00:00", "17:30:00", None], "TIME"),
     ],
 )
-def test_labels_that_are_values(dialect, labels, cells, types):
-    terms = [rule(k + 1.0, ("c", "==", label)) for k, label in enumerate(labels)]
-    save_model({"c": labels}, fit_of([*terms, rule(-1.0, ("c", "is missing"))]))
+def test_levels_that_are_values(dialect, levels, cells, types):
+    terms = [rule(k + 1.0, ("c", "==", level)) for k, level in enumerate(levels)]
+    save_model({"c": levels}, fit_of([*terms, rule(-1.0, ("c", "is missing"))]))
     assert_agrees(dialect, {"c": cells}, {"c": types})
 
 
 def test_categorical_codes_keep_their_zeros(dialect):
-    train_on_labels(["1", "007", "7", "a", "A"], categorical=["c"])
+    train_on_levels(["1", "007", "7", "a", "A"], categorical=["c"])
     assert_agrees(dialect, {"c": ["007", "07", "7", "7.0", "a", "A"]})
-    assert_agrees(dialect, {"c": [7.0, 1.0]}, {"c": NUMBER})
+    assert_agrees(dialect, {"c": [1.0, 8.0]}, {"c": NUMBER})
+    with pytest.raises(Exception, match="does not tell the levels apart"):
+        exported(dialect, {"c": [7]}, {"c": "INTEGER"})
 
 
 @pytest.mark.parametrize("categorical", [[], ["c"]])
 def test_the_users_missing_values(dialect, categorical):
     table = {"x": [1, 2, -999, 4, 7, 3] * 2, "c": ["a", "b", "a", "Néant", "b", "b"] * 2, "y": [1, 5, 2, 9, 4, 7] * 2}
     train(table, LINEAR, data={"read": {"missing": ["-999", "Néant"]}, "categorical": categorical})
-    gaps = ["-999", "-999.0", "NÉANT", "néant", " Néant ", "NA", "?", "", None]
-    assert_agrees(dialect, {"x": [*gaps, " 2.5", "1e1"], "c": [*gaps, "b", "B"]})
+    blanks = ["-999", "-999.0", "NÉANT", "néant", " Néant ", "NA", "?", "", None]
+    assert_agrees(dialect, {"x": [*blanks, " 2.5", "1e1"], "c": [*blanks, "b", "B"]})
     assert_agrees(dialect, {"x": [-999, float("nan"), 2], "c": ["a", "b", "b"]}, {"x": NUMBER})
 
 
@@ -94,7 +102,13 @@ def test_booleans_in_a_column_of_zeros_and_ones(dialect):
     assert_agrees(dialect, {"x": [True, False]}, {"x": "BOOLEAN"})
 
 
-@pytest.mark.parametrize(("kind", "cell"), [("number", "12 kg"), ("number", "1,5"), ("date", "03/04/2025")])
+@pytest.mark.parametrize(
+    ("kind", "cell"),
+    [
+        *(("number", cell) for cell in ["12 kg", "1,5", "inf", "infinity", "0x10", "1_000", "1e999"]),
+        *(("date", cell) for cell in ["03/04/2025", "2025-02-30", "2025-01-01 10:00 CET", "infinity"]),
+    ],
+)
 def test_a_cell_that_cannot_be_read_stops_the_query(dialect, kind, cell):
     save_model({"x": kind}, fit_of([Term(1.0, column="x")]), fill={"x": 0.0})
     with pytest.raises(Exception, match=cell):
@@ -110,7 +124,6 @@ def test_dates_and_their_parts_ignore_the_sessions_time_zone(dialect):
     zoned = ["1970-01-01T01:00:00+02:00", "1970-06-30T23:30:00.5-05:30", "1969-03-01T00:00:00Z"]
     assert_agrees(dialect, {"when": [*naive, *zoned, "1970-02-01", "1970-02-01T10:00", "", "NA"]})
     assert_agrees(dialect, {"when": naive}, {"when": "TIMESTAMP"})
-    assert_agrees(dialect, {"when": zoned}, {"when": "TIMESTAMPTZ"})
     assert_agrees(dialect, {"when": [str(moment.date()) for moment in moments[::9]]}, {"when": "DATE"})
 
 

@@ -21,8 +21,8 @@ def shops(rows=240):
     x, n = random.normal(size=rows).round(3), random.integers(0, 9, rows)
     shop, region = random.choice(["A", "B", "C", None], rows), random.choice(["north", "south", None], rows)
     y = 3 * x + n + 2 * (shop == "A") + (region == "north") * x + random.normal(size=rows)
-    gappy = [None if index % 17 == 0 else value for index, value in enumerate(x.tolist())]
-    return {"x": gappy, "n": n.tolist(), "shop": shop.tolist(), "region": region.tolist()}, y
+    with_missing = [None if index % 17 == 0 else value for index, value in enumerate(x.tolist())]
+    return {"x": with_missing, "n": n.tolist(), "shop": shop.tolist(), "region": region.tolist()}, y
 
 
 def with_surprises(table):
@@ -59,7 +59,7 @@ def test_classifiers(dialect, estimator, params, labels):
     assert_agrees(dialect, with_surprises(table), TYPES)
 
 
-def test_a_gap_in_a_two_valued_column_is_a_third_case(dialect):
+def test_a_missing_value_in_a_two_valued_column_is_a_third_case(dialect):
     train({"garage": ["yes", "no", None] * 20, "y": [10, 20, 50] * 20}, "LinearRuleRegression")
     rows = assert_agrees(dialect, {"garage": ["yes", "no", None, ""]})
     assert [value for (value,) in rows] == pytest.approx([10, 20, 50, 50])
@@ -97,7 +97,7 @@ def test_a_model_with_no_terms_needs_no_column(dialect):
     assert exported(dialect, {"other": ["a", "b"]}) == (["prediction"], [(4.0,), (4.0,)])
 
 
-@pytest.mark.parametrize("count", [2, 3, 4, 9])
+@pytest.mark.parametrize("count", [2, 3, 4, 9, 600])
 def test_crossing_and_tied_quantiles_come_out_sorted(dialect, count):
     lines = {f"q0.{k + 1}": [Term(float(k)), Term(-float(k * k % 5), column="x")] for k in range(count)}
     save_model({"x": "number"}, fit_of(lines, "sorted"), fill={"x": 0.0})
@@ -118,7 +118,7 @@ def test_true_and_false_classes_are_booleans(dialect):
     assert [row[0] for row in exported(dialect, {"x": [-1, 1]})[1]] == [False, True]
 
 
-def test_long_sums_many_labels_and_many_groups_stay_within_the_engines_limits(dialect):
+def test_long_sums_many_levels_and_many_groups_stay_within_the_engines_limits(dialect):
     labels, stores = [f"item {k}" for k in range(1000)], [f"store {k}" for k in range(500)]
     terms = [rule(float(k), ("item", "==", label)) for k, label in enumerate(labels)]
     terms += [rule(0.5, *(("item", "!=", label) for label in labels))]
