@@ -86,7 +86,7 @@ def test_an_outcome_with_other_labels_needs_its_own_positive(labels):
 
 def test_bad_questions():
     table = {"group": list("AB"), "decision": ["yes", "no"]}
-    assert "occurs nowhere in column 'decision'. Its labels: 'no', 'yes'" in audit(table, code=3).err
+    assert "occurs nowhere in column 'decision'. Its labels: 'no', 'yes'" in audit(table, positive="hired", code=3).err
     assert "named twice" in audit(table, positive="yes", sensitive="Decision", code=2).err
     assert "needs --outcome" in audit(table, "--outcome-positive", "1", code=2).err
     assert "'group'" in audit(table, sensitive="gruop", code=3).err
