@@ -21,7 +21,7 @@ from linfit.io.header import NOT_UTF8, fields_of, find_layout, with_decimal_comm
 from linfit.io.levels import MISSING_WORDS
 from linfit.io.records import Records, field_separator, split_records
 from linfit.io.sources import BLOCK_BYTES, Input, SpentPipeError
-from linfit.io.totals import is_total_word, named_total_error, totals_a_column
+from linfit.io.totals import has_total_word, is_total_word, named_total_error, totals_a_column
 from linfit.models.base.arrays import IntArray
 from linfit.models.base.errors import DataError, Note, counted
 from linfit.models.base.threads import in_order
@@ -137,6 +137,11 @@ class DelimitedFile:
                 raise self._ragged(where(int(filled.argmax())), position + 1, len(self._layout.names))
         table = self._with_bare_na_missing(table, records, request)
         columns = {name: self._columns.cells(name, lambda at: table[str(at)], len(records)) for name in request.names}
+        for name in request.numeric:
+            # A partition's value is text, and text would have the whole table read again.
+            if not self._columns.positions([name]) and columns[name][0].as_py().isdecimal():
+                with suppress(pa.ArrowInvalid):
+                    columns[name] = columns[name].cast(pa.float64())
         return Chunk(columns, len(records), where, self._stray_quote_notes(records, request))
 
     def _stray_quote_notes(self, records: Records, request: Request) -> tuple[Note, ...]:
@@ -235,17 +240,19 @@ class DelimitedFile:
         last_row = self._fields(records, len(records) - 1, request)
         for name, word in zip(self._layout.names, last_row, strict=False):
             if (
-                is_total_word(word)
+                has_total_word(word)
                 and not request.is_label(name, word)
                 and records.data.tobytes().count(word.encode()) == 1
             ):
                 types = dict.fromkeys(map(str, range(self._layout.width)), pa.string())
                 again = self._rows(replace(request, predicting=False), BLOCK_BYTES, self._empty_lines(request))
-                # A long pipe cannot be added up again, so there the word has to do.
-                with suppress(SpentPipeError):
-                    if not totals_a_column(last_row, (self._parse(_ascii(each), request, types) for each in again)):
-                        return
-                raise named_total_error(_place(self.name, records.lines, len(records) - 1), name, word)
+                try:
+                    is_total = totals_a_column(last_row, (self._parse(_ascii(rows), request, types) for rows in again))
+                except SpentPipeError:
+                    # A long pipe cannot be added up again, so there the word has to do.
+                    is_total = is_total_word(word)
+                if is_total:
+                    raise named_total_error(_place(self.name, records.lines, len(records) - 1), name, word)
 
 
 def _ascii(records: Records) -> Records:

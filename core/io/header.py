@@ -107,7 +107,16 @@ class _Head:
         if SPACES in self._stated:
             return True
         below = self.first_row(row.stop, SPACES)
-        return not re.search("[,;|\t]", self.lines[row.start]) and bool(below and len(below.fields) == len(row.fields))
+        agrees = bool(below and len(below.fields) == len(row.fields)) or self.has_row_names(row)
+        return agrees and not re.search("[,;|\t]", self.lines[row.start])
+
+    def has_row_names(self, header: _Row) -> bool:
+        """R's write.table starts each row with its name in quotes, and gives that column no place in the header."""
+        below = self.first_row(header.stop, header.separator)
+        if below is None or len(below.filled) != len(header.fields) + 1:
+            return False
+        quoted_names = header.separator.join(f'"{name}"' for name in header.fields)
+        return self.lines[header.start].rstrip() == quoted_names and self.lines[below.start].startswith('"')
 
     def layout(self, row: _Row, names: list[str], is_header: bool) -> Layout:
         # Without a header, empty lines at the top are among the rows.
@@ -149,7 +158,7 @@ def find_layout(
     for column in wanted:
         names.position(column, advice)
     _refuse_data_above(head, header)
-    return head.layout(header, header.filled, is_header=True)
+    return head.layout(header, [""] * head.has_row_names(header) + header.filled, is_header=True)
 
 
 def _refuse_unless_text(head: _Head) -> None:

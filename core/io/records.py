@@ -112,7 +112,7 @@ def _whole_records(data: bytes, end: int, separator: bytes, name: str, line: int
     """The records that end within `data[:end]`, the bytes after them, and the line on which those start."""
     text = np.frombuffer(data, np.uint8, end)
     quotes = np.flatnonzero(text == _QUOTE) if b'"' in data else np.zeros(0, np.intp)
-    if not _pair_up(text, quotes, separator):
+    if not _pair_up(text, quotes, separator) or (len(quotes) % 2 and b'\\""' in data):
         regular = _requoted(data[:end], separator, name, line)
         data, text = regular + data[end:], np.frombuffer(regular, np.uint8)
         quotes = np.flatnonzero(text == _QUOTE)
@@ -137,15 +137,21 @@ def _pair_up(text: np.ndarray, quotes: IntArray, separator: bytes) -> bool:
 
 
 def _requoted(data: bytes, separator: bytes, name: str, line: int) -> bytes:
-    """The same fields with regular quotes: none padded with spaces, and none bare, as in `5" nail`."""
+    """The same fields with regular quotes: none padded with spaces, bare as in `5" nail`, or after a backslash."""
     stop = re.escape(separator) + rb"\r\n"
-    field = re.compile(
-        rb'(?<![^%b])(?: *+("(?:[^"]++|"")*+(?:"(?= *[%b])|\Z)) *|[^"%b]*+"[^%b]*)' % (stop, stop, stop, stop)
+    spellings = (
+        rb' *+(?P<closed>"(?:[^"]++|"")*+") *(?=[%b])' % stop,
+        rb' *+"(?P<escaped>(?:[^"\\]++|\\.)*+)" *(?=[%b])' % stop,  # as Spark and R's write.table do
+        rb' *+(?P<open>"(?:[^"]++|"")*+)\Z',
+        rb'[^"%b]*+"[^%b]*' % (stop, stop),
     )
+    field = re.compile(rb"(?<![^%b])(?:%b)" % (stop, b"|".join(spellings)))
 
     def regular(match: re.Match[bytes]) -> bytes:
-        if match[1]:
-            return match[1]
+        if as_it_is := match["closed"] or match["open"]:
+            return as_it_is
+        if match["escaped"]:
+            return b'"' + re.sub(rb'\\(["\\])', rb"\1", match["escaped"]).replace(b'"', b'""') + b'"'
         if match[0].lstrip().startswith(b'"') and match[0].count(b'"') % 2:
             at = line + len((data[: match.start()] + b".").splitlines()) - 1
             raise DataError(f"{name}:{at}: a quote opens here and does not close at the end of a field. {_ADVICE}")

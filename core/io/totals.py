@@ -14,6 +14,7 @@ from linfit.models.base.errors import DataError
 from linfit.models.base.frame import Column
 
 _WORD = r"(grand |sub-? ?)?(totals?|totaal|totale|totalt)|sum|summe|summa|gesamt|итого|合計|合计|总计"
+_AMONG_WORDS = rf"(?i)(.*\s)?({_WORD})([\s:].*)?"
 _ADVICE = "Remove the line."
 _ROUNDING = 1e-4  # a total is often the sum of numbers with more digits than the file shows
 _ROUNDING_OF_FRACTIONS = 2e-3  # as in 33.3, 33.3, 33.3 and 100, where a word marks the total
@@ -24,6 +25,10 @@ def is_total_word(field: str) -> bool:
     return bool(re.fullmatch(rf"({_WORD}) ?:?", field, re.IGNORECASE))
 
 
+def has_total_word(field: str) -> bool:
+    return bool(re.fullmatch(_AMONG_WORDS, field))
+
+
 def totals_a_column(last_row: Sequence[str], tables: Iterable[pa.Table]) -> bool:
     """Whether a number in the last row is the sum of those above it. The tables hold all rows, as text.
 
@@ -31,16 +36,21 @@ def totals_a_column(last_row: Sequence[str], tables: Iterable[pa.Table]) -> bool
     """
     readings = ((at, mark, _loosely(text_array([field]), mark)) for at, field in enumerate(last_row) for mark in ".,")
     totals = {(at, mark): numbers[0] for at, mark, numbers in readings if numbers.any()}
-    sums, has_fractions = dict.fromkeys(totals, 0.0), dict.fromkeys(totals, False)
+    tallies, rows = {key: np.zeros(3) for key in totals}, 0
     for table in tables if totals else ():
+        rows += table.num_rows
         for at, mark in totals:
             numbers = _loosely(table.column(at).combine_chunks(), mark)
-            sums[at, mark] += numbers.sum()
-            has_fractions[at, mark] |= bool((numbers % 1).any())
-    return any(
-        abs(sums[key] - 2 * total) <= abs(total) * (_ROUNDING_OF_FRACTIONS if has_fractions[key] else _ROUNDING)
-        for key, total in totals.items()
-    )
+            tallies[at, mark] += numbers.sum(), np.count_nonzero(numbers), np.count_nonzero(numbers % 1)
+
+    def is_sum(total: float, with_total: float, nonzero: float, fractional: float) -> bool:
+        # One term among zeros is matched by chance, as in a column of flags.
+        has_terms = nonzero > 2 or rows == 2
+        return has_terms and abs(with_total - 2 * total) <= abs(total) * (
+            _ROUNDING_OF_FRACTIONS if fractional else _ROUNDING
+        )
+
+    return any(is_sum(total, *tallies[key]) for key, total in totals.items())
 
 
 def _loosely(texts: pa.Array, mark: str) -> FloatArray:
@@ -75,7 +85,7 @@ def _is_sum(total: float, terms: FloatArray, least: int) -> bool:
 def _marked_sum(numbers: list[FloatArray], texts: Sequence[Text], rows: range) -> int | None:
     """A row with a word such as Total, that adds up those since the last such row, or up to the next."""
     for text in texts:
-        is_word = matches(text.distinct, rf"(?i)(.*\s)?({_WORD})([\s:].*)?")
+        is_word = matches(text.distinct, _AMONG_WORDS)
         if not is_word.any():
             continue
         marked = np.flatnonzero(is_word[text.codes[rows.start : rows.stop]]).tolist()

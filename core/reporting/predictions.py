@@ -11,7 +11,7 @@ import pyarrow as pa
 from linfit.io.empty_lines import SkippedRows
 from linfit.io.files import replacing
 from linfit.io.table import Batch
-from linfit.io.writing import CsvWriter, Encoded, Writer, arrow_of
+from linfit.io.writing import CsvWriter, Encoded, ParquetWriter, Writer, arrow_of
 from linfit.model.model import Model
 from linfit.model.new_data import NewData
 from linfit.models.base.errors import ConfigError, DataError, Note
@@ -20,8 +20,9 @@ from linfit.progress import report_progress
 from linfit.reporting.reasons import reason_columns
 from linfit.text import guard_note
 
-# A reason's text takes about as much room as this many numbers.
+# The room, counted in numbers, that a reason takes, and a number while it is written as text.
 _CELLS_PER_REASON = 10
+_CELLS_PER_TEXT = 3
 
 
 @contextmanager
@@ -32,10 +33,13 @@ def writing_predictions(
     if reasons and model.predictor.form == "smoother":
         raise ConfigError(f"--reasons names terms, and {model.estimator} has none. `linfit explain` shows its curves.")
     rows = guarded = 0
+    room = _CELLS_PER_REASON * reasons + (
+        0 if isinstance(writer, ParquetWriter) else _CELLS_PER_TEXT * len(model.columns)
+    )
     encode = partial(_encoded, model, writer, reasons, strict)
     with replacing(path) as file:
         with writer.into(file) as write:
-            for encoded in new_data.map(encode, adds=_CELLS_PER_REASON * reasons):
+            for encoded in new_data.map(encode, adds=room):
                 guarded += write(encoded)
                 rows += encoded.rows
                 report_progress("Predicting", rows, new_data.table.rows_hint)

@@ -16,7 +16,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from command_line import run, train
+from command_line import predict, run, train
 from reading import saved
 
 SALES = pd.DataFrame({"x": [1, 2, 3, 4, 5], "sales region": ["north", "north east", "a/b", None, "north"]})
@@ -70,6 +70,13 @@ def test_rows_come_in_order_of_name():
     for x, name in enumerate(["g=a", "g=a%20b", "g=a-b", "g=B"]):
         part(f"s/{name}/part.parquet", x=[x])
     assert xs(scored("s")) == [3, 0, 1, 2]
+
+
+def test_a_partition_of_csv_files_is_a_feature():
+    for year in (1, 2, 3):
+        saved(f"x,y\n0,{10 * year}\n1,{10 * year + 1}\n", f"s/year={year}/part.csv")
+    train("", "LADRegression", data={"path": "s"})
+    assert predict("year,x\n5,2\n").frame["prediction"].tolist() == pytest.approx([52])
 
 
 def test_dasks_index_is_no_feature():

@@ -49,6 +49,9 @@ def predictions(result):
         ("brand,x\nShell,1\nTotal,2\n", (), [2, 4]),
         ("brand,x\nShell,1\nBP,2\nTotal,4\n", (), [2, 4, 8]),
         ('x,address\n1,"12 Main St\nLondon, UK"\n', (), [2]),
+        ("brand,x,flag\nShell,1,1\nBP,3,0\nTotal,2,1\n", (), [2, 6, 4]),
+        ('"z" "x"\n"1" "a b" 1\n"2" NA 3\n', (), [2, 6]),
+        ('"x"\t"z"\n"first"\t1\t7\n', (), [2]),
         ("x,z,x\n1,a,1\n,b,\n", (), [2, 4]),
     ],
 )
@@ -112,6 +115,7 @@ def test_gigabytes_of_blank_lines_are_refused(doubling, top):
     "text",
     [
         "brand,x\nShell,1\nBP,2\nTotal,3\n",
+        "brand,x\nShell,1\nBP,2\nTotal for 2024,3\n",
         "brand,x\nShell,33.3\nBP,33.3\nEsso,33.3\nTotal,100\n",
         'brand,x,sales\nShell,1,"$1,200.50"\nBP,2,($200)\nTotal:,,"$1,000.50"\n',
         "brand;x;sales\nShell;1;1.200,5 €\nBP;2;−200 €\nSumme;1,5;1.000,5 €\n",
@@ -220,6 +224,16 @@ def test_a_bare_na_is_missing_only_among_quoted_text(text, expected):
     batch = read_new(loaded, text, keep=["g"])
     assert cells(batch) == {"g": expected}
     assert batch.kept["g"].to_pylist() == [value or "NA" for value in expected]
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [(r'"pipe 5\""', 'pipe 5"'), (r'"a \"b\", c"', 'a "b", c'), (r'"C:\"', "C:\\"), (r'"C:\"" drive"', 'C:\\" drive')],
+)
+@pytest.mark.parametrize("below", ["ok", '"d,e"', '""'])
+def test_spark_and_r_put_a_backslash_before_a_quote(doubling, written, meant, below):
+    rows = predict(f"note,x\n{written},1\n{below},3\n", "--keep", "note").rows
+    assert [row[0] for row in rows] == ["note", meant, below.strip('"')]
 
 
 def test_sparks_timestamps_reach_the_year_9999():
