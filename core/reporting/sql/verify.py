@@ -36,23 +36,30 @@ def verify(
     engine = "sqlite" if lacking else dialect
     sql = model_sql(model, DIALECTS[engine], POSTGRES_TABLE if engine == "postgres" else "data", missing=missing)
     loader = _Loader(model, typed=engine == "postgres")
+    notes = []
     if engine == "duckdb":
         with on_duckdb(sql, table.paths) as fetch:
-            rows = _compare(model, new_data, lambda batch: fetch(batch.frame.rows))
+            rows, difference = _compare(model, new_data, lambda batch: fetch(batch.frame.rows))
             if fetch(1):
-                raise RequirementError(f"DuckDB finds more rows in {table.name} than the {rows:,} that predict scores.")
+                more = (
+                    f"DuckDB finds more rows in {table.name} than the {rows:,} that predict scores, such as empty ones"
+                )
+                difference = difference and f"{more}, so the two cannot be compared. Remove those rows."
+                notes.append(Note(f"{more}. They come last, and were not compared.", warning=True))
     else:
         with on_postgres(sql, database) if database else on_sqlite(sql) as run:
-            rows = _compare(model, new_data, lambda batch: run(loader.cells(batch)))
+            rows, difference = _compare(model, new_data, lambda batch: run(loader.cells(batch)))
+    if difference:
+        raise RequirementError(difference)
 
     name, checked = DIALECTS[dialect].name, f"{counted(rows, 'row')} of {table.name}"
     if lacking:
         text = (
             f"The {name} query was not checked: that needs {lacking}. Only the model's SQLite query ran, on {checked}."
         )
-        notes = [Note(text, warning=True)]
+        notes.append(Note(text, warning=True))
     else:
-        notes = [Note(f"On {name}, the SELECT agrees with predict on {checked}.")]
+        notes.append(Note(f"On {name}, the SELECT agrees with predict on {checked}."))
     if loader.converted:
         advice = "the SELECT reads only plain numbers and ISO dates, so convert them as you load your table too."
         notes.append(Note(f"Converted {listed(map(repr, loader.converted))} for the check: {advice}", warning=True))
@@ -114,8 +121,8 @@ def _readable(format: ColumnFormat) -> str:
     return f"{number}|{DURATION if format.duration else '(?i:true|false)'}"
 
 
-def _compare(model: Model, new_data: NewData, select: Callable[[Batch], Sequence[Any]]) -> int:
-    """The number of rows, if `select` gives for each what `predict` does."""
+def _compare(model: Model, new_data: NewData, select: Callable[[Batch], Sequence[Any]]) -> tuple[int, str]:
+    """The number of rows, and a message if `select` differs from `predict` on any."""
     rows, differing, first = 0, 0, ""
     predicted = new_data.map(lambda frame, batch: (model.predictor.predict(frame), batch), adds=4 * len(model.columns))
     for values, batch in predicted:
@@ -133,9 +140,7 @@ def _compare(model: Model, new_data: NewData, select: Callable[[Batch], Sequence
         report_progress("Verifying", rows := rows + len(values), new_data.table.rows_hint)
     if not rows:
         raise DataError(f"{new_data.table.name} has no rows to verify the SELECT on.")
-    if differing:
-        raise RequirementError(f"The SELECT differs from predict on {differing:,} of {counted(rows, 'row')}. {first}")
-    return rows
+    return rows, first and f"The SELECT differs from predict on {differing:,} of {counted(rows, 'row')}. {first}"
 
 
 def _differences(model: Model, values: FloatArray, found: np.ndarray) -> tuple[np.ndarray, BoolArray]:

@@ -79,6 +79,8 @@ def test_it_finds_where_duckdb_guesses_another_reading(training, new):
 def test_it_finds_where_duckdb_has_other_rows():
     train(TOWNS, LINEAR)
     Path("new.csv").write_text("x,town\n1,Oslo\n,\n")
+    assert "They come last, and were not compared" in verify("duckdb", "new.csv").err
+    Path("new.csv").write_text("x,town\n1,Oslo\n,\n9,Århus\n", encoding="utf-8")
     assert "DuckDB finds more rows" in verify("duckdb", "new.csv", code=5).err
 
 
