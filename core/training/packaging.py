@@ -27,8 +27,8 @@ def make_model(fitted: Fitted, dataset: Dataset, read: dict[str, Any] | None = N
     formats = {name: found for name, found in dataset.formats.items() if name in kept}
     # True and false stand for 1 and 0 only in a column that held nothing else.
     for name in formats.keys() & features.keys():
-        if not {*features[name].range} <= {0, 1}:
-            formats[name] = replace(formats[name], takes_booleans=False)
+        if formats[name].takes_booleans != (is_flag := {*features[name].range} <= {0, 1}):
+            formats[name] = replace(formats[name], takes_booleans=is_flag)
     groups = split_rows(dataset.source, roles.by) if roles.by and isinstance(dataset.source, Frame) else {}
     hashes = frozenset(group_hash(key, roles.by, formats) for key in groups.keys() - predictor.groups.keys())
     params = as_saved(predictor.params)

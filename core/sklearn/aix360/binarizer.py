@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from linfit.io.data_frame import in_memory, is_data_frame
 from linfit.io.formats import Want
 from linfit.model.roles import column_names
 from linfit.models.base.cuts import cut_points
@@ -99,6 +100,10 @@ class FeatureBinarizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=No
             return binary
         standard = {name: (evaluator.numbers(name) - mean) / self.scales_[name] for name, mean in self.means_.items()}
         return binary, pd.DataFrame(standard, index=binary.index).fillna(0.0)
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        X = in_memory(X) if is_data_frame(X) else X  # a stream can be read only once
+        return self.fit(X).transform(X)
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """The output is always in pandas, whose headings can have three levels."""
