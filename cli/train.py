@@ -65,7 +65,7 @@ def _summarise(run: "Run", path: Path | None, as_json: bool, quiet: bool) -> Non
         if as_json:
             write_json(_as_json(run, path))
         elif not quiet:
-            show(*training_summary(run.model, run.fit_seconds), f"Saved {path}" if path else "")
+            show(*training_summary(run.model, run.fit_seconds, run.formats), f"Saved {path}" if path else "")
     except BrokenPipeError:
         drop_stdout()
 

@@ -23,18 +23,19 @@ _LEVELS_SHOWN = 4
 _LEVEL_WIDTH = 20
 
 
-def training_summary(model: Model, fit_seconds: float | None = None) -> list[TextTable | str]:
-    record = model.record
+def training_summary(
+    model: Model, fit_seconds: float | None = None, formats: Mapping[str, ColumnFormat] | None = None
+) -> list[TextTable | str]:
+    """`formats` are those of the training data. The model's own list too few of the levels to count them by."""
+    record, predictor = model.record, model.predictor
     scored = {{"train": "Training", "validation": "Validation"}[name]: found for name, found in record.scores.items()}
+    with_missing = [name for name, feature in predictor.encoder.features.items() if feature.has_missing]
+    read_as = {name: formats[name] if formats else replace(own, levels=()) for name, own in predictor.formats.items()}
     return [
         _headline(model, fit_seconds),
-        columns_table(
-            model.predictor.formats,
-            model.roles,
-            [f.name for f in model.predictor.encoder.features.values() if f.has_missing],
-        ),
+        columns_table(read_as, model.roles, with_missing),
         *([_tuning_table(record.tuning, record.limits)] if record.tuning else []),
-        *([_path_table(model.predictor.pooled.path)] if model.predictor.pooled.path else []),
+        *([_path_table(predictor.pooled.path)] if predictor.pooled.path else []),
         *([_metrics_table(scored, _validation_caption(model))] if scored else []),
         *rate_tables(scored),
         _limits_text(model),
@@ -71,7 +72,7 @@ def columns_table(
     }
 
     def row(name: str, found: ColumnFormat) -> list[str]:
-        reading = found.kind if found.kind != "categorical" else counted(len(found.levels), "level")
+        reading = counted(len(found.levels), "level") if found.levels else found.kind
         reading += "".join(f", {detail}" for detail in found.details())
         reading += ", with missing values" * (name in with_missing)
         parts = [part for column, part in roles.calendar.values() if column == name]

@@ -80,7 +80,9 @@ class Inputs:
         """As `Table.learn`."""
         numeric = [name for name, want in wants.items() if want not in ("categorical", "as_typed")]
         plain = self._numbers(numeric, summarised=True)
-        formats = {name: ColumnFormat(name, "number", takes_booleans=False) for name in numeric if name in plain.columns}
+        formats = {
+            name: ColumnFormat(name, "number", takes_booleans=False) for name in numeric if name in plain.columns
+        }
         if not (others := {name: want for name, want in wants.items() if name not in formats}):
             return Loaded(plain, formats, (), place_in_X, {})
         read = self._table.learn(others)

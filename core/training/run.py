@@ -13,6 +13,7 @@ import numpy as np
 from linfit.config.job import Job, load_job
 from linfit.evaluation.metrics import Scorer, scored_rows
 from linfit.evaluation.names import RATIOS
+from linfit.io.formats import ColumnFormat
 from linfit.model.model import Model
 from linfit.models.base.errors import Note, RequirementError, issue_warnings
 from linfit.models.base.estimator import Options
@@ -33,6 +34,7 @@ _SMOOTHER_ROWS_SCORED = 10_000
 class Run:
     model: Model
     fit_seconds: float  # of the saved model's fit; kept out of the model so that equal runs give equal files
+    formats: Mapping[str, ColumnFormat]  # with all their levels, which the model does not keep
 
 
 def train(config: str | os.PathLike[str] | Mapping[str, Any]) -> Model:
@@ -73,7 +75,7 @@ def run_job(job: Job, dataset: TableDataset) -> Run:
         tuning=as_saved(validated.tuning) if validated else None,
         notes=tuple(dict.fromkeys((*model.record.notes, *(validated.notes if validated else ()), *scoring_notes))),
     )
-    return Run(replace(model, record=record), fit_seconds)
+    return Run(replace(model, record=record), fit_seconds, dataset.formats)
 
 
 def enforce_requirements(job: Job, model: Model) -> None:

@@ -1,4 +1,4 @@
-"""Training in passes over Parquet, here and on a real Dask cluster on loopback."""
+"""Training out-of-core on Parquet, here and on a real Dask cluster on loopback."""
 
 import json
 import platform
@@ -18,7 +18,6 @@ from samples import shops
 
 import linfit
 from linfit import cluster
-from linfit.io import table as batch_work
 from linfit.models.base.frame import Column, Frame
 from linfit.models.base.medians import medians
 from linfit.training import dataset as passes
@@ -56,7 +55,7 @@ def trained(*options):
 def test_passes_reach_the_optimum_found_in_memory(estimator, monkeypatch):
     write_parts(estimator)
     (in_memory, expected), fill = trained(), run("explain", "--format", "json").json["fill"]
-    monkeypatch.setattr(memory, "OUT_OF_CORE_ABOVE_BYTES", 0)
+    monkeypatch.setattr(memory, "available_bytes", lambda: 1000)
     out_of_core, found = trained()
     assert any("out-of-core" in note for note in out_of_core["notes"])
     assert (out_of_core["rows"], out_of_core["warnings"]) == (in_memory["rows"], in_memory["warnings"])
@@ -71,12 +70,12 @@ def test_passes_reach_the_optimum_found_in_memory(estimator, monkeypatch):
 
 
 def test_a_huge_row_group_is_streamed_to_the_same_model(monkeypatch):
-    write_parts("ImbalancedLinearRegression")
-    monkeypatch.setattr(memory, "OUT_OF_CORE_ABOVE_BYTES", 0)
-    run("train", "config.yaml", "-o", "by-part.pkl")
-    monkeypatch.setattr(batch_work, "_MAX_PART_ROWS", 10)
-    run("train", "config.yaml")
-    assert Path("model.pkl").read_bytes() == Path("by-part.pkl").read_bytes()
+    x = np.arange(2_200_000) % 1000.0
+    pd.DataFrame({"x": x, "y": 3 + 2 * x}).to_parquet("huge.parquet", row_group_size=len(x))
+    monkeypatch.setattr(memory, "available_bytes", lambda: 1000)
+    model = linfit.train({"data": {"path": "huge.parquet", "target": "y"}, "estimator": "ImbalancedLinearRegression"})
+    assert model.record.rows == len(x)
+    assert [term["coefficient"] for term in model.explain()["terms"]] == approx([3, 2])
 
 
 class Pieces:
@@ -149,7 +148,7 @@ def test_another_version_on_the_cluster_is_an_error_that_names_both(dask, monkey
 def test_a_worker_killed_midway_through_a_fit_changes_nothing(dask, monkeypatch):
     address, workers = dask
     write_parts("QuantileRegression")
-    monkeypatch.setattr(memory, "OUT_OF_CORE_ABOVE_BYTES", 0)
+    monkeypatch.setattr(memory, "available_bytes", lambda: 1000)
     run("train", "config.yaml", "-o", "local.pkl")
     parts_read = []
 
