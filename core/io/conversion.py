@@ -16,7 +16,7 @@ from linfit.io.levels import MISSING_WORDS, Vocabulary, missing_test, number_key
 from linfit.io.numbers import NumberReader
 from linfit.io.shapes import by_shape, digits_at
 from linfit.io.typed import typed_numbers, typed_times
-from linfit.io.zones import Times, on_clock
+from linfit.io.zones import LOCAL, Times, on_clock, zone_name
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.errors import DataError
 from linfit.models.base.frame import MISSING, Column, Frame
@@ -51,6 +51,8 @@ class Converter:
             return self._from_text(cells, format, where)
         declared = declared_kind(cells.type)
         if declared == format.kind == "date":
+            if zone_name(getattr(cells.type, "tz", None)) == format.zone:
+                format = replace(format, zone=LOCAL)  # they are on that clock already
             return self._checked(self._days(typed_times(cells), format), format, where)
         # A bare 12 could mean 12% or 1200%, so it is refused, by way of text.
         if declared == format.kind == "number" and format.unit != "%":

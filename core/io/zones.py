@@ -12,8 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from linfit.io.arrow import array_of, values_of
-from linfit.models.base.arrays import FloatArray
+from linfit.models.base.arrays import FloatArray, IntArray
 from linfit.models.base.errors import DataError
+from linfit.models.base.frame import SECONDS_PER_DAY
 
 MINUTE = 60_000_000  # microseconds
 LOCAL = "local"  # in place of a zone, where each time is on a clock of its own
@@ -45,7 +46,10 @@ def on_clock(times: Times, zone: str) -> FloatArray:
     moves = ~np.isnan(times.offsets)
     if zone in ("", LOCAL) or not moves.any():
         return times.clock
-    if fixed := _fixed_offset(zone):
+    fixed = _fixed_offset(zone)
+    if fixed is not None and (times.offsets == fixed).all():
+        return times.clock
+    if fixed:
         # Training saw one season, and the clocks have changed since. UTC is what a writer puts for any zone.
         moves &= (np.abs(times.offsets - fixed) != 60 * MINUTE) | (times.offsets == 0)
     return np.where(moves, times_in(times.clock - times.offsets, zone).clock, times.clock)
@@ -76,7 +80,19 @@ def _fixed_offset(zone: str) -> int | None:
 def _offsets_in(zone: str, instants: FloatArray) -> FloatArray:
     if (fixed := _fixed_offset(zone)) is not None:
         return np.full(len(instants), float(fixed))
-    seconds = np.floor(np.nan_to_num(instants) / 1e6).astype(np.int64)
+    seconds = np.floor(np.where(np.isfinite(instants), instants, 0) / 1e6).astype(np.int64)
+    days = seconds // SECONDS_PER_DAY
+    if not len(days) or np.ptp(days) > len(days) // 4:
+        return _look_up(zone, seconds)
+    # A look-up is slow, and on all but two days of a year one answer holds from midnight to midnight.
+    at_midnight = _look_up(zone, np.arange(days.min(), days.max() + 2) * SECONDS_PER_DAY)
+    offsets = np.where(np.diff(at_midnight) == 0, at_midnight[:-1], np.nan).take(days - days.min())
+    changing = np.isnan(offsets)
+    offsets[changing] = _look_up(zone, seconds[changing])
+    return offsets
+
+
+def _look_up(zone: str, seconds: IntArray) -> FloatArray:
     try:
         shown = pc.local_timestamp(array_of(seconds).view(pa.timestamp("s", zone)))
     except pa.ArrowInvalid:

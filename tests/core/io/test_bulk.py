@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from reading import cells, column_file, learn, read_new, refusal
@@ -37,6 +38,14 @@ def test_dates_are_those_that_strptime_finds(day, time, seed):
 def test_days_and_times_that_do_not_exist_are_not_read():
     texts = ["2023-02-29 10:00", "2024-01-01 25:00", "2024-01-01 10:60", "1/13/2024 13:00 PM", "2024-01-01 10:00+25"]
     assert np.isnan(read_times(text_array(texts), ColumnFormat("x", "date")).clock).all()
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "America/St_Johns", "Australia/Lord_Howe"])
+@pytest.mark.parametrize("rows", [10, 20_000])
+def test_zones_shift_as_in_pandas(zone, rows):
+    instants = pd.date_range("2023-01-01", "2024-01-01", periods=rows, tz="UTC").floor("s")
+    found = cells(learn(pd.DataFrame({"x": instants}), {"x": "feature"}, time_zone=zone))["x"]
+    assert (pd.to_datetime(found, format="ISO8601") == instants.tz_convert(zone).tz_localize(None)).all()
 
 
 @given(st.lists(st.integers(-(10**14), 10**14), min_size=3, max_size=6, unique=True))
