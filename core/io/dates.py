@@ -6,7 +6,7 @@ settled once for the shape and then holds for all of them.
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from functools import lru_cache
@@ -15,11 +15,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from linfit.io.arrow import floats_of, matches, pick, text_array, text_from_bytes, values_of
+from linfit.io.arrow import array_of, bytes_of, floats_of, matches, pick, text_array, text_from_bytes, values_of
 from linfit.io.cells import CellError, text_of
 from linfit.io.formats import ColumnFormat
 from linfit.io.shapes import LONGEST, by_shape, digits_at, shapes_of
-from linfit.io.zones import MINUTE, Times
+from linfit.io.zones import MINUTE, Times, zone_of
 from linfit.models.base.arrays import FloatArray, IntArray
 
 MICROSECONDS_PER_DAY = 86_400_000_000
@@ -93,6 +93,11 @@ def looks_like_date(text: str, pattern: str) -> bool:
     return bool(_possible_days(text, pattern))
 
 
+def learn_zone(texts: Iterable[str], format: ColumnFormat) -> str:
+    may_be_zoned = [text for text in texts if _TIME.search(text.strip().lower()) or "%z" in format.date_format]
+    return zone_of(read_times(text_array(may_be_zoned), format)) if may_be_zoned else ""
+
+
 def order_of(pattern: str) -> str:
     """Whether a strptime pattern puts the day or the month first, or empty if it settles nothing."""
     first = re.match(r"%([dm])\W?%[dm]", pattern)
@@ -123,8 +128,12 @@ def _unread(count: int) -> Times:
 
 
 def _read_usual(texts: pa.Array, format: ColumnFormat) -> Times:
-    times, filled = _unread(len(texts)), values_of(pc.binary_length(texts).cast(pa.int64()), np.int64) > 0
-    if iso := _read_iso(pick(texts, filled)):
+    filled = values_of(pc.binary_length(texts).cast(pa.int64()), np.int64) > 0
+    iso = _read_iso(pick(texts, filled))
+    if iso and filled.all():
+        return iso
+    times = _unread(len(texts))
+    if iso:
         times.clock[filled], times.offsets[filled] = iso
     else:
         for shape, rows, letters in by_shape(texts):
@@ -137,15 +146,22 @@ def _read_iso(texts: pa.Array) -> Times | None:
     for zone in (None, "UTC") if len(texts) else ():
         with suppress(pa.ArrowInvalid):
             # A cast is slow to fail, since it goes on to the end, so a few texts try it first.
-            texts[:100].cast(pa.timestamp("us", zone))
+            texts[:10].cast(pa.timestamp("us", zone))
             moments = floats_of(texts.cast(pa.timestamp("us", zone)).view(pa.int64()))
-            if zone is None:
-                return Times(moments, np.full(len(texts), np.nan))
-            ends = text_of(pa.chunked_array([pc.binary_slice(texts.cast(pa.large_binary()), -6).cast(pa.string())]))
-            found = filter(None, (re.search(_OFFSET, end.lower()) for end in ends.values))
-            offsets = np.array([_offset(end, lambda part, end=end: int(end[part] or 0)) for end in found])[ends.codes]
-            return Times(moments + offsets, offsets)
+            offsets = _iso_offsets(texts) if zone else np.full(len(texts), np.nan)
+            return Times(moments + offsets if zone else moments, offsets)
     return None
+
+
+def _iso_offsets(texts: pa.Array) -> FloatArray:
+    """Arrow keeps the instant and drops the offset. That is in the last six letters, which take few values."""
+    letters, bounds = bytes_of(texts)
+    last_eight = np.ndarray(len(letters) - 7, "<u8", letters, strides=1)[bounds[1:] - 8]
+    ends = array_of(np.where(last_eight >> 56 == ord("Z"), ord("Z"), last_eight >> 16)).dictionary_encode()
+    spelled = (end.to_bytes(6, "little").decode().strip("\0").lower() for end in ends.dictionary.to_pylist())
+    found = filter(None, map(re.compile(_OFFSET).search, spelled))
+    offsets = np.array([_offset(end, lambda part, end=end: int(end[part] or 0)) for end in found])
+    return offsets.take(values_of(ends.indices, np.int32))
 
 
 def _read_shape(shape: str, letters: np.ndarray, format: ColumnFormat) -> Times:
@@ -160,7 +176,8 @@ def _read_shape(shape: str, letters: np.ndarray, format: ColumnFormat) -> Times:
     number = digits_at(time, letters)
     hour, minute, second = number("hour"), number("minute"), number("second")
     exists = (hour <= (12 if time["half"] else 24)) & (minute < 60) & (second < 60)
-    exists &= (number("zone_hours") < 20) & (number("zone_minutes") < 60)
+    if time["sign"]:
+        exists &= (number("zone_hours") < 20) & (number("zone_minutes") < 60)
     hour = hour % 12 + 12 * (time["half"] == "pm") if time["half"] else hour
     fraction = number("fraction") * 10 ** (6 - len(time["fraction"] or ""))
     clock = (60 * hour + minute) * MINUTE + second * 10**6 + fraction
@@ -168,8 +185,11 @@ def _read_shape(shape: str, letters: np.ndarray, format: ColumnFormat) -> Times:
 
 
 def _offset(time: re.Match[str], number: Callable[..., IntArray | int]) -> FloatArray:
-    sign = {"-": -1.0, "+": 1.0}.get(time["sign"], 0.0 if time["utc"] else np.nan)
-    return np.asarray(sign * (60 * number("zone_hours") + number("zone_minutes")) * MINUTE)
+    if not time["sign"]:
+        return np.array(0.0 if time["utc"] else np.nan)
+    return np.asarray(
+        (-1.0 if time["sign"] == "-" else 1.0) * (60 * number("zone_hours") + number("zone_minutes")) * MINUTE
+    )
 
 
 @lru_cache(maxsize=50_000)

@@ -20,7 +20,10 @@ _FORMS = [
 
 
 def match_duration(text: str) -> re.Match[str] | None:
-    return next(filter(None, (form.fullmatch(text) for form in _FORMS)), None)
+    for form in _FORMS:
+        if match := form.fullmatch(text):
+            return match
+    return None
 
 
 def seconds_of(duration: re.Match[str], number: Callable[[str], Any]) -> Any:

@@ -12,12 +12,12 @@ import pyarrow as pa
 
 from linfit.io.arrow import matches, text_array
 from linfit.io.cells import CellError, declared_kind, is_flat, is_text, located, refuse_unless_flat
-from linfit.io.dates import learn_order, looks_like_date, read_times
-from linfit.io.durations import read_duration
+from linfit.io.dates import learn_order, learn_zone, looks_like_date
+from linfit.io.durations import match_duration, read_duration
 from linfit.io.formats import ColumnFormat, ReadOptions, Want
 from linfit.io.levels import MISSING_WORDS, learn_levels, levels_as_typed, missing_test, tidy, time_of_day
 from linfit.io.numbers import LOOKS_NUMERIC, Spellings, learn_number, proven_mark
-from linfit.io.zones import zone_name, zone_of
+from linfit.io.zones import zone_name
 from linfit.models.base.arrays import IntArray
 from linfit.models.base.errors import Note, counted
 from linfit.models.base.frame import Kind
@@ -133,9 +133,9 @@ class _Candidate:
         """`08:30:00` is a time of day, and so a level. With seconds in it, it is a measurement under either reading."""
         if pa.types.is_duration(self.profile.type):
             return True
-        if pa.types.is_dictionary(self.profile.type) or not self.mostly(lambda text: read_duration(text) is not None):
+        if pa.types.is_dictionary(self.profile.type) or not self.mostly(match_duration):
             return False
-        durations = [text.strip() for text in self.sample if read_duration(text.strip()) is not None]
+        durations = [text.strip() for text in self.sample if match_duration(text.strip())]
         is_schedule = all((time_of_day(text) or "").endswith(":00") for text in durations)
         return self.want == "number" or (len(durations) > 2 and not is_schedule)
 
@@ -205,7 +205,7 @@ class _Candidate:
         format = replace(format, date_order=learn_order(text_array([]) if texts is None else texts, pattern))
         if texts is None:
             return replace(format, zone=read.time_zone or zone_name(getattr(self.profile.type, "tz", None)))
-        return replace(format, zone=read.time_zone or zone_of(read_times(text_array(self.sample), format)))
+        return replace(format, zone=read.time_zone or learn_zone(self.sample, format))
 
     def _duration_format(self) -> ColumnFormat:
         longest = max([self.profile.max_seconds, *(abs(read_duration(text.strip()) or 0) for text in self.sample)])

@@ -52,7 +52,8 @@ def on_clock(times: Times, zone: str) -> FloatArray:
     if fixed:
         # Training saw one season, and the clocks have changed since. UTC is what a writer puts for any zone.
         moves &= (np.abs(times.offsets - fixed) != 60 * MINUTE) | (times.offsets == 0)
-    return np.where(moves, times_in(times.clock - times.offsets, zone).clock, times.clock)
+    shifts = _offsets_in(zone, times.clock - times.offsets) - times.offsets
+    return np.where(moves, times.clock + shifts, times.clock) if shifts.any() else times.clock
 
 
 def zone_of(times: Times) -> str:
