@@ -217,7 +217,7 @@ def _learn(name: str, gathered: _Gathered, wants: Wants, read: ReadOptions, show
         column: level
         for column, found in formats.items()
         for level in (found.levels if text_files else ())
-        if may_be_missing(level, read.not_missing)
+        if may_be_missing(level, read.not_missing) and not all(file.quotes_text(column) for file, _ in text_files)
     }
     notes = (*gathered.notes, *learned.notes)
     return Loaded(Frame(columns, gathered.rows), formats, notes, gathered.where, learned.left_out, unclear)

@@ -88,6 +88,11 @@ def test_na_as_an_audited_group_must_be_settled():
     run(*audit, "--set", "data.read.not_missing=NA")
 
 
+def test_quotes_settle_na():
+    train('"x","y"\n' + '1,"EU"\n2,"NA"\n3,NA\n' * 10, "LogisticRuleRegression")
+    assert run("explain", "--format", "json").json["classes"] == ["EU", "NA"]
+
+
 def test_na_in_a_feature_is_a_level():
     train({"x": ["NA", "ZA", ""], "y": [1, 2, 3]}, "LADRegression")
     assert at("NA", "ZA") == approx([1, 2])

@@ -50,7 +50,7 @@ def at(*texts, name="t"):
 
 def sundays(zone, start="2024-01-01", days=28):
     midnights = pd.date_range(start, periods=days, tz=zone)
-    return pd.DataFrame({"t": midnights, "y": 100.0 * (midnights.weekday == 6)})
+    return pd.DataFrame({"t": midnights, "y": 100.0 * (midnights.day_of_week == 6)})
 
 
 def train_weekdays(table, **data):
