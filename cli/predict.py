@@ -37,7 +37,7 @@ def predict(
     from linfit.io.files import check_not_among, check_output, is_stream
     from linfit.io.writing import writer_for
     from linfit.model.new_data import NewData
-    from linfit.model.origin import check_spares_training
+    from linfit.model.record import check_spares_training
     from linfit.model.storage import load
     from linfit.models.base.threads import own_threads
     from linfit.reporting.predictions import writing_predictions

@@ -19,7 +19,7 @@ def report(
     from linfit.config.loading import read_settings
     from linfit.io.files import check_not_among, check_output, is_stream, replacing
     from linfit.model.new_data import NewData
-    from linfit.model.origin import check_spares_training
+    from linfit.model.record import check_spares_training
     from linfit.model.storage import load
     from linfit.models.base.errors import ConfigError
     from linfit.models.base.threads import own_threads

@@ -16,14 +16,14 @@ _HOMES = {
     "LADRegression": "sklearn.estimators",
     "ImbalancedLinearRegression": "sklearn.estimators",
     "ProbWeightRegression": "sklearn.estimators",
-    "BaseScipyMinimizeRegressor": "sklearn.custom_loss",
+    "BaseScipyMinimizeRegressor": "sklearn.sklego",
     "DeadZoneRegressor": "sklearn.estimators",
     "LowessRegression": "sklearn.estimators",
     "DemographicParityClassifier": "sklearn.estimators",
     "EqualOpportunityClassifier": "sklearn.estimators",
-    "LinearRuleRegression": "sklearn.aix360.rules",
-    "LogisticRuleRegression": "sklearn.aix360.rules",
-    "FeatureBinarizer": "sklearn.aix360.binarizer",
+    "LinearRuleRegression": "sklearn.aix360",
+    "LogisticRuleRegression": "sklearn.aix360",
+    "FeatureBinarizer": "sklearn.aix360",
 }
 __all__ = list(_HOMES)
 

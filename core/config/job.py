@@ -17,6 +17,7 @@ from linfit.config.loading import Document, read_document
 from linfit.evaluation.names import metric_names
 from linfit.models.base.errors import ConfigError, suggest
 from linfit.models.base.estimator import Estimator, Options
+from linfit.models.base.families import Family
 from linfit.models.base.options import KeyPath, OptionError, build
 from linfit.models.registry import find_estimator
 
@@ -44,6 +45,10 @@ class Job:
     def options(self) -> Options:
         """For what all candidates share, such as quantiles and sensitive columns."""
         return self.candidates[0]
+
+    @property
+    def families(self) -> tuple[Family, ...]:
+        return tuple(dict.fromkeys(options.family() for options in self.candidates))
 
     def path(self, *key: str) -> str:
         """The path under `key`: relative to the config, or to the current folder if it came from --set."""

@@ -24,9 +24,9 @@ from linfit.models.fairness import FairnessOptions
 from linfit.models.registry import find_estimator
 from linfit.reporting.summary import reading_table
 from linfit.text import TextTable
-from linfit.training.checks import check_job
 from linfit.training.dataset import load_dataset
 from linfit.training.memory import prefers_out_of_core, require_room
+from linfit.training.run import check_job
 
 
 @dataclass(frozen=True)

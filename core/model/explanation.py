@@ -1,11 +1,14 @@
-"""The table that is the model, as plain data."""
+"""The table that is the model, as plain data, with the notes that a reader needs to apply it."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
+from linfit.io.formats import ColumnFormat
+from linfit.io.zones import LOCAL
 from linfit.model.effects import CURVE_POINTS
 from linfit.model.predictor import Predictor
 from linfit.model.roles import GroupKey, Roles
-from linfit.model.units import unit_notes
 from linfit.models.base.errors import counted, listed
 from linfit.models.base.frame import date_text
 from linfit.models.base.links import find_link
@@ -145,3 +148,27 @@ def _reference_levels(predictor: Predictor) -> str:
     unnamed = {name: set(features[name].levels) - named for name, named in predictor.used.items()}
     lone = {name: levels.pop() for name, levels in unnamed.items() if len(levels) == 1 and not features[name].hidden}
     return "; ".join(f"{name} == {level}" for name, level in lone.items())
+
+
+def unit_notes(predictor: Predictor) -> list[str]:
+    """A sentence for each unit, which names the columns that are in it."""
+    roles = predictor.roles
+    inputs = [roles.calendar[name][0] if name in roles.calendar else name for name in predictor.used]
+    columns = defaultdict(list)
+    for name in dict.fromkeys([*inputs, roles.target]):
+        for unit in _units(predictor.formats[name]) if name in predictor.formats else ():
+            columns[unit].append(name)
+    return [f"{listed(names, limit=1000)}: {unit}." for unit, names in columns.items()]
+
+
+def _units(format: ColumnFormat) -> Iterator[str]:
+    if format.unit:
+        yield "in percent, so 5% is 5, not 0.05" if format.unit == "%" else f"in {format.unit}"
+    if format.duration:
+        yield "in seconds"
+    if format.kind == "number" and format.thousands == ".":
+        yield "trained with points between thousands, so 1.200 is 1200"
+    if format.kind == "date" and format.zone not in ("", "UTC"):
+        yield (
+            "on the clock as written, whatever its offset" if format.zone == LOCAL else f"on the clock of {format.zone}"
+        )

@@ -1,7 +1,8 @@
-"""Reading rows for a trained model, whole or batch by batch."""
+"""Reading rows for a trained model, and counting what training never saw."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
@@ -12,11 +13,12 @@ from linfit.io.formats import ReadOptions, carried_over, match_name
 from linfit.io.table import Batch, map_batches, open_table
 from linfit.model.calendar import with_calendar
 from linfit.model.predictor import Predictor
-from linfit.model.roles import usable_rows
-from linfit.model.surprises import Surprises
-from linfit.models.base.errors import Note
+from linfit.model.privacy import group_hash, level_hash
+from linfit.model.roles import dropped_notes, group_text, split_rows, usable_rows
+from linfit.models.base.errors import DataError, Note, counted, listed
 from linfit.models.base.frame import Column, Frame
 from linfit.models.base.options import build
+from linfit.models.base.terms import value_text
 
 T = TypeVar("T")
 
@@ -25,31 +27,9 @@ _ROW = " row"
 _ROWS_PER_GROUP = 500
 _ROWS_ON_THREADS = 50_000
 _MAX_CELLS = 2**22
+Where = Callable[[int], str]  # a row's place, for a message
 
-
-@dataclass(frozen=True)
-class _Preparer:
-    """From a batch as read to the frame that the predictor takes. It travels to workers."""
-
-    predictor: Predictor
-    scored: bool
-    strict: bool
-
-    def __call__(self, batch: Batch) -> tuple[Frame, Surprises]:
-        roles = self.predictor.roles
-        found = Surprises(notes=dict.fromkeys(batch.notes))
-        frame, where = with_calendar(batch.frame, roles.calendar), batch.where
-        if self.scored:
-            # A row that is dropped is not predicted, so its features hold no surprises.
-            numbered = batch.frame.adding({_ROW: Column("number", np.arange(frame.rows))})
-            frame, found.dropped = usable_rows(numbered, roles, batch.where)
-            where = partial(_place_before_dropping, frame, batch)
-        found.look(self.predictor, frame, where, self.strict)
-        return frame, found
-
-
-def _place_before_dropping(frame: Frame, batch: Batch, row: int) -> str:
-    return batch.where(int(frame[_ROW].values[row]))
+_EXAMPLES = 4
 
 
 class NewData:
@@ -78,14 +58,14 @@ class NewData:
         self._formats = {name: predictor.formats[name] for name in (*needed, *optional) if name not in absent}
         self._keep = tuple(keep)
         self._predictor = predictor
-        self._prepare = _Preparer(predictor, scored, strict)
+        self._prepare: Callable[..., Any] = partial(_prepared, predictor, scored, strict)
         self._found = Surprises()
         for name in absent:
             effect = "every row counts alike" if name == roles.weight else "its groups' rates are left out"
             self._found.notes[Note(f"{self.table.name} has no column {name!r}, so {effect}.", warning=True)] = None
 
     def whole(self) -> Frame:
-        frame, found = self._prepare(self.table.read(self._formats))
+        frame, found = self._prepare(lambda frame, _: frame, self.table.read(self._formats))
         self._found.merge(found)
         return frame
 
@@ -94,7 +74,7 @@ class NewData:
 
         `adds` is the room that it needs for a row besides the predictions, counted in numbers.
         """
-        work = partial(_work, self._prepare, function)
+        work = partial(self._prepare, function)
         if current_client() is not None and (parts := self.table.parts()):
             results = map_batches(work, parts, self._formats, self._keep)
         else:
@@ -113,6 +93,93 @@ class NewData:
         return self._found.as_notes(self._predictor)
 
 
-def _work(prepare: _Preparer, function: Callable[[Frame, Batch], T], batch: Batch) -> tuple[T, Surprises]:
-    frame, found = prepare(batch)
+def _prepared(
+    predictor: Predictor, scored: bool, strict: bool, function: Callable[[Frame, Batch], T], batch: Batch
+) -> tuple[T, "Surprises"]:
+    """`function` of the frame that the predictor takes, and what was found on the way. It travels to workers."""
+    roles, found = predictor.roles, Surprises(notes=dict.fromkeys(batch.notes))
+    if scored:
+        # A row that is dropped is not predicted, so its features hold no surprises.
+        numbered = batch.frame.adding({_ROW: Column("number", np.arange(batch.frame.rows))})
+        frame, found.dropped = usable_rows(numbered, roles, batch.where, predictor.family)
+        found.look(predictor, frame, lambda row: batch.where(int(frame[_ROW].values[row])), strict)
+    else:
+        frame = with_calendar(batch.frame, roles.calendar)
+        found.look(predictor, frame, batch.where, strict)
     return function(frame, batch), found
+
+
+@dataclass
+class Surprises:
+    """Rows counted by column and kind of surprise, with a few examples of each."""
+
+    rows: Counter[tuple[str, str]] = field(default_factory=Counter)
+    examples: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+    dropped: Counter[str] = field(default_factory=Counter)
+    notes: dict[Note, None] = field(default_factory=dict)
+
+    def count(self, key: tuple[str, str], rows: int, examples: Sequence[str] = ()) -> None:
+        self.rows[key] += rows
+        self.examples[key] = list(dict.fromkeys([*self.examples.get(key, ()), *examples]))[:_EXAMPLES]
+
+    def merge(self, other: "Surprises") -> None:
+        for key, rows in other.rows.items():
+            self.count(key, rows, other.examples[key])
+        self.dropped += other.dropped
+        self.notes |= other.notes
+
+    def look(self, predictor: Predictor, frame: Frame, where: Where, strict: bool = False) -> None:
+        """Count the frame's surprises or, if `strict`, refuse the first."""
+        # A matrix has neither levels nor missing values.
+        for name in predictor.used if frame.matrix is None else ():
+            self._look_at_feature(predictor, frame, name, where, strict)
+        if predictor.roles.by:
+            self._look_at_groups(predictor, frame, where, strict)
+
+    def as_notes(self, predictor: Predictor) -> list[Note]:
+        counts = [Note(self._sentence(predictor, *key, rows), warning=True) for key, rows in self.rows.items()]
+        return [*self.notes, *dropped_notes(self.dropped), *counts]
+
+    def _look_at_feature(self, predictor: Predictor, frame: Frame, name: str, where: Where, strict: bool) -> None:
+        column, feature = frame[name], predictor.encoder.features[name]
+        if not feature.has_missing and (missing := column.missing()).any():
+            if strict or name not in predictor.fill:
+                why = "--strict refuses that" if strict else "this model has no value to fill it with"
+                raise DataError(
+                    f"{where(int(missing.argmax()))}: {name!r} is missing, but never was in training; {why}."
+                )
+            self.count((name, "missing"), int(missing.sum()))
+        if column.kind != "categorical":
+            return
+        known = set(feature.levels)
+        if feature.hidden:
+            format = predictor.formats[name]
+            known.update(level for level in set(column.levels) - known if level_hash(level, format) in feature.hidden)
+        unseen = column.positions_in(list(known), missing=0) < 0
+        if unseen.any():
+            levels = [column.levels[code] for code in dict.fromkeys(column.values[unseen][:1000].tolist())]
+            if strict:
+                raise DataError(
+                    f"{where(int(unseen.argmax()))}: {name!r} is {levels[0]!r}, a level unseen in training; "
+                    "--strict refuses that."
+                )
+            self.count((name, "level"), int(unseen.sum()), [repr(level) for level in levels])
+
+    def _look_at_groups(self, predictor: Predictor, frame: Frame, where: Where, strict: bool) -> None:
+        by, formats = predictor.roles.by, predictor.formats
+        for key, rows in split_rows(frame, by).items():
+            if key in predictor.groups or group_hash(key, by, formats) in predictor.pooled_groups:
+                continue
+            if strict:
+                raise DataError(f"{where(int(rows[0]))}: the group {group_text(key)} is new; --strict refuses that.")
+            self.count((listed(predictor.roles.by), "group"), len(rows), [repr(group_text(key))])
+
+    def _sentence(self, predictor: Predictor, name: str, surprise: str, rows: int) -> str:
+        start = f"{counted(rows, 'row')} had"
+        examples = ", ".join(self.examples[name, surprise])
+        if surprise == "missing":
+            value = value_text(predictor.fill[name], predictor.roles.features[name])
+            return f"{start} no {name!r}, which was never missing in training; filled with {value}."
+        if surprise == "group":
+            return f"{start} a new group of {name}, such as {examples}; scored with the pooled model."
+        return f"{start} a level of {name!r} unseen in training, such as {examples}."

@@ -12,6 +12,7 @@ from linfit.model.calendar import with_calendar
 from linfit.models.base.arrays import BoolArray, IntArray
 from linfit.models.base.errors import ConfigError, DataError, Note, counted, listed, suggest
 from linfit.models.base.estimator import Options
+from linfit.models.base.families import Family
 from linfit.models.base.frame import MISSING, Frame, Kind
 from linfit.models.fairness import FairnessOptions
 
@@ -88,7 +89,9 @@ def group_text(key: Sequence[str | None]) -> str:
     return ", ".join("(missing)" if level is None else level for level in key)
 
 
-def usable_rows(frame: Frame, roles: Roles, where: Callable[[int], str]) -> tuple[Frame, Counter[str]]:
+def usable_rows(
+    frame: Frame, roles: Roles, where: Callable[[int], str], *families: Family
+) -> tuple[Frame, Counter[str]]:
     """The rows, with their calendar parts, and how many were dropped for each reason."""
 
     def refuse(faulty: BoolArray, problem: str) -> None:
@@ -108,6 +111,9 @@ def usable_rows(frame: Frame, roles: Roles, where: Callable[[int], str]) -> tupl
             refuse(
                 keep & frame[name].missing(), f"{name!r} is empty, but splitting or resampling by it needs every row's."
             )
+    for family in families if target.kind == "number" else ():
+        problem = f"{roles.target!r} must be {family.targets} for this loss. Correct the row, or choose another loss."
+        refuse(keep & ~family.accepts(target.values), problem)
     if roles.classes:
         unknown = keep & (target.positions_in(roles.classes) < 0)
         label = target.levels[target.values[unknown.argmax()]] if unknown.any() else None

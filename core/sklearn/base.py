@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted, check_random_state
 from linfit.config.job import Job
 from linfit.config.keys import Config, Data
 from linfit.io.formats import ColumnFormat
+from linfit.model.new_data import Surprises
 from linfit.model.roles import column_names
-from linfit.model.surprises import Surprises
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.errors import DataError, issue_warnings
 from linfit.models.base.estimator import Estimator, Problem
@@ -25,11 +25,9 @@ from linfit.models.base.scores import apply_link
 from linfit.models.base.terms import Fit, Output, Term, term_text
 from linfit.models.base.threads import own_threads
 from linfit.sklearn.inputs import Inputs, class_column, number_column, own_name, place_in_X, weight_column
-from linfit.training.checks import check_dataset
-from linfit.training.columns import select_columns
-from linfit.training.dataset import Dataset, dataset_of
+from linfit.training.dataset import Dataset, dataset_of, select_columns
 from linfit.training.fit import Recipe
-from linfit.training.packaging import make_model
+from linfit.training.run import check_dataset, make_model
 
 
 @dataclass(frozen=True, kw_only=True)

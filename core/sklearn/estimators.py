@@ -8,7 +8,6 @@ from linfit.models.base.frame import frame_of_matrix
 from linfit.models.base.terms import Fit
 from linfit.models.dead_zone import DEAD_ZONE
 from linfit.models.fair import DEMOGRAPHIC_PARITY, EQUAL_OPPORTUNITY, fit_and_measure
-from linfit.models.group_rates import Selection
 from linfit.models.linear import IMBALANCED, LAD, QUANTILE, SIMPLEX
 from linfit.models.lowess import LOWESS
 from linfit.sklearn.sklego import LegoClassifier, LegoRegressor, LegoSmoother
@@ -61,16 +60,13 @@ class _FairClassifier(LegoClassifier):
     def _fit(self, problem: Problem, options: Any) -> Fit:
         fit, selection = fit_and_measure(_with_feature_matrix(problem), options)
         self.covariance_threshold_ = fit.chosen.get("covariance_threshold", options.threshold)
-        self._publish_selection(selection, problem.classes)
-        return fit
-
-    def _publish_selection(self, selection: Selection, classes: tuple[str, ...]) -> None:
         self.group_rates_: dict[Any, dict[str, dict[Any, float]]] = {}
         self.ratios_: dict[Any, float | None] = {}
         labels = dict(zip(self._levels, self.classes_.tolist(), strict=True))
         for criterion, position in selection.rates if selection.columns else ():
-            self.group_rates_[labels[classes[position]]] = selection.by_group(criterion, position)
-            self.ratios_[labels[classes[position]]] = selection.ratio(criterion, position)
+            self.group_rates_[labels[problem.classes[position]]] = selection.by_group(criterion, position)
+            self.ratios_[labels[problem.classes[position]]] = selection.ratio(criterion, position)
+        return fit
 
 
 class DemographicParityClassifier(_FairClassifier):

@@ -1,23 +1,166 @@
-"""The training rows with the role of each column, in memory or out-of-core."""
+"""From a config and a table to the training rows: which columns, in which roles, in memory or out-of-core."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from linfit.cluster import current_client
 from linfit.config.job import Job
-from linfit.io.formats import ColumnFormat
+from linfit.io.formats import ColumnFormat, Want, match_level, match_name
 from linfit.io.learning import Loaded
+from linfit.io.levels import BOOLEANS
 from linfit.io.table import Batch, Part, Table, map_batches, open_table
-from linfit.model.roles import Roles, dropped_notes, usable_rows
-from linfit.models.base.errors import DataError, Note, counted
+from linfit.model.calendar import part_name
+from linfit.model.roles import Roles, dropped_notes, sensitive_names, trains_on_sensitive, usable_rows
+from linfit.models.base.errors import DataError, Note, counted, listed, suggest
+from linfit.models.base.families import Family
 from linfit.models.base.frame import Frame, Source, refuse_extremes
+from linfit.models.fairness import FairnessOptions
 from linfit.progress import report_progress
-from linfit.training.columns import Selection, named_columns, ordered_classes, positive_class, select_columns
 from linfit.training.memory import prefers_out_of_core, require_room
 
+MAX_CLASSES = 100
 T = TypeVar("T")
+
+
+def named_columns(job: Job) -> list[str]:
+    """Every name in the config. All must exist: a misspelt `exclude` would otherwise leave its column in."""
+    config, data = job.config, job.config.data
+    sensitive = job.options.sensitive_cols or () if isinstance(job.options, FairnessOptions) else ()
+    names = [data.target, *(data.features or ()), *data.exclude, *data.categorical, *config.by, *sensitive]
+    return [name for name in (*names, data.weight, _time(job), _cluster(job)) if isinstance(name, str)]
+
+
+def _time(job: Job) -> str | None:
+    return job.config.validation.time if job.config.validation else None
+
+
+def _cluster(job: Job) -> str | None:
+    return job.config.inference.cluster if job.config.inference else None
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The config's columns as the table spells them, before any cell is read."""
+
+    job: Job
+    wants: dict[str, Want]
+    features: tuple[str, ...]
+    sensitive: tuple[str, ...]
+    target: str
+    by: tuple[str, ...]
+    weight: str | None
+    time: str | None
+    cluster: str | None
+
+    def roles(self, formats: Mapping[str, ColumnFormat]) -> Roles:
+        """The roles, but for the classes, which only the rows in use can tell."""
+        features = {name: formats[name].kind for name in self.features if name in formats}
+        dates = [name for name, kind in features.items() if kind == "date"]
+        parts = self.job.config.data.calendar
+        if parts and not dates:
+            raise self.job.error(("data", "calendar"), "needs a date column among the features, and there is none.")
+        calendar = {part_name(name, part): (name, part) for name in dates for part in parts}
+        for name in calendar.keys() & formats.keys():
+            raise DataError(f"data.calendar adds a column {name!r}, but the data has one. Rename or exclude it.")
+        if self.time is not None and formats[self.time].kind == "categorical":
+            raise DataError(f"validation.time needs dates or numbers, but column {self.time!r} holds text.")
+        if not features:
+            raise DataError(f"No column is left to predict {self.target!r} from. Name some under data.features.")
+        return Roles(
+            features=features | dict.fromkeys(calendar, "categorical"),
+            target=self.target,
+            weight=self.weight,
+            by=self.by,
+            time=self.time,
+            cluster=self.cluster,
+            sensitive={name: formats[name].kind for name in self.sensitive},
+            calendar=calendar,
+        )
+
+
+def select_columns(job: Job, names: Sequence[str]) -> Selection:
+    data = job.config.data
+
+    def spelt(given: Iterable[str]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(match_name(name, names) or name for name in given))
+
+    def one(name: str | None) -> str | None:
+        return None if name is None else spelt([name])[0]
+
+    (target,), by, categorical = spelt([data.target]), spelt(job.config.by), spelt(data.categorical)
+    weight, time, cluster = one(data.weight), one(_time(job)), one(_cluster(job))
+    defaults = [name for name in names if name not in (target, weight, cluster, *by)]
+    excluded = set(spelt(data.exclude))
+    offered = [name for name in (spelt(data.features) if data.features else defaults) if name not in excluded]
+    sensitive = sensitive_names(job.options, offered, names)
+    features = [name for name in offered if name not in sensitive]
+    if trains_on_sensitive(job.options):
+        for name in excluded.intersection(sensitive):
+            raise job.error(("data", "exclude"), f"names {name!r}, but train_sensitive_cols trains on it. Remove one.")
+        features = list(dict.fromkeys([*offered, *sensitive]))
+
+    is_classifier = job.estimator.task == "classification"
+    wants: dict[str, Want] = dict.fromkeys(features, "feature" if data.features else "optional")
+    wants |= {name: "feature" for name in (*sensitive, time) if name is not None}
+    wants |= {name: "categorical" for name in (*by, None if cluster in wants else cluster) if name is not None}
+    wants[target] = "categorical" if is_classifier else "number"
+    if weight is not None:
+        wants[weight] = "number"
+    for name in categorical:
+        if wants.get(name) == "number":
+            raise job.error(("data", "categorical"), f"lists {name!r}, which must hold numbers. Remove it there.")
+        if name in wants:
+            wants[name] = "as_typed"
+    selection = Selection(job, wants, tuple(features), sensitive, target, by, weight, time, cluster)
+    _refuse_clashes(selection)
+    return selection
+
+
+def _refuse_clashes(chosen: Selection) -> None:
+    """Some roles cannot share a column."""
+    by, weight, sensitive = ("by",), ("data", "weight"), ("params", "sensitive_cols")
+    time = ("validation", "time")
+    named = {("data", "features"): chosen.features, by: chosen.by, sensitive: chosen.sensitive, weight: [chosen.weight]}
+    named[time] = [chosen.time]
+    as_levels = [name for name, want in chosen.wants.items() if want in ("categorical", "as_typed")]
+    clashes = [(key, [chosen.target], "is the target, and is not known when predicting") for key in named] + [
+        (by, [chosen.weight], "is the weight"),
+        (by, chosen.sensitive, "is sensitive: no bound can compare groups that have separate models"),
+        (time, as_levels, "is read as categorical for by, cluster or data.categorical"),
+    ]
+    for key, others, why in clashes:
+        for name in {*named[key]} & {*others} - {None}:
+            raise chosen.job.error(key, f"names {name!r}, which {why}. Remove it there.")
+
+
+def ordered_classes(labels: Iterable[str], target: str) -> tuple[str, ...]:
+    """By value if all are numbers, and otherwise by spelling."""
+    classes = sorted(labels, key=lambda label: (label.casefold(), label))
+    if not 2 <= len(classes) <= MAX_CLASSES:
+        advice = "For a number, use a regressor." if len(classes) > 1 else "Give rows of another class too."
+        raise DataError(
+            f"A classifier needs 2 to {MAX_CLASSES} classes, but {target!r} has "
+            f"{len(classes):,} class{'es' * (len(classes) != 1)}: {listed(classes)}. {advice}"
+        )
+    try:
+        return tuple(sorted(classes, key=float))
+    except ValueError:
+        return tuple(classes)
+
+
+def positive_class(given: str | None, classes: Sequence[str], target: ColumnFormat) -> str | None:
+    """The class that `positive_target` names or, of 0/1 and false/true, the second."""
+    if given is None:
+        return classes[1] if tuple(map(str.casefold, classes)) in (("0", "1"), ("false", "true")) else None
+    # As in Python, true is 1.
+    label = match_level(given, target) or match_level(str(BOOLEANS.get(given.casefold(), given)), target)
+    if label not in classes:
+        raise DataError(
+            f"positive_target is {given!r}, which is not a label of {target.name!r}. {suggest(given, classes)}"
+        )
+    return label
 
 
 @dataclass(frozen=True)
@@ -54,7 +197,7 @@ def dataset_of(selection: Selection, loaded: Loaded, name: str = "X") -> Dataset
     refuse_extremes(loaded.frame.columns, loaded.where)
     roles = selection.roles(loaded.formats)
     loaded.refuse_unclear([roles.target, *roles.sensitive])
-    frame, dropped = usable_rows(loaded.frame, roles, loaded.where)
+    frame, dropped = usable_rows(loaded.frame, roles, loaded.where, *selection.job.families)
     dataset = Dataset(frame, roles, loaded.formats, loaded.notes)
     return _completed(dataset, selection.job, name, dropped, _classes_in(frame, roles))
 
@@ -62,7 +205,7 @@ def dataset_of(selection: Selection, loaded: Loaded, name: str = "X") -> Dataset
 def _out_of_core(selection: Selection, table: Table) -> Dataset:
     formats, notes = table.learn_formats(selection.wants)
     roles = selection.roles(formats)
-    source, dropped, classes = FileSource(table.parts() or (), formats, roles).screened()
+    source, dropped, classes = FileSource(table.parts() or (), formats, roles).screened(selection.job.families)
     note = Note(f"Trained out-of-core: {table.name} was not held in memory.")
     return _completed(Dataset(source, roles, formats, (*notes, note)), selection.job, table.name, dropped, classes)
 
@@ -127,22 +270,23 @@ class FileSource:
         for results in self._each_batch(lambda frame, _: [function(frame)] if frame.rows else []):
             yield from results
 
-    def screened(self) -> tuple["FileSource", Counter[str], set[str]]:
+    def screened(self, families: Sequence[Family]) -> tuple["FileSource", Counter[str], set[str]]:
         """A first pass: this source with its rows counted, the rows that it drops, and the target's classes."""
         roles = self.roles
         counts = self._each_batch(
-            lambda frame, dropped: (frame.rows, dropped, _classes_in(frame, roles)), checking=True
+            lambda frame, dropped: (frame.rows, dropped, _classes_in(frame, roles)), families=families
         )
         rows, dropped, classes = zip(*counts, strict=True)
         return replace(self, rows=sum(rows)), sum(dropped, Counter()), set().union(*classes)
 
-    def _each_batch(self, function: Callable[[Frame, Counter[str]], T], checking: bool = False) -> Iterator[T]:
+    def _each_batch(self, function: Callable[[Frame, Counter[str]], T], families: Sequence[Family] = ()) -> Iterator[T]:
+        """The values are checked only where `families` are given, since once is enough."""
         roles, done, total = self.roles, 0, sum(part.rows for part in self.parts)
 
         def work(batch: Batch) -> tuple[int, T]:
-            if checking:
+            if families:
                 refuse_extremes(batch.frame.columns, batch.where)
-            return batch.frame.rows, function(*usable_rows(batch.frame, roles, batch.where))
+            return batch.frame.rows, function(*usable_rows(batch.frame, roles, batch.where, *families))
 
         for rows, result in map_batches(work, self.parts, self.formats):
             report_progress("Passing over the data", done := done + rows, total)

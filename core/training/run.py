@@ -1,7 +1,10 @@
-"""One training run, from a job to a model."""
+"""One training run, from a job to a model: check the data, validate, fit, score, and make ready for saving."""
 
 import dataclasses
+import json
+import math
 import os
+import platform
 import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -9,22 +12,30 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow
 
+from linfit import __version__
 from linfit.config.job import Job, load_job
 from linfit.evaluation.metrics import Scorer, scored_rows
 from linfit.evaluation.names import RATIOS
 from linfit.io.formats import ColumnFormat
 from linfit.model.model import Model
-from linfit.models.base.errors import Note, RequirementError, issue_warnings
+from linfit.model.privacy import group_hash, with_shown_values_only
+from linfit.model.record import Record
+from linfit.model.roles import split_rows
+from linfit.models.base.encoder import learn_features
+from linfit.models.base.errors import DataError, Note, RequirementError, issue_warnings
 from linfit.models.base.estimator import Options
+from linfit.models.base.frame import Frame
 from linfit.models.base.threads import own_threads
+from linfit.models.design import Layout
 from linfit.models.fairness import FairnessOptions
 from linfit.progress import report_progress
-from linfit.training.checks import check_dataset
-from linfit.training.dataset import TableDataset, load_dataset, open_training_table
-from linfit.training.fit import Fitted, Recipe
-from linfit.training.packaging import as_saved, make_model
-from linfit.training.validation import missed_limits, validate
+from linfit.training.dataset import Dataset, TableDataset, load_dataset, open_training_table
+from linfit.training.fit import Fitted, Recipe, make_problem
+from linfit.training.memory import require_room
+from linfit.training.splits import make_splits
+from linfit.training.validation import missed_limits, open_validation_table, read_held_out, validate
 
 # A smoother visits its training rows for each prediction, so scoring them all would take quadratic time.
 _SMOOTHER_ROWS_SCORED = 10_000
@@ -117,3 +128,67 @@ def _stated_config(job: Job) -> dict[str, Any]:
     params = {name: getattr(job.options, name) for name in job.config.params}
     tune = {name: list(dict.fromkeys(getattr(o, name) for o in job.candidates)) for name in job.config.tune}
     return as_saved(dataclasses.asdict(replace(job.config, params=params, tune=tune)))  # type: ignore[arg-type]
+
+
+def check_dataset(job: Job, dataset: Dataset) -> None:
+    """The faults that a fit would not report itself."""
+    roles, source = dataset.roles, dataset.source
+    if roles.positive is None and job.config.require.keys() & RATIOS:
+        raise job.error(
+            ("require",),
+            "limits a ratio, so it needs params.positive_target: the label of the favourable outcome. "
+            "A ratio of refusals can pass where the ratio of approvals fails.",
+        )
+    for name in roles.sensitive:
+        if all(source.map(lambda frame, name=name: bool(frame[name].missing().all()))):  # type: ignore[misc]
+            raise DataError(f"Sensitive column {name!r} is empty, so nothing can be bounded by it. Check the export.")
+    if isinstance(source, Frame) and job.estimator.form == "linear" and "categorical" in roles.features.values():
+        layout = Layout(make_problem(source, roles, job.estimator, fill={}), intercept=True)
+        require_room(source.rows, layout.dense_width, "Use fewer rows or text columns.", copies=1.5)
+
+
+def check_job(job: Job, dataset: Dataset) -> list[Note]:
+    """Raise all that training would raise before its first fit. Returns the notes on the data."""
+    notes = list(dataset.notes)
+    check_dataset(job, dataset)
+    if job.estimator.numeric_only:
+        make_problem(dataset.source, dataset.roles, job.estimator)
+    if isinstance(job.options, FairnessOptions) and job.options.positive_target is None:
+        for options in job.candidates:
+            options.favourable(dataset.roles.classes)  # type: ignore[attr-defined]
+    if (table := open_validation_table(job, dataset)) is not None:
+        read_held_out(job, table, dataset, notes)
+    elif job.config.validation and isinstance(dataset.source, Frame):
+        make_splits(dataset.source, dataset.roles, job.config.validation, job.config.seed)
+    return notes
+
+
+def make_model(fitted: Fitted, dataset: Dataset, read: dict[str, Any] | None = None) -> Model:
+    """`read` holds the settings under which the data was read. The record has no config and no scores yet."""
+    roles, predictor = dataset.roles, fitted.predictor
+    features, kept = predictor.encoder.features, {*roles.inputs, roles.target, roles.weight, *roles.sensitive}
+    formats = {name: found for name, found in dataset.formats.items() if name in kept}
+    # True and false stand for 1 and 0 only in a column that held nothing else.
+    for name in formats.keys() & features.keys():
+        if formats[name].takes_booleans != (is_flag := {*features[name].range} <= {0, 1}):
+            formats[name] = replace(formats[name], takes_booleans=is_flag)
+    groups = split_rows(dataset.source, roles.by) if roles.by and isinstance(dataset.source, Frame) else {}
+    hashes = frozenset(group_hash(key, roles.by, formats) for key in groups.keys() - predictor.groups.keys())
+    params = as_saved(predictor.params)
+    predictor = replace(predictor, params=params, pooled_groups=hashes, formats=formats, read=read or {})
+    pooled = {name: features[name].kind for name in predictor.used if features[name].pooled}
+    whole = learn_features(fitted.problem.source, pooled, max_levels=math.inf) if pooled else {}
+    versions = {"python": platform.python_version(), "numpy": np.__version__, "pyarrow": pyarrow.__version__}
+    return Model(
+        with_shown_values_only(predictor, {name: feature.levels for name, feature in whole.items()}),
+        Record(
+            versions={"linfit": __version__, **versions},
+            rows=dataset.source.rows,
+            notes=tuple(dict.fromkeys((*dataset.notes, *fitted.notes))),
+        ),
+    )
+
+
+def as_saved(value: Any) -> Any:
+    """As it will come back from the model file."""
+    return json.loads(json.dumps(value))

@@ -46,7 +46,7 @@ def validate(job: Job, dataset: Dataset, recipes: Sequence[Recipe]) -> Validated
     assert job.config.validation is not None
     notes: list[Note] = []
     if (table := open_validation_table(job, dataset)) is not None:
-        method, held = f"the rows of {table.name}", read_held_out(table, dataset, notes)
+        method, held = f"the rows of {table.name}", read_held_out(job, table, dataset, notes)
         trials = [partial(_trial, dataset.source, held)]
     else:
         assert isinstance(dataset.source, Frame)
@@ -67,9 +67,9 @@ def validate(job: Job, dataset: Dataset, recipes: Sequence[Recipe]) -> Validated
     return Validated(recipes[best], scores | {"method": method}, tuning if job.config.tune else None, tuple(notes))
 
 
-def read_held_out(table: Table, dataset: Dataset, notes: list[Note]) -> Frame:
+def read_held_out(job: Job, table: Table, dataset: Dataset, notes: list[Note]) -> Frame:
     batch = table.read({name: dataset.formats[name] for name in _scored_columns(dataset)})
-    frame, dropped = usable_rows(batch.frame, dataset.roles, batch.where)
+    frame, dropped = usable_rows(batch.frame, dataset.roles, batch.where, *job.families)
     if not frame.rows:
         raise DataError(f"{table.name} has no rows with a target to validate on.")
     notes += [Note(f"In {table.name}: {note.text}", note.warning) for note in (*batch.notes, *dropped_notes(dropped))]

@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from linfit import __version__
-from linfit.model.explanation import reading_notes
+from linfit.model.explanation import reading_notes, unit_notes
 from linfit.model.model import Model
 from linfit.model.predictor import Predictor
-from linfit.model.units import unit_notes
 from linfit.models.base.errors import ConfigError, counted
 from linfit.reporting.sql.cells import Reading, date_reading, number_reading, part_reading
 from linfit.reporting.sql.dialects import Dialect

@@ -18,8 +18,8 @@ from samples import shops
 
 import linfit
 from linfit import cluster
+from linfit.models.base.encoder import medians
 from linfit.models.base.frame import Column, Frame
-from linfit.models.base.medians import medians
 from linfit.training import dataset as passes
 from linfit.training import memory
 

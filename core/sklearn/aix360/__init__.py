@@ -1,1 +1,0 @@
-"""The rule models with AIX360's interface: FeatureBinarizer, `Xstd`, `explain` and `visualize`."""
