@@ -1,23 +1,29 @@
-"""A column's cells as a file holds them: their types, and their values as text."""
+"""A column's cells as Arrow holds them: their types, their values as text, and the way to NumPy.
+
+pyarrow imports pandas whenever it converts Python or NumPy values, which would double the time of a small run.
+So values cross through buffers here, and no Python scalar is given to a compute function.
+"""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from linfit.io.arrow import text_array, text_scalar, values_of
-from linfit.io.durations import duration_text
-from linfit.models.base.arrays import IntArray
+from linfit.io.levels import duration_text
+from linfit.models.base.arrays import BoolArray, FloatArray, IntArray
 from linfit.models.base.errors import DataError, Note
 from linfit.models.base.frame import Kind
 from linfit.models.base.options import level_of
 
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+LONGEST = 64  # letters in a date or a duration
+_ZERO = np.uint8(ord("0"))
 
 
 @dataclass(frozen=True)
@@ -27,7 +33,7 @@ class Request:
     names: Sequence[str]
     numeric: Collection[str] = ()  # to be parsed straight into numbers, in each chunk that allows it
     marks: str = "."  # the decimal marks to try for those, in order
-    is_label: Callable[[str, str], bool] = lambda name, text: False  # whether a word such as Total is data there
+    is_level: Callable[[str, str], bool] = lambda name, text: False  # whether a word such as Total is data there
     predicting: bool = False  # one last pass, in which a skipped line puts the output out of step
     as_stored: Collection[str] = ()  # to be left as Parquet stores them, whatever type its metadata records
 
@@ -176,3 +182,116 @@ def located(name: str, place_of: Callable[[str], str]) -> Iterator[None]:
         text = error.text.strip()
         shown = text if len(text) <= 60 else text[:60] + "…"
         raise DataError(f"{place_of(error.text)}: column {name!r} has {shown!r}, {error.problem}") from None
+
+
+def shapes_of(texts: pa.Array, leading_zeros: bool = False) -> Text:
+    """Each digit stands as a 1, so 31/01/2024 has the shape 11/11/1111. With `leading_zeros`, those stay 0.
+
+    A million numbers or dates have a handful of shapes, so patterns are matched against those and not each text.
+    """
+    letters, bounds = bytes_of(texts)
+    values = letters - _ZERO
+    is_digit = values < 10
+    shaped = letters - (values - np.uint8(1)) * is_digit
+    if leading_zeros:
+        leads = np.concatenate([[True], ~is_digit])
+        leads[bounds] = True
+        shaped -= leads[:-1] & (values == 0)
+    return text_of(pa.chunked_array([text_from_bytes(shaped, bounds)]))
+
+
+def by_shape(texts: pa.Array) -> Iterator[tuple[str, IntArray, np.ndarray]]:
+    """Each short ASCII shape of the trimmed texts, with its rows, and their bytes as a matrix."""
+    texts = pc.utf8_trim_whitespace(texts)
+    if bytes_of(texts)[0].max(initial=0) > 127:
+        texts = pc.replace_substring_regex(texts, r"\p{Zs}", " ")  # such as the narrow space before PM
+    shapes, (letters, bounds) = shapes_of(texts), bytes_of(texts)
+    # Narrow codes take NumPy's radix sort.
+    in_order = shapes.codes.astype(np.min_scalar_type(len(shapes.distinct))).argsort(kind="stable")
+    for shape, count, end in zip(shapes.values, shapes.counts.tolist(), shapes.counts.cumsum().tolist(), strict=True):
+        if "1" in shape and shape.isascii() and len(shape) <= LONGEST:
+            rows = in_order[end - count : end]
+            yield shape, rows, np.lib.stride_tricks.sliding_window_view(letters, len(shape))[bounds[rows]]
+
+
+def digits_at(match: re.Match[str], letters: np.ndarray) -> Callable[[str], IntArray]:
+    """For a match on a shape: the number that each text has at a named group, or 0 if the group is absent."""
+
+    def number(group: str) -> IntArray:
+        start, stop = match.span(group)
+        return (letters[:, start:stop] - _ZERO) @ 10 ** np.arange(stop - start)[::-1]
+
+    return number
+
+
+def values_of(array: pa.Array, dtype: Any) -> np.ndarray:
+    """A view of a fixed-width array's values. Those under nulls are arbitrary."""
+    if not len(array):
+        return np.zeros(0, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * np.dtype(dtype).itemsize)
+
+
+def floats_of(cells: pa.Array | pa.ChunkedArray) -> FloatArray:
+    """Numbers, or text that spells them plainly, as a new array with NaN for a null."""
+    cells = cells if cells.type == pa.float64() else cells.cast(pa.float64(), safe=False)
+    chunks = cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]
+    values = np.concatenate([values_of(chunk, np.float64) for chunk in chunks] or [np.zeros(0)])
+    if cells.null_count:
+        values[np.concatenate([mask_of(chunk.is_null()) for chunk in chunks])] = np.nan
+    return values
+
+
+def mask_of(flags: pa.Array) -> BoolArray:
+    return values_of(flags.cast(pa.uint8()), np.bool_)
+
+
+def matches(texts: pa.Array, pattern: str) -> BoolArray:
+    """Which texts match the whole of an RE2 pattern."""
+    return mask_of(pc.match_substring_regex(texts, f"^(?:{pattern})$"))
+
+
+def one_of(texts: pa.Array, words: Iterable[str]) -> BoolArray:
+    """Which texts are among the words, ignoring letter case and surrounding space."""
+    listed = text_array((word.strip().lower() for word in words), texts.type)
+    return mask_of(pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(texts)), value_set=listed))
+
+
+def pick(texts: pa.Array, mask: BoolArray) -> pa.Array:
+    if mask.all():
+        return texts
+    return texts.filter(pa.Array.from_buffers(pa.bool_(), len(mask), [None, _bits(mask)]))
+
+
+def _bits(mask: BoolArray) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(mask, bitorder="little"))
+
+
+def array_of(values: np.ndarray, missing: BoolArray | None = None) -> pa.Array:
+    """An array of numbers or integers, with a null for each missing value."""
+    buffers = [None if missing is None else _bits(~missing), pa.py_buffer(np.ascontiguousarray(values))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def text_array(texts: Iterable[str], kind: pa.DataType | None = None) -> pa.Array:
+    encoded = [text.encode(errors="replace") for text in texts]
+    return text_from_bytes(b"".join(encoded), np.cumsum([0, *map(len, encoded)])).cast(kind or pa.string())
+
+
+def text_from_bytes(letters: bytes | np.ndarray, bounds: IntArray) -> pa.Array:
+    """Text i is `letters[bounds[i]:bounds[i + 1]]`, in UTF-8."""
+    buffers = [None, pa.py_buffer(bounds.astype(np.int64, copy=False)), pa.py_buffer(letters)]
+    return pa.Array.from_buffers(pa.large_string(), len(bounds) - 1, buffers)
+
+
+def bytes_of(texts: pa.Array) -> tuple[np.ndarray, IntArray]:
+    """What `text_from_bytes` takes. The bytes of a null are arbitrary."""
+    if not len(texts):
+        return np.zeros(0, np.uint8), np.zeros(1, np.int64)
+    texts = texts.cast(pa.large_string())
+    _, offsets, content = texts.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(texts) + 1, texts.offset * 8)
+    return np.frombuffer(content or b"", np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0]
+
+
+def text_scalar(text: str, kind: pa.DataType | None = None) -> pa.Scalar:
+    return text_array([text], kind)[0]

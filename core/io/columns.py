@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import pyarrow as pa
 
-from linfit.io.arrow import text_scalar
+from linfit.io.cells import text_scalar
 from linfit.io.formats import Names, name_key
 from linfit.models.base.errors import DataError, listed
 

@@ -12,8 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from linfit.io.arrow import array_of, mask_of, matches, one_of, text_scalar
-from linfit.io.cells import Chunk, Request
+from linfit.io.cells import Chunk, Request, array_of, mask_of, matches, one_of, text_scalar
 from linfit.io.columns import FileColumns
 from linfit.io.empty_lines import EmptyLines, SkippedRows
 from linfit.io.formats import ReadOptions, name_key
@@ -241,7 +240,7 @@ class DelimitedFile:
         for name, word in zip(self._layout.names, last_row, strict=False):
             if (
                 has_total_word(word)
-                and not request.is_label(name, word)
+                and not request.is_level(name, word)
                 and records.data.tobytes().count(word.encode()) == 1
             ):
                 types = dict.fromkeys(map(str, range(self._layout.width)), pa.string())

@@ -1,7 +1,7 @@
-"""Dates and times written as text.
+"""Time zones, and dates written as text.
 
-Arrow parses ISO 8601. In any other spelling the texts of one shape have each part in the same place, so a format is
-settled once for the shape and then holds for all of them.
+A date column has one clock, and its values are what that clock shows. So midnight at +05:30 is a Sunday's first hour,
+a plain date needs no zone, and the same instant written in UTC is moved back onto the clock.
 """
 
 import math
@@ -10,18 +10,43 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from linfit.io.arrow import array_of, bytes_of, floats_of, matches, pick, text_array, text_from_bytes, values_of
-from linfit.io.cells import CellError, text_of
+from linfit.io.cells import (
+    LONGEST,
+    CellError,
+    array_of,
+    by_shape,
+    bytes_of,
+    digits_at,
+    floats_of,
+    matches,
+    pick,
+    shapes_of,
+    text_array,
+    text_from_bytes,
+    text_of,
+    values_of,
+)
 from linfit.io.formats import ColumnFormat
-from linfit.io.shapes import LONGEST, by_shape, digits_at, shapes_of
-from linfit.io.zones import MINUTE, Times, zone_of
 from linfit.models.base.arrays import FloatArray, IntArray
+from linfit.models.base.errors import DataError
+from linfit.models.base.frame import SECONDS_PER_DAY
 
+MINUTE = 60_000_000  # microseconds
+LOCAL = "local"  # in place of a zone, where each time is on a clock of its own
+
+# Text holds offsets and no zone. Here is one zone for each usual rule of daylight saving.
+_DAYLIGHT_SAVING = (
+    *("Europe/London", "Europe/Berlin", "Europe/Athens", "Atlantic/Azores", "Asia/Jerusalem", "Africa/Cairo"),
+    *("America/New_York", "America/Chicago", "America/Denver", "America/Los_Angeles", "America/Anchorage"),
+    *("America/Halifax", "America/St_Johns", "America/Santiago", "America/Sao_Paulo", "America/Mexico_City"),
+    *("Australia/Sydney", "Australia/Adelaide", "Pacific/Auckland"),
+)
 MICROSECONDS_PER_DAY = 86_400_000_000
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -58,8 +83,87 @@ _UNKNOWN_CENTURY = math.inf
 _SET_ORDER = "Say how dates are written, with --set data.read.date_format=%d/%m/%Y or %m/%d/%Y."
 
 
+class Times(NamedTuple):
+    """Both in microseconds. An instant is its clock reading less its offset."""
+
+    clock: FloatArray  # since 1970 began on that clock; NaN where there is no time
+    offsets: FloatArray  # ahead of UTC; NaN where none is stated
+
+
+def times_in(instants: FloatArray, zone: str | None) -> Times:
+    """Instants as a zone's clock shows them. With no zone, they are clock readings already."""
+    offsets = _offsets_in(zone, instants) if zone else np.full(len(instants), np.nan)
+    return Times(instants + offsets if zone else instants, offsets)
+
+
+def on_clock(times: Times, zone: str) -> FloatArray:
+    """What the zone's clock shows at each time. One with no offset is taken to be on that clock."""
+    moves = ~np.isnan(times.offsets)
+    if zone in ("", LOCAL) or not moves.any():
+        return times.clock
+    fixed = _fixed_offset(zone)
+    if fixed is not None and (times.offsets == fixed).all():
+        return times.clock
+    if fixed:
+        # Training saw one season, and the clocks have changed since. UTC is what a writer puts for any zone.
+        moves &= (np.abs(times.offsets - fixed) != 60 * MINUTE) | (times.offsets == 0)
+    shifts = _offsets_in(zone, times.clock - times.offsets) - times.offsets
+    return np.where(moves, times.clock + shifts, times.clock) if shifts.any() else times.clock
+
+
+def learn_zone(texts: Iterable[str], format: ColumnFormat) -> str:
+    """The zone that accounts for all of the offsets, or empty if there are none."""
+    with_time = [text for text in texts if _TIME.search(text.strip().lower()) or "%z" in format.date_format]
+    times = read_times(text_array(with_time), format) if with_time else _unread(0)
+    stated = ~np.isnan(times.clock + times.offsets)
+    offsets, instants = times.offsets[stated], (times.clock - times.offsets)[stated]
+    if not len(offsets):
+        return ""
+    if (offsets == offsets[0]).all():
+        hours, minutes = divmod(abs(int(offsets[0])) // MINUTE, 60)
+        return zone_name(f"{'-' if offsets[0] < 0 else '+'}{hours:02}:{minutes:02}")
+    return next((zone for zone in _DAYLIGHT_SAVING if (_offsets_in(zone, instants) == offsets).all()), LOCAL)
+
+
+def zone_name(zone: str | None) -> str:
+    return "UTC" if zone in ("Etc/UTC", "+00:00", "utc") else zone or ""
+
+
+def _fixed_offset(zone: str) -> int | None:
+    if offset := re.fullmatch(r"([-+]\d\d):?(\d\d)", zone_name(zone).replace("UTC", "+00:00")):
+        return (60 * abs(int(offset[1])) + int(offset[2])) * (-MINUTE if zone.startswith("-") else MINUTE)
+    return None
+
+
+def _offsets_in(zone: str, instants: FloatArray) -> FloatArray:
+    if (fixed := _fixed_offset(zone)) is not None:
+        return np.full(len(instants), float(fixed))
+    seconds = np.floor(np.where(np.isfinite(instants), instants, 0) / 1e6).astype(np.int64)
+    days = seconds // SECONDS_PER_DAY
+    if not len(days) or np.ptp(days) > len(days) // 4:
+        return _look_up(zone, seconds)
+    # A look-up is slow, and on all but two days of a year one answer holds from midnight to midnight.
+    at_midnight = _look_up(zone, np.arange(days.min(), days.max() + 2) * SECONDS_PER_DAY)
+    offsets = np.where(np.diff(at_midnight) == 0, at_midnight[:-1], np.nan).take(days - days.min())
+    changing = np.isnan(offsets)
+    offsets[changing] = _look_up(zone, seconds[changing])
+    return offsets
+
+
+def _look_up(zone: str, seconds: IntArray) -> FloatArray:
+    try:
+        shown = pc.local_timestamp(array_of(seconds).view(pa.timestamp("s", zone)))
+    except pa.ArrowInvalid:
+        raise DataError(f"The time zone {zone!r} is not known here. Install the system's tzdata package.") from None
+    return (values_of(shown, np.int64) - seconds) * 1e6
+
+
 def read_times(texts: pa.Array, format: ColumnFormat) -> Times:
-    """The clock is not finite for a text that cannot be read, and `date_error` says why."""
+    """The clock is not finite for a text that cannot be read, and `date_error` says why.
+
+    Arrow parses ISO 8601. In any other spelling the texts of one shape have each part in the same place, so a format
+    is settled once for the shape.
+    """
     pattern, times = format.date_format, _unread(len(texts))
     if not pattern or _USUAL_PATTERN.fullmatch(pattern):
         times = _read_usual(texts, format)
@@ -91,11 +195,6 @@ def date_error(text: str, format: ColumnFormat) -> CellError:
 
 def looks_like_date(text: str, pattern: str) -> bool:
     return bool(_possible_days(text, pattern))
-
-
-def learn_zone(texts: Iterable[str], format: ColumnFormat) -> str:
-    may_be_zoned = [text for text in texts if _TIME.search(text.strip().lower()) or "%z" in format.date_format]
-    return zone_of(read_times(text_array(may_be_zoned), format)) if may_be_zoned else ""
 
 
 def order_of(pattern: str) -> str:

@@ -11,15 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from linfit.cluster import current_client, map_in_order
-from linfit.io.arrow import text_scalar
-from linfit.io.cells import Chunk, Request, is_text
+from linfit.io.cells import Chunk, Request, is_text, text_scalar
 from linfit.io.conversion import Converter
 from linfit.io.csv import BARE_NA, DelimitedFile
-from linfit.io.data_frame import DataFrameFile
 from linfit.io.formats import ColumnFormat, ReadOptions, Want, match_level, name_key
 from linfit.io.header import EmptyFileError
 from linfit.io.learning import File, Loaded, Places, joined, learn, learn_out_of_core, require_columns
 from linfit.io.sources import Input, digest_of, find_inputs
+from linfit.io.typed import DataFrameFile
 from linfit.models.base.errors import DataError, Note, counted, listed
 from linfit.models.base.frame import Column, Frame
 
@@ -106,7 +105,7 @@ class Table:
     def learn(self, columns: Mapping[str, Want]) -> Loaded:
         """Read the columns whole, and learn their formats."""
         file = self._files[0]
-        files = [file.with_numeric_booleans(columns)] if isinstance(file, DataFrameFile) else self._files
+        files = [file.for_training(columns)] if isinstance(file, DataFrameFile) else self._files
         loaded = learn(self.name, files, columns, self._read)
         return replace(loaded, notes=(*self._shared.notes, *loaded.notes))
 
@@ -243,13 +242,13 @@ def _request(formats: Mapping[str, ColumnFormat], keep: Sequence[str], read: Rea
     as_text = {*map(name_key, keep), *categorical}
     numeric = {format.name for format in numbers if not format.unit and name_key(format.name) not in as_text}
 
-    def is_label(name: str, text: str) -> bool:
+    def is_level(name: str, text: str) -> bool:
         return name_key(name) in categorical and match_level(text, categorical[name_key(name)]) is not None
 
     names = list(dict.fromkeys([*(format.name for format in formats.values()), *keep]))
     # A model of format 1 was trained on the plain numbers that stand for a pandas Period and its like.
     as_stored = [format.name for format in formats.values() if format.legacy and format.kind != "date"]
-    return Request(names, numeric, marks, is_label, predicting=True, as_stored=as_stored)
+    return Request(names, numeric, marks, is_level, predicting=True, as_stored=as_stored)
 
 
 def map_batches(

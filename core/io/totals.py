@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from linfit.io.arrow import floats_of, matches, pick, text_array
-from linfit.io.cells import Text
+from linfit.io.cells import Text, floats_of, matches, pick, text_array
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.errors import DataError
 from linfit.models.base.frame import Column

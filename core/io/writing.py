@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from linfit.io.arrow import array_of, bytes_of, mask_of, text_array, text_scalar
+from linfit.io.cells import array_of, bytes_of, mask_of, text_array, text_scalar
 from linfit.io.files import is_stream
 from linfit.models.base.errors import ConfigError, DataError
 from linfit.models.base.frame import Column

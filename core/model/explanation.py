@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from linfit.io.dates import LOCAL
 from linfit.io.formats import ColumnFormat
-from linfit.io.zones import LOCAL
 from linfit.model.effects import CURVE_POINTS
 from linfit.model.predictor import Predictor
 from linfit.model.roles import GroupKey, Roles

@@ -17,10 +17,10 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from linfit.io.data_frame import in_memory, is_data_frame
 from linfit.io.formats import ColumnFormat, ReadOptions, Want
 from linfit.io.learning import Loaded
 from linfit.io.table import open_table
+from linfit.io.typed import in_memory, is_data_frame
 from linfit.model.effects import additive_terms, effect_of
 from linfit.model.explanation import shown_terms
 from linfit.model.roles import column_names

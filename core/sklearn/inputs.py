@@ -11,11 +11,11 @@ import pyarrow as pa
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_array, column_or_1d
 
-from linfit.io.data_frame import in_memory, is_data_frame
 from linfit.io.formats import ColumnFormat, ReadOptions, Want, name_key
 from linfit.io.learning import Loaded
 from linfit.io.levels import tidy, trim
 from linfit.io.table import Table, open_table
+from linfit.io.typed import in_memory, is_data_frame
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.errors import DataError
 from linfit.models.base.frame import Column, Frame, column_summaries, frame_of_matrix

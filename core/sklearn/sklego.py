@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 
-from linfit.io.data_frame import in_memory, is_data_frame
+from linfit.io.typed import in_memory, is_data_frame
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.errors import ConfigError
 from linfit.models.base.estimator import Estimator, Options, Problem

@@ -9,11 +9,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from linfit.io.arrow import text_array
-from linfit.io.dates import read_times
+from linfit.io.cells import text_array
+from linfit.io.dates import LOCAL, read_times
 from linfit.io.formats import ColumnFormat
 from linfit.io.levels import MISSING_WORDS, number_key, tidy
-from linfit.io.zones import LOCAL
 from linfit.model.calendar import part_level
 from linfit.models.base.frame import SECONDS_PER_DAY, date_text
 from linfit.reporting.sql.dialects import Dialect

@@ -8,9 +8,8 @@ from decimal import Decimal
 from functools import cache
 from itertools import permutations
 
-from linfit.io.durations import read_duration
 from linfit.io.formats import ColumnFormat
-from linfit.io.levels import MISSING_WORDS, VERBATIM, level_type_of, number_key, tidy, time_of_day
+from linfit.io.levels import MISSING_WORDS, VERBATIM, level_type_of, number_key, read_duration, tidy, time_of_day
 from linfit.reporting.sql.cells import Reading, flagged_microseconds, missing_numbers, number_of, offset_first
 from linfit.reporting.sql.dialects import Dialect
 from linfit.reporting.sql.stored_levels import BOOLEAN_SPELLINGS, StoredLevels, fits_a_double, known_levels

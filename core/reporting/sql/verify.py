@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from linfit.io.arrow import matches
-from linfit.io.cells import is_text, text_of
+from linfit.io.cells import is_text, matches, text_of
+from linfit.io.dates import LOCAL
 from linfit.io.formats import ColumnFormat
 from linfit.io.table import Batch
-from linfit.io.zones import LOCAL
 from linfit.model.model import Model
 from linfit.model.new_data import NewData
 from linfit.models.base.arrays import BoolArray, FloatArray

@@ -9,10 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from reading import cells, column_file, learn, read_new, refusal
 
-from linfit.io.arrow import text_array
+from linfit.io.cells import shapes_of, text_array
 from linfit.io.dates import order_of, read_times
 from linfit.io.formats import ColumnFormat
-from linfit.io.shapes import shapes_of
 
 DAYS = ["%d/%m/%Y", "%m/%d/%y", "%Y-%m-%d", "%d-%b-%Y", "%B %d, %Y", "%Y%m%d", "%y.%j"]
 TIMES = ["", " %H:%M", "T%H:%M:%S.%f", ", %I:%M:%S %p", " %H:%M:%S%z"]
