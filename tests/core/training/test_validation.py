@@ -177,7 +177,7 @@ def test_min_ratio_must_hold_over_all_groups_together():
     assert "over all training rows" in train(table, "DemographicParityClassifier", params, by=["shop"], code=5).err
     assert "is sensitive" in train(table, "DemographicParityClassifier", params, by=["sex"], code=2).err
     assert "'sex' is empty" in train(table | {"sex": None}, "DemographicParityClassifier", params, code=3).err
-    assert "no two groups" in train(table | {"sex": "f"}, "DemographicParityClassifier", params).err
+    assert "no two groups" in train(table | {"sex": "f"}, "DemographicParityClassifier", params, code=5).err
 
 
 def test_roles_that_cannot_share_a_column_are_refused():
