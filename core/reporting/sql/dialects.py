@@ -42,8 +42,13 @@ class Dialect(ABC):
     # The step from a cell of any type to text. A column's own collation may be blind to letter case and accents.
     as_text = f'CAST({CELL} AS TEXT) COLLATE "C"'
     as_real = f"CAST(CAST({CELL} AS TEXT) AS DOUBLE PRECISION)"  # by way of text, which every type allows
+    trimmed: str  # the step from a cell of any type to text without surrounding blanks
     type_name: str  # the step to the name of a cell's type
     types: ClassVar[Mapping[Storage, str]]  # those names, with commas between them
+    _error: str  # stops the query with the message {}
+    _iso = "CAST({} AS TEXT)"  # a date or timestamp as ISO text
+    _epoch: str  # from a timestamp to microseconds since 1970
+    _timestamp: str  # and back
 
     # Literals
 
@@ -76,16 +81,10 @@ class Dialect(ABC):
 
     def stop(self, column: str, needs: str) -> str:
         """Stops the query with an error that quotes the cell. It stands where text would."""
-        return self._error(f"{self.text(f'linfit: column {column} needs {needs}, but has ')} || CAST({CELL} AS TEXT)")
-
-    @abstractmethod
-    def _error(self, message: str) -> str: ...
+        message = self.text(f"linfit: column {column} needs {needs}, but has ")
+        return self._error.format(f"{message} || CAST({CELL} AS TEXT)")
 
     # Text
-
-    @abstractmethod
-    def trimmed(self) -> str:
-        """The step from a cell of any type to text without surrounding blanks."""
 
     def lowered(self, substitutions: Mapping[str, str]) -> list[str]:
         """Steps that make the substitutions, which cover letter case. lower() would follow the locale."""
@@ -120,11 +119,8 @@ class Dialect(ABC):
 
     def date_cell(self) -> str:
         """The step from a date, a timestamp or text, to text. A timestamp with a zone is written in UTC, with Z."""
-        in_utc = self._iso(f"(CAST({self._iso(CELL)} AS TIMESTAMPTZ) AT TIME ZONE 'UTC')")
-        return case([(self.is_stored_as("zoned"), f"{in_utc} || 'Z'")], f'trim({self._iso(CELL)} COLLATE "C")')
-
-    def _iso(self, moment: str) -> str:
-        return f"CAST({moment} AS TEXT)"
+        in_utc = self._iso.format(f"(CAST({self._iso.format(CELL)} AS TIMESTAMPTZ) AT TIME ZONE 'UTC')")
+        return case([(self.is_stored_as("zoned"), f"{in_utc} || 'Z'")], f'trim({self._iso.format(CELL)} COLLATE "C")')
 
     def is_iso(self, clock: str) -> str:
         """Whether text is an ISO date or time with no offset."""
@@ -132,21 +128,17 @@ class Dialect(ABC):
 
     def microseconds(self, clock: str) -> str:
         """Of text that `is_iso`. Further digits are cut off, as the reader does."""
-        return self._epoch(f"CAST(substr({clock}, 1, 26) AS TIMESTAMP)")
+        return self._epoch.format(f"CAST(substr({clock}, 1, 26) AS TIMESTAMP)")
 
     def in_zone(self, utc: str, zone: str, column: str) -> str:
         """From microseconds in UTC to those on the clock of a named zone."""
-        return self._epoch(f"(({self._timestamp(utc)} AT TIME ZONE 'UTC') AT TIME ZONE {self.text(zone)})")
+        return self._epoch.format(
+            f"(({self._timestamp.format(utc)} AT TIME ZONE 'UTC') AT TIME ZONE {self.text(zone)})"
+        )
 
     def date_part(self, part: str, milliseconds: str) -> str:
         field = "ISODOW" if part == "weekday" else part.upper()
-        return f"EXTRACT({field} FROM {self._timestamp(f'CAST({milliseconds} AS BIGINT) * 1000')})"
-
-    def _epoch(self, moment: str) -> str:
-        raise NotImplementedError
-
-    def _timestamp(self, microseconds: str) -> str:
-        raise NotImplementedError
+        return f"EXTRACT({field} FROM {self._timestamp.format(f'CAST({milliseconds} AS BIGINT) * 1000')})"
 
     # Quantiles
 
@@ -172,6 +164,13 @@ class Postgres(Dialect):
     max_columns = 1600
     fence = "OFFSET 0"
     composing = f"normalize({CELL}, NFC)"
+    trimmed = f"btrim({Dialect.as_text}, E'" + "".join(f"\\u{code:04x}" for code in _BLANKS) + "')"
+    _error = (
+        "CAST(CAST({} AS DOUBLE PRECISION) AS TEXT)"  # a query cannot raise one, but a bad number's quotes the text
+    )
+    _iso = "(to_jsonb({}) #>> '{{}}')"  # a cast to text would follow the session's DateStyle
+    _epoch = "CAST(EXTRACT(EPOCH FROM {}) * 1000000 AS BIGINT)"
+    _timestamp = "(TIMESTAMP '1970-01-01' + ({}) * INTERVAL '1 microsecond')"
     type_name = f"pg_typeof(COALESCE({CELL}, NULL))::text"  # COALESCE turns a domain into its base type
     types: ClassVar = {
         "boolean": "boolean",
@@ -183,14 +182,6 @@ class Postgres(Dialect):
         "zoned": "timestamp with time zone",
         "interval": "interval",
     }
-
-    def _error(self, message: str) -> str:
-        # A query has no way to raise an error, but the one for a bad number quotes the text.
-        return f"CAST(CAST({message} AS {self.real}) AS TEXT)"
-
-    def trimmed(self) -> str:
-        blanks = "".join(f"\\u{code:04x}" for code in _BLANKS)
-        return f"btrim({self.as_text}, E'{blanks}')"
 
     def number_cell(self, column: str, duration: bool = False) -> str:
         # How floats and intervals are written as text depends on the session.
@@ -207,16 +198,6 @@ class Postgres(Dialect):
     def duration_branches(self) -> list[tuple[str, str]]:
         return [(f"{CELL} LIKE '% secs'", f"CAST(rtrim({CELL}, ' secs') AS {self.real})"), *super().duration_branches()]
 
-    def _iso(self, moment: str) -> str:
-        # A cast to text would follow the session's DateStyle.
-        return f"(to_jsonb({moment}) #>> '{{}}')"
-
-    def _epoch(self, moment: str) -> str:
-        return f"CAST(EXTRACT(EPOCH FROM {moment}) * 1000000 AS BIGINT)"
-
-    def _timestamp(self, microseconds: str) -> str:
-        return f"(TIMESTAMP '1970-01-01' + ({microseconds}) * INTERVAL '1 microsecond')"
-
     def sorted_array(self, values: Sequence[str]) -> str:
         return f"ARRAY(SELECT unnest(ARRAY[{', '.join(values)}]) ORDER BY 1)"
 
@@ -225,6 +206,9 @@ class DuckDB(Dialect):
     name = "DuckDB"
     real = "DOUBLE"
     composing = f"nfc_normalize({CELL})"
+    _blanks = r"[\pZ\t-\r\x1c-\x1f\x85\x{200b}\x{feff}]+"
+    trimmed = f"regexp_replace({Dialect.as_text}, '^{_blanks}|{_blanks}$', '', 'g')"
+    _error, _epoch, _timestamp = "error({})", "epoch_us({})", "make_timestamp({})"
     type_name = f"split_part(typeof({CELL}), '(', 1)"
     types: ClassVar = {
         "boolean": "BOOLEAN",
@@ -242,19 +226,6 @@ class DuckDB(Dialect):
         text = number_text(value)
         return text if "e" in text else f"{text}e0"
 
-    def _error(self, message: str) -> str:
-        return f"error({message})"
-
-    def trimmed(self) -> str:
-        blanks = r"[\pZ\t-\r\x1c-\x1f\x85\x{200b}\x{feff}]+"
-        return f"regexp_replace({self.as_text}, '^{blanks}|{blanks}$', '', 'g')"
-
-    def _epoch(self, moment: str) -> str:
-        return f"epoch_us({moment})"
-
-    def _timestamp(self, microseconds: str) -> str:
-        return f"make_timestamp({microseconds})"
-
     def sorted_array(self, values: Sequence[str]) -> str:
         return f"list_sort([{', '.join(values)}])"
 
@@ -268,6 +239,8 @@ class SQLite(Dialect):
     fence = "LIMIT -1 OFFSET 0"
     as_text = f"CAST({CELL} AS TEXT)"
     as_real = f"CAST({CELL} AS REAL)"
+    trimmed = f"trim({CELL}, char({','.join(map(str, _BLANKS))}))"
+    _error = "json_extract('{{}}', {})"  # a query cannot raise one, but a bad JSON path's quotes the path
     type_name = f"typeof({CELL})"
     types: ClassVar = {"integer": "integer", "float": "real"}
     _WIDTH = 25  # of a double, written with 18 digits
@@ -278,13 +251,6 @@ class SQLite(Dialect):
         text = number_text(value)
         is_clear = abs(Decimal(text) - Decimal(value)) < Decimal(math.ulp(math.nextafter(value, 0))) * 49 / 100
         return text if is_clear else f"{value:.17e}"
-
-    def _error(self, message: str) -> str:
-        # A query has no way to raise an error, but the one for a bad JSON path quotes the path.
-        return f"json_extract('{{}}', {message})"
-
-    def trimmed(self) -> str:
-        return f"trim({CELL}, char({','.join(map(str, _BLANKS))}))"
 
     def lowered(self, substitutions: Mapping[str, str]) -> list[str]:
         """lower() knows only ASCII."""

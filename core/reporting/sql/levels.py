@@ -2,19 +2,32 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import cache
 from itertools import permutations
+from string import ascii_lowercase
+from typing import TypeVar
 
 from linfit.io.formats import ColumnFormat
 from linfit.io.levels import MISSING_WORDS, VERBATIM, level_type_of, number_key, read_duration, tidy, time_of_day
+from linfit.model.privacy import level_hash
 from linfit.reporting.sql.cells import Reading, flagged_microseconds, missing_numbers, number_of, offset_first
-from linfit.reporting.sql.dialects import Dialect
-from linfit.reporting.sql.stored_levels import BOOLEAN_SPELLINGS, StoredLevels, fits_a_double, known_levels
+from linfit.reporting.sql.dialects import Dialect, Storage
 from linfit.reporting.sql.syntax import CELL, case, one_of
 
+T = TypeVar("T")
+
+_DIGITS_OF_A_DOUBLE = 15
+# The words that a loader may turn into a boolean.
+_BOOLEAN_WORDS = {
+    **dict.fromkeys(["true", "t", "yes", "y", "on", "1"], "true"),
+    **dict.fromkeys(["false", "f", "no", "n", "off", "0"], "false"),
+}
+_LIKE_A_DATE = r"[0-9]+\W+\w+\W+[0-9]+|\w+ [0-9]+,? [0-9]"
 _LAST_CASED_LETTER = 0x1E943
 # 12.0 is the level 12.
 _WITHOUT_ZERO_FRACTION = (
@@ -32,37 +45,28 @@ def level_reading(
     level_type = format.level_type or level_type_of(format.levels, format.legacy)
     # Levels that are values match in any spelling of the value, and among them NA is missing.
     value_type = "" if format.vocabulary.spell("NA") else level_type
-    are_long = value_type == "number" and not all(map(fits_a_double, used))
+    are_long = value_type == "number" and not all(map(_fits_a_double, used))
+    keeps_case = value_type == "date" or (format.as_typed and not value_type)
     words = [text for text in map(tidy, missing) if not number_key(text)]
     missing_words = sorted({"", *(word.casefold() for word in words), *(MISSING_WORDS if value_type else ())})
-    keeps_case = value_type == "date" or (format.as_typed and not value_type)
     # Even where letter case tells levels apart, it does not tell missing values apart.
     folded = _nested(dialect.lowered(_case_substitutions(missing_words))) if keeps_case else CELL
-    others = {
-        level: [s.lower() for s in BOOLEAN_SPELLINGS if format.vocabulary.match(s) == level]
-        for level in used
-        if value_type == "boolean"
-    }
-    spellings = [*used, *words, *missing_words, *(text for texts in others.values() for text in texts)]
-    stored = StoredLevels(format.name, {*known_levels(format, used, hidden), *words}, {*used, *words}, dialect)
+    stored = _StoredLevels(format.name, {*_known_levels(format, used, hidden), *words}, {*used, *words}, dialect)
     steps = [
         stored.as_text(by_value="" if are_long else value_type),
-        *_plain_spelling(spellings + ["e", "days"] * (value_type in ("number", "time")), not keeps_case, dialect),
+        *_plain_spelling([*used, *words, *missing_words, ascii_lowercase * bool(value_type)], not keeps_case, dialect),
         _without_missing(folded, missing_words, missing_numbers(missing), dialect),
     ]
     if value_type == "number":
         return _long_numbers(format.name, steps, used, dialect) if are_long else _numbers(steps, used, dialect)
-    if value_type == "time":
-        return _times(format.name, steps, dialect)
-    if value_type == "date":
-        return _dates(format.name, steps, dialect)
+    if value_type in ("time", "date"):
+        return (_times if value_type == "time" else _dates)(format.name, steps, dialect)
     if level_type != VERBATIM and (value_type or any(re.fullmatch(r"-?[0-9]+", level) for level in used)):
         steps.append(_WITHOUT_ZERO_FRACTION)
     key = str if keeps_case else str.casefold
-    if others:
-        steps.append(
-            case([(one_of(CELL, map(dialect.text, others[s])), dialect.text(key(s))) for s in sorted(others)], CELL)
-        )
+    if value_type == "boolean":
+        matches = {word: level for word in _BOOLEAN_WORDS if (level := format.vocabulary.match(word))}
+        steps.append(case([(dialect.text(w), dialect.text(key(level))) for w, level in matches.items()], CELL, CELL))
     return Reading(steps, lambda level: dialect.text(key(level)))
 
 
@@ -177,3 +181,108 @@ def _without_missing(folded: str, words: Sequence[str], numbers: Sequence[float]
         value = _number_or(f"lower(replace({CELL}, ',', '.'))", "NULL", dialect)
         tests.append(one_of(value, map(dialect.number_as_read, numbers)))
     return f"CASE WHEN {' OR '.join(tests)} THEN NULL ELSE {CELL} END"
+
+
+# Levels that a loader has stored in another type
+
+
+def _known_levels(format: ColumnFormat, used: Collection[str], hidden: Collection[str]) -> set[str]:
+    """The listed levels, and those that a loader could confuse with them, of which `hidden` has only hashes."""
+    guesses = [spell(word) for word in _BOOLEAN_WORDS for spell in (str, str.title, str.upper)]
+    for level in filter(number_key, used) if hidden else ():
+        short = level.rstrip("0").rstrip(".") if "." in level else level
+        padded = (short + "." * ("." not in short) + "0" * zeros for zeros in range(1, 7))
+        guesses += [short, *padded, *("0" * zeros + short.lstrip("0") for zeros in range(9))]
+    found = {format.vocabulary.key(guess): guess for guess in guesses if level_hash(guess, format) in hidden}
+    return {*format.levels, *used, *found.values()}
+
+
+class _StoredLevels:
+    """A loader may have stored `yes` as true, or `2.50` as 2.5. Where that has merged levels, the query stops.
+
+    `used` are those of the `known` levels that make a difference to the model.
+    """
+
+    def __init__(self, column: str, known: Collection[str], used: Collection[str], dialect: Dialect) -> None:
+        self._column, self._known, self._used, self._dialect = column, sorted(known), set(used), dialect
+        self._stop = dialect.stop(column, "to be text, since its type does not tell the levels apart")
+
+    def as_text(self, by_value: str) -> str:
+        """The step from the table's cell to trimmed text. `by_value` is the type that later steps compare by."""
+        dialect, stored = self._dialect, self._dialect.is_stored_as
+        branches = [(stored("boolean"), self._levels(dialect.as_text, lambda s: _BOOLEAN_WORDS.get(s.casefold())))]
+        if by_value != "number":
+            branches.append((stored("integer", "float", "decimal"), self._numbers()))
+        if by_value == "time":
+            branches.append((stored("interval"), dialect.number_cell(self._column, duration=True)))
+        elif any(re.search("[0-9]:|[0-9] *[a-z]|^-?[0-9]+$", level) for level in self._used):
+            branches += [(stored("time"), self._levels(dialect.as_text, time_of_day)), (stored("interval"), self._stop)]
+        branches = [(test, value) for test, value in (*branches, *self._dates(by_value == "date")) if test and value]
+        return case([(f"{CELL} IS NULL", "NULL"), *branches] if branches else [], dialect.trimmed)
+
+    def _by_stored_value(self, store: Callable[[str], T | None]) -> dict[T, list[str]]:
+        """The levels behind each stored value, where that matters to the model."""
+        levels = defaultdict(list)
+        for level in self._known:
+            if (value := store(level)) is not None:
+                levels[value].append(level)
+        return {value: alike for value, alike in levels.items() if self._used.intersection(alike)}
+
+    def _level(self, alike: Sequence[str]) -> str:
+        return self._dialect.text(alike[0]) if len(alike) == 1 else self._stop
+
+    def _levels(self, cell: str, store: Callable[[str], str | None]) -> str:
+        """`store` gives what `cell` is for a level. Empty if every level stays as it was."""
+        changed = {value: alike for value, alike in self._by_stored_value(store).items() if alike != [value]}
+        branches = [(self._dialect.text(value), self._level(alike)) for value, alike in changed.items()]
+        return case(branches, cell, subject=cell) if branches else ""
+
+    def _numbers(self) -> str:
+        dialect, text, value = self._dialect, f"lower({self._dialect.as_text})", self._dialect.as_real
+        nan = [level for level in self._known if level.lower() == "nan"]
+        branches = [(f"{text} IN ('nan', '-nan')", self._level(nan) if nan else "NULL")]
+        if any(map(_is_long_integer, self._used)):
+            has_lost_digits = f"{dialect.is_stored_as('float')} AND abs({value}) >= 1e{_DIGITS_OF_A_DOUBLE}"
+            branches.append((has_lost_digits, self._stop))
+        numbers = self._by_stored_value(lambda s: number_of(s) if number_key(s) and not _is_long_integer(s) else None)
+        for number, alike in numbers.items():
+            if len(alike) > 1 or not _is_written_alike(alike[0]):
+                # 7 may be the code 007 without its zeros, or a new level.
+                level = self._stop if re.match("-?0[0-9]", alike[0]) else self._level(alike)
+                branches.append((f"{value} = {dialect.number(number)}", level))
+        if any(map(number_key, self._used)):
+            branches.append((f"{text} LIKE '%.%' AND {text} NOT LIKE '%e%'", f"rtrim(rtrim({text}, '0'), '.')"))
+        return case(branches, text)
+
+    def _dates(self, by_value: bool) -> Iterator[tuple[str, str]]:
+        """Only ISO levels can be told from a stored date: the loader may have read 03/04/2025 either way."""
+        dialect, dates = self._dialect, [_stored_date(level) for level in self._used if re.match(_LIKE_A_DATE, level)]
+        text = f"replace(replace({dialect.date_cell()}, 'T', ' ') || ';', ' 00:00:00;', ';')"
+        storages: tuple[Storage, ...] = ("naive", "zoned") if dates else ()
+        for storage in storages:
+            fits = all(date and date.endswith("Z;") == (storage == "zoned") for date in dates)
+            level = dialect.date_cell() if by_value else self._levels(text, _stored_date)
+            yield dialect.is_stored_as(storage), level if fits else self._stop
+
+
+def _stored_date(level: str) -> str | None:
+    """With a closing semicolon, and no time for a midnight that has no zone."""
+    with suppress(ValueError, OverflowError):
+        moment = datetime.fromisoformat(level)
+        clock = moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+        text = clock.isoformat(" ", "microseconds").rstrip("0").rstrip(".")
+        return f"{text}Z;" if moment.tzinfo else f"{text.removesuffix(' 00:00:00')};"
+    return None
+
+
+def _fits_a_double(level: str) -> bool:
+    return bool(number_key(level)) and sum(map(str.isdigit, level)) <= _DIGITS_OF_A_DOUBLE
+
+
+def _is_long_integer(level: str) -> bool:
+    return bool(re.fullmatch(rf"-?[1-9][0-9]{{{_DIGITS_OF_A_DOUBLE},}}", level))
+
+
+def _is_written_alike(level: str) -> bool:
+    """Whether every engine writes this number with these very digits, zeros after the point aside."""
+    return _fits_a_double(level) and bool(re.fullmatch(r"(?!-?0\.0000)-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?", level))

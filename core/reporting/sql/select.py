@@ -1,21 +1,35 @@
-"""The SELECT of a model: read the cells, fill missing values, add up the terms, and apply the link."""
+"""The SELECT of a model, in its order: read the cells, fill missing values, add up the terms, and apply the link."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from linfit import __version__
 from linfit.model.explanation import reading_notes, unit_notes
 from linfit.model.model import Model
 from linfit.model.predictor import Predictor
+from linfit.model.roles import GroupKey
 from linfit.models.base.errors import ConfigError, counted
+from linfit.models.base.links import find_link
+from linfit.models.base.scores import is_level
+from linfit.models.base.terms import Condition, Term
 from linfit.reporting.sql.cells import Reading, date_reading, number_reading, part_reading
 from linfit.reporting.sql.dialects import Dialect
 from linfit.reporting.sql.levels import level_reading
-from linfit.reporting.sql.outputs import OutputWriter
-from linfit.reporting.sql.stages import Stage, query, reading_stages, source_column
-from linfit.reporting.sql.sums import Operand, Sums
-from linfit.reporting.sql.syntax import CELL, Names, comment, output_name
+from linfit.reporting.sql.syntax import (
+    CELL,
+    Names,
+    Stage,
+    case,
+    chain,
+    comment,
+    one_of,
+    output_name,
+    query,
+    reading_stages,
+    source_column,
+)
 
 
 def model_sql(
@@ -82,6 +96,15 @@ def _uses(predictor: Predictor) -> dict[str, _Use]:
     return {name: uses[name] for name in (*roles.features, *roles.by) if name in uses}
 
 
+@dataclass(frozen=True)
+class Operand:
+    """A column as the terms see it."""
+
+    with_missing: str
+    filled: str
+    literal: Callable[[Any], str]
+
+
 def _feature_stages(
     predictor: Predictor, names: Names, missing: Sequence[str], dialect: Dialect
 ) -> tuple[list[Stage], dict[str, Operand]]:
@@ -118,3 +141,114 @@ def _reading(
     if format.kind == "date":
         return date_reading(format, missing, dialect)
     return number_reading(format, uses[name].cuts, missing, dialect)
+
+
+class Sums:
+    """Writes each output's sum of terms, in the order in which `predict` adds them, so that they round alike."""
+
+    def __init__(self, operands: Mapping[str, Operand], dialect: Dialect) -> None:
+        self._operands, self._dialect = operands, dialect
+
+    def of_output(self, predictor: Predictor, index: int) -> str:
+        """Each group's own sum, and else the pooled model's."""
+        by = predictor.roles.by
+        groups = [
+            (self._in_group(by, key), self._sum(fit.outputs[index].terms)) for key, fit in predictor.groups.items()
+        ]
+        return case(groups, self._sum(predictor.pooled.outputs[index].terms))
+
+    def _in_group(self, by: Sequence[str], key: GroupKey) -> str:
+        return " AND ".join(
+            f"{operand.with_missing} IS NULL" if level is None else f"{operand.with_missing} = {operand.literal(level)}"
+            for operand, level in zip(map(self._operands.__getitem__, by), key, strict=True)
+        )
+
+    def _sum(self, terms: Sequence[Term]) -> str:
+        dialect = self._dialect
+        levels: dict[str, dict[Any, float]] = {}
+        intercept, parts = 0.0, []
+        for term in (term for term in terms if term.coefficient):
+            if term.is_intercept:
+                intercept += term.coefficient
+            elif is_level(term):
+                effects, level = levels.setdefault(term.conditions[0].column, {}), term.conditions[0].value
+                effects[level] = effects.get(level, 0.0) + term.coefficient
+            else:
+                parts.append(self._term(term))
+        parts += [self._lookup(self._operands[name], effects) for name, effects in levels.items()]
+        return chain([f"CAST({dialect.number(intercept)} AS {dialect.real})", *parts], "\n+ ")
+
+    def _lookup(self, operand: Operand, effects: Mapping[Any, float]) -> str:
+        branches = [(operand.literal(level), self._dialect.number(size)) for level, size in effects.items()]
+        if len(branches) == 1:
+            return self._where(f"{operand.filled} = {branches[0][0]}", branches[0][1])
+        return case(branches, self._dialect.zero, subject=operand.filled)
+
+    def _term(self, term: Term) -> str:
+        value = self._dialect.number(term.coefficient)
+        if term.column is not None:
+            value += f" * {self._operands[term.column].filled}"
+        return self._where(" AND ".join(self._tests(term.conditions)), value) if term.conditions else value
+
+    def _where(self, test: str, value: str) -> str:
+        """A comparison with NULL takes the ELSE, just as a missing value fails a condition."""
+        return f"CASE WHEN {test} THEN {value} ELSE {self._dialect.zero} END"
+
+    def _tests(self, conditions: Sequence[Condition]) -> list[str]:
+        tests, excluded = [], dict[str, list[str]]()
+        for test in conditions:
+            operand = self._operands[test.column]
+            if test.value is None:
+                tests.append(f"{operand.with_missing} {'IS NULL' if test.op == 'is missing' else 'IS NOT NULL'}")
+            elif test.op == "!=":
+                excluded.setdefault(operand.filled, []).append(operand.literal(test.value))
+            else:
+                tests.append(f"{operand.filled} {test.op.replace('==', '=')} {operand.literal(test.value)}")
+        return tests + [one_of(column, levels, negated=True) for column, levels in excluded.items()]
+
+
+class OutputWriter:
+    """The `SqlWriter` that a link writes its formula with. It collects the stages that the link adds."""
+
+    def __init__(self, names: Names, dialect: Dialect) -> None:
+        self.stages: list[Stage] = []
+        self._names, self._dialect = names, dialect
+
+    def outputs(self, model: Model, sums: Sequence[str]) -> list[str]:
+        """An expression for each of `model.columns`."""
+        values = find_link(model.predictor.pooled.link).sql(sums, self)
+        if not model.roles.classes:
+            return values
+        probabilities = self.stage("probabilities", "The probability of each class.", "p", values)
+        return [self._likeliest(model, probabilities), *probabilities]
+
+    def _likeliest(self, model: Model, probabilities: Sequence[str]) -> str:
+        """Of equally likely classes, the first."""
+        is_text = model.classes_.dtype == object  # else whole numbers, or true and false
+        *labels, last = (self._dialect.text(label) if is_text else label.upper() for label in model.roles.classes)
+        return case(zip(probabilities[:-1], labels, strict=True), last, subject=self.largest(probabilities))
+
+    def stage(self, name: str, purpose: str, stem: str, values: Sequence[str], also: Sequence[str] = ()) -> list[str]:
+        names = [self._names.claim(f"{stem}_{index + 1}") for index in range(len(values))]
+        self.stages.append(Stage(name, purpose, dict(zip([*also, *names], [*also, *values], strict=True))))
+        return names
+
+    def smallest(self, values: Sequence[str]) -> str:
+        return f"{self._dialect.least}({', '.join(values)})"
+
+    def largest(self, values: Sequence[str]) -> str:
+        return f"{self._dialect.greatest}({', '.join(values)})"
+
+    def added(self, values: Sequence[str]) -> str:
+        return chain(values, "\n+ ")
+
+    def in_order(self, values: Sequence[str]) -> list[str]:
+        smallest, largest = self.smallest, self.largest
+        if len(values) == 1:
+            return list(values)
+        if len(values) <= 3:
+            middle = [largest([smallest(values[:2]), smallest([largest(values[:2]), last])]) for last in values[2:]]
+            return [smallest(values), *middle, largest(values)]
+        purpose = "Put each row's quantiles in rising order."
+        (array,) = self.stage("sorted", purpose, "quantiles", [self._dialect.sorted_array(values)])
+        return [self._dialect.element(array, index) for index in range(len(values))]

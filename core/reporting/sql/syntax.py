@@ -1,7 +1,9 @@
-"""Pieces of SQL that every engine reads alike."""
+"""Writing SQL that every engine reads alike: names, expressions, and a query as a chain of named subqueries."""
 
 import csv
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
 
 from linfit.models.base.errors import ConfigError
 from linfit.text import printable
@@ -94,3 +96,84 @@ class Names:
             name = f"{stem} {copies}"
         self._taken.add(name.casefold())
         return identifier(name)
+
+
+# A query, as stages that each read the one before
+
+
+# SQLite's parser gives up at about 30 calls within calls.
+_MOST_NESTED = 12
+_SOURCE = "t"
+
+Columns = Mapping[str, str]  # each quoted name's expression
+
+
+class Engine(Protocol):
+    name: str
+    max_columns: float
+    fence: str
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    purpose: str
+    columns: Columns
+
+
+def source_column(name: str) -> str:
+    # SQLite takes a quoted name that it does not know for a string, unless a table's name comes first.
+    return f"{_SOURCE}.{identifier(name)}"
+
+
+def reading_stages(sources: Columns, steps: Mapping[str, Sequence[str]]) -> list[Stage]:
+    """Each column's steps, in as few stages as they can be without an expression being written twice."""
+    packed = {name: _packed(steps[name]) for name in sources}
+    count = max(map(len, packed.values()), default=0)
+
+    def expression(name: str, index: int) -> str:
+        return (
+            packed[name][index].replace(CELL, name if index else sources[name]) if index < len(packed[name]) else name
+        )
+
+    purpose = "Read the cells as linfit does, with NULL for a missing value."
+    return [
+        Stage(f"cells_{index + 1}", "" if index else purpose, {name: expression(name, index) for name in sources})
+        for index in range(count)
+    ]
+
+
+def _packed(steps: Sequence[str]) -> list[str]:
+    packed, depth = [CELL], 0
+    for step in steps:
+        if depth and (step.count(CELL) > 1 or depth >= _MOST_NESTED):
+            packed.append(CELL)
+            depth = 0
+        packed[-1] = step.replace(CELL, packed[-1])
+        depth += 1
+    return packed
+
+
+def query(stages: Sequence[Stage], outputs: Columns, table: str, kept: Columns, engine: Engine) -> str:
+    """`kept` maps the name under which a column passes through the stages to its name in the table."""
+    parts = table_parts(table)
+    names, source = Names(parts), f"{'.'.join(map(identifier, parts))} AS {_SOURCE}"
+    passing = {alias: source_column(name) for alias, name in kept.items()}
+    subqueries = []
+    for stage in stages:
+        lines = [comment(stage.purpose) * bool(stage.purpose), _select({**passing, **stage.columns}, source, engine)]
+        source, passing = names.claim(stage.name), {alias: alias for alias in kept}
+        body = "\n".join(filter(None, [*lines, engine.fence]))
+        subqueries.append(f"{source} AS (\n{indented(body)}\n)")
+    last = _select({identifier(name): alias for alias, name in kept.items()} | dict(outputs), source, engine)
+    return line_breaks(f"WITH {', '.join(subqueries)}\n{last}\n")
+
+
+def _select(columns: Columns, source: str, engine: Engine) -> str:
+    if len(columns) > engine.max_columns:
+        raise ConfigError(
+            f"The SELECT needs {len(columns):,} columns, and {engine.name} allows {engine.max_columns:,}. "
+            "Use --dialect duckdb, or fewer features, quantiles or classes."
+        )
+    entries = [name if expression == name else f"{expression} AS {name}" for name, expression in columns.items()]
+    return "SELECT\n" + indented(",\n".join(entries or ["1"])) + f"\nFROM {source}"

@@ -1,8 +1,14 @@
-"""`export --verify`: comparing the SELECT with `predict`, row by row, on a table loaded as a user would load it."""
+"""`export --verify`: running the SELECT on a real engine, and comparing it with `predict`, row by row."""
 
+import glob
+import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+import sqlite3
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from importlib.util import find_spec
+from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,15 +21,30 @@ from linfit.io.table import Batch
 from linfit.model.model import Model
 from linfit.model.new_data import NewData
 from linfit.models.base.arrays import BoolArray, FloatArray
-from linfit.models.base.errors import DataError, Note, RequirementError, counted, listed
+from linfit.models.base.errors import ConfigError, DataError, Note, RequirementError, counted, listed
 from linfit.models.base.frame import date_text
 from linfit.progress import report_progress
 from linfit.reporting.sql.dialects import DIALECTS, DURATION
-from linfit.reporting.sql.engines import POSTGRES_TABLE, Cells, on_duckdb, on_postgres, on_sqlite
 from linfit.reporting.sql.select import model_sql
+from linfit.reporting.sql.syntax import identifier, line_breaks
 
 TOLERANCE = 1e-9
 _ISO_DATE = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?)?"
+# Each column's SQL type and cells.
+Cells = Mapping[str, tuple[str, Sequence[Any]]]
+# Runs the query on a table of these cells, and returns its rows.
+Run = Callable[[Cells], Sequence[Sequence[Any]]]
+
+_POSTGRES_TABLE = "pg_temp.data"
+_CONNECT_SECONDS = 10
+_CONNECTION_FAULTS = {
+    "authentication failed": "the user or password was refused",
+    "no password": "the server asks for a password",
+    "does not exist": "that database or user does not exist",
+    "refused": "no server listens there",
+    "timeout": "the server did not answer",
+    "resolve": "the host is unknown",
+}
 
 
 def verify(
@@ -33,11 +54,11 @@ def verify(
     new_data = NewData(model.predictor, data, read, keep=model.roles.inputs)
     table, lacking = new_data.table, _lacking(dialect, database, bool(new_data.table.paths))
     engine = "sqlite" if lacking else dialect
-    sql = model_sql(model, DIALECTS[engine], POSTGRES_TABLE if engine == "postgres" else "data", missing=missing)
+    sql = model_sql(model, DIALECTS[engine], _POSTGRES_TABLE if engine == "postgres" else "data", missing=missing)
     loader = _Loader(model, typed=engine == "postgres")
     notes = []
     if engine == "duckdb":
-        with on_duckdb(sql, table.paths) as fetch:
+        with _on_duckdb(sql, table.paths) as fetch:
             rows, difference = _compare(model, new_data, lambda batch: fetch(batch.frame.rows))
             if fetch(1):
                 more = (
@@ -46,7 +67,7 @@ def verify(
                 difference = difference and f"{more}, so the two cannot be compared. Remove those rows."
                 notes.append(Note(f"{more}. They come last, and were not compared.", warning=True))
     else:
-        with on_postgres(sql, database) if database else on_sqlite(sql) as run:
+        with _on_postgres(sql, database) if database else _on_sqlite(sql) as run:
             rows, difference = _compare(model, new_data, lambda batch: run(loader.cells(batch)))
     if difference:
         raise RequirementError(difference)
@@ -153,3 +174,92 @@ def _differences(model: Model, values: FloatArray, found: np.ndarray) -> tuple[n
         return values.astype(object), differs
     labels = model.classes_.astype(object)[values.argmax(axis=1)]
     return np.column_stack([labels, values.astype(object)]), np.column_stack([labels != found[:, 0], differs])
+
+
+# The engines. Nothing is left behind in a database.
+
+
+def _create(table: str, cells: Cells) -> str:
+    columns = ", ".join(f"{identifier(name)} {sql_type}" for name, (sql_type, _) in cells.items())
+    return line_breaks(f"CREATE TEMPORARY TABLE {table} ({columns})")
+
+
+def _rows(cells: Cells) -> Iterator[tuple[Any, ...]]:
+    return zip(*(values for _, values in cells.values()), strict=True)
+
+
+@contextmanager
+def _failing(engine: str, errors: type[Exception], what: str = "The SELECT stops") -> Iterator[None]:
+    try:
+        yield
+    except errors as error:
+        # What follows the first line quotes the query, or lists the loader's options.
+        raise RequirementError(f"{what} on {engine}: {str(error).splitlines()[0]}") from None
+
+
+@contextmanager
+def _on_sqlite(sql: str) -> Iterator[Run]:
+    def run(cells: Cells) -> list[Any]:
+        database.execute("DROP TABLE IF EXISTS data")
+        database.execute(_create("data", cells))
+        database.executemany(f"INSERT INTO data VALUES ({', '.join('?' * len(cells))})", _rows(cells))
+        return database.execute(sql).fetchall()
+
+    with closing(sqlite3.connect(":memory:")) as database, _failing("SQLite", sqlite3.Error):
+        try:
+            database.execute("SELECT exp(0)")
+        except sqlite3.OperationalError:  # a build without the mathematical functions
+            database.create_function("exp", 1, math.exp)
+            database.create_function("ln", 1, math.log)
+        yield run
+
+
+@contextmanager
+def _on_duckdb(sql: str, files: Sequence[Path]) -> Iterator[Callable[[int], Sequence[Any]]]:
+    """DuckDB reads the files itself, and guesses their types. Yields a function that fetches so many more rows."""
+    import duckdb
+
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
+        with _failing("DuckDB", duckdb.Error, "The data cannot be loaded"):
+            database.execute(f"CREATE VIEW data AS {' UNION ALL BY NAME '.join(_duckdb_scans(files))}")
+        with _failing("DuckDB", duckdb.Error):
+            yield database.execute(sql).fetchmany
+
+
+def _duckdb_scans(files: Sequence[Path]) -> Iterator[str]:
+    def reader(file: Path) -> str:
+        with file.open("rb") as stream:
+            return "read_parquet" if stream.read(4) == b"PAR1" else "read_csv"
+
+    for function, run in groupby(files, reader):
+        names = ["'" + glob.escape(str(file)).replace("'", "''") + "'" for file in run]
+        yield f"FROM {function}([{', '.join(names)}], union_by_name = {len(names) > 1})"
+
+
+@contextmanager
+def _on_postgres(sql: str, url: str) -> Iterator[Run]:
+    """`sql` reads _POSTGRES_TABLE, which only this session can see."""
+    try:
+        import psycopg
+    except ImportError:
+        raise ConfigError("--database needs psycopg. Install it with: pip install 'linfit[postgres]'") from None
+
+    def run(cells: Cells) -> list[Any]:
+        with database.transaction(force_rollback=True), database.cursor() as cursor:
+            # Compiling a long query can take more time than running it.
+            cursor.execute(f"SET LOCAL jit = off; {_create(_POSTGRES_TABLE, cells)}")
+            with cursor.copy(f"COPY {_POSTGRES_TABLE} FROM STDIN") as copy:
+                for row in _rows(cells):
+                    copy.write_row(row)
+            return cursor.execute(sql).fetchall()
+
+    try:
+        settings: dict[str, Any] = {"connect_timeout": _CONNECT_SECONDS, **psycopg.conninfo.conninfo_to_dict(url)}
+        database = psycopg.connect(**settings, autocommit=True, prepare_threshold=None)
+    except (psycopg.Error, ValueError) as error:
+        # The driver's message is never shown: of a malformed URL, it may quote the password as a host or a port.
+        reasons = (reason for sign, reason in _CONNECTION_FAULTS.items() if sign in str(error))
+        reason = next(reasons, "check the URL, which looks like postgresql://USER@HOST:PORT/NAME")
+        raise ConfigError(f"--database: cannot connect to PostgreSQL: {reason}.") from None
+    with database, _failing("PostgreSQL", psycopg.Error):
+        yield run

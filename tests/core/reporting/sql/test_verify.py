@@ -41,7 +41,7 @@ def test_it_names_the_engine_and_prints_the_same_query(dialect):
     ("method", "fault"),
     [
         ("lowered", lambda self, substitutions: []),
-        ("trimmed", lambda self: "\0"),
+        ("trimmed", "\0"),
         ("number", lambda self, value: f"{value * (1 + 1e-8)!r}"),
     ],
 )
