@@ -121,6 +121,9 @@ def _from_pandas(series: Any) -> pa.ChunkedArray:
         cells = pa.array(series)
     except (pa.ArrowException, OverflowError, UnicodeError, TypeError):
         cells = None
+    if cells is not None and series.dtype == object and getattr(cells.type, "tz", None):
+        # Arrow would put every time in the zone of the first.
+        cells = cells if len({moment.tzinfo for moment in series.dropna()}) == 1 else None
     if cells is None or "interval" in str(cells.type):
         # Mixed values, and those that Arrow has no flat type for, are read as a CSV file would spell them.
         pairs = zip(series, series.isna(), strict=True)

@@ -37,6 +37,11 @@ def test_digits_held_as_text_are_levels(frame_of):
     }
 
 
+def test_times_of_several_zones_keep_their_own_clocks():
+    moments = [pd.Timestamp("2024-01-01", tz=zone) for zone in ("Asia/Tokyo", "America/Lima")]
+    assert cells(learn(pd.DataFrame({"y": moments})))["y"] == ["2024-01-01"] * 2
+
+
 LEVELS = ["a", "A", None, "b"]
 
 
