@@ -13,8 +13,7 @@ from linfit.models.base.errors import DataError, Note, listed
 from linfit.models.base.estimator import Problem
 from linfit.models.base.frame import Frame
 from linfit.models.base.terms import Condition, Output, Term, term_text
-from linfit.models.solvers.matrix import Levels, Matrix
-from linfit.models.solvers.rows import Block, Rows, weights_of
+from linfit.models.solvers.rows import Block, Levels, Matrix, Rows, weights_of
 from linfit.models.solvers.solution import Penalty
 
 # Solvers factor a width × width matrix at every step.

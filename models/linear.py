@@ -14,10 +14,9 @@ from linfit.models.base.options import Option
 from linfit.models.base.terms import Fit
 from linfit.models.design import Design
 from linfit.models.loss_options import checked_levels
+from linfit.models.solvers.black_box import scipy_start
 from linfit.models.solvers.quantile.solver import QuantileSolver
-from linfit.models.solvers.scipy_start import scipy_start
-from linfit.models.solvers.simplex_least_squares import solve_simplex_least_squares
-from linfit.models.solvers.smooth import SmoothProblem
+from linfit.models.solvers.smooth import SmoothProblem, solve_simplex_least_squares
 from linfit.models.solvers.solution import Penalty, Solution, require_optimum
 
 ScipyMethod = Literal["SLSQP", "TNC", "L-BFGS-B"]

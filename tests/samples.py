@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 from command_line import ROOT
 
-from linfit.models.solvers.matrix import Matrix
-from linfit.models.solvers.rows import Block
+from linfit.models.solvers.rows import Block, Matrix
 
 EXAMPLES = sorted((ROOT / "configs").glob("*.yaml"))
 

@@ -10,8 +10,7 @@ import numpy as np
 from linfit.models.base.arrays import FloatArray, IntArray
 from linfit.models.base.threads import thread_map
 from linfit.models.rules.binning import BinnedData, unpacked
-from linfit.models.solvers.matrix import Matrix
-from linfit.models.solvers.rows import Block, Rows
+from linfit.models.solvers.rows import Block, Matrix, Rows
 
 T = TypeVar("T")
 

@@ -12,9 +12,8 @@ from linfit.models.fairness import Contrasts
 from linfit.models.rules.binning import BinnedData
 from linfit.models.rules.objectives import EXACT, LogLoss, Restricted, l1_penalty
 from linfit.models.rules.pool import Pool
-from linfit.models.solvers.matrix import Matrix
 from linfit.models.solvers.qp import Constraints, minimize_quadratic
-from linfit.models.solvers.rows import Block, Rows
+from linfit.models.solvers.rows import Block, Matrix, Rows
 
 _LOGIT_LIMIT = 7.0
 

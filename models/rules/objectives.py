@@ -13,8 +13,7 @@ from linfit.models.base.arrays import FloatArray
 from linfit.models.base.families import LOGISTIC, SQUARED, Family
 from linfit.models.rules.binning import BinnedData
 from linfit.models.rules.pool import Pool
-from linfit.models.solvers.pivoting import pivoted_lasso
-from linfit.models.solvers.qp import minimize_quadratic
+from linfit.models.solvers.qp import minimize_quadratic, pivoted_lasso
 from linfit.models.solvers.solution import Penalty
 
 ROUGH, EXACT = 1, 200  # Newton steps: one is enough to find more rules

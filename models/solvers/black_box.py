@@ -1,13 +1,13 @@
-"""Minimising a loss of which only values and gradients are known, with SciPy.
+"""SciPy's optimisers: as a start for an exact solver, and for a loss of which only values and gradients are known.
 
 SciPy's methods stop short on unscaled problems and report success. So each run gets variables and an objective of
 unit size, and an answer counts only once a second run, started some way off, ends at the same value.
 """
 
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -15,9 +15,61 @@ from linfit.models.base.arrays import BoolArray, FloatArray, ranked
 from linfit.models.base.errors import SolverError
 from linfit.models.solvers.conditioning import condition, robust_least_squares
 from linfit.models.solvers.linalg import inverse_of_lower, ridged_cholesky
-from linfit.models.solvers.rows import Rows
-from linfit.models.solvers.scipy_start import run_scipy
+from linfit.models.solvers.rows import Block, Rows, weights_of
 from linfit.models.solvers.solution import TOLERANCE, Penalty, Solution
+
+# From coefficients to the objective and its gradient.
+Objective = Callable[[FloatArray], tuple[float, FloatArray]]
+# From targets and predictions to each row's loss, and its slope in the prediction.
+RowLoss = Callable[[FloatArray, FloatArray], tuple[FloatArray, FloatArray]]
+
+
+def _settings(method: str, precision: float) -> dict[str, float]:
+    """SciPy's own tolerances are absolute and loose. These suit an objective and variables of about unit size."""
+    if method == "TNC":
+        return {"ftol": precision, "xtol": 1e-15, "gtol": 1e-12, "maxfun": 5000}
+    return {"ftol": precision, "maxiter": 1000} | ({"gtol": 1e-12, "maxls": 50} if method == "L-BFGS-B" else {})
+
+
+def _run_scipy(
+    objective: Objective, start: FloatArray, nonnegative: BoolArray, method: str, precision: float | None = None
+) -> tuple[FloatArray, int]:
+    """The best point that SciPy visits, which is never worse than `start`, and its number of iterations."""
+    from scipy.optimize import Bounds, minimize
+
+    lowest = np.where(nonnegative, 0.0, -np.inf)
+    best_value, best_point = np.inf, start
+
+    def watched(point: FloatArray) -> tuple[float, FloatArray]:
+        nonlocal best_value, best_point
+        point = np.maximum(point, lowest)
+        value, gradient = objective(point)
+        if value < best_value:
+            best_value, best_point = value, point
+        return value, gradient
+
+    bounds = Bounds(lowest, np.inf) if nonnegative.any() else None
+    options = None if precision is None else _settings(method, precision)
+    # A line search may try points where the loss overflows, or step a rounding error past a bound.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        result = minimize(watched, start, jac=True, method=method, bounds=bounds, options=options)
+    return best_point, int(result.get("nit", 0))
+
+
+def scipy_start(rows: Rows, loss: RowLoss, penalty: Penalty, method: str) -> FloatArray:
+    """SciPy's answer to mean(loss) + penalty, for an exact solver to finish from."""
+
+    def objective(coef: FloatArray) -> tuple[float, FloatArray]:
+        def sums(block: Block) -> tuple[float, float, FloatArray]:
+            weights = weights_of(block)
+            values, slopes = loss(block.y, block.X.times(coef))
+            return weights.sum(), float(weights @ values), block.X.transposed_times(weights * slopes)
+
+        total, value, gradient = rows.sum(sums)
+        return value / total + penalty.value(coef), gradient / total + penalty.l1 * np.sign(coef) + penalty.l2 * coef
+
+    return _run_scipy(objective, np.zeros(rows.width), penalty.nonnegative, method)[0]
+
 
 _NEARLY_PERFECT = 1e-6
 _AT_BOUND = 1e-10
@@ -88,12 +140,12 @@ class Search:
     ) -> Run:
         """One run of SciPy over the `used` columns, from `jump` away. `size` is a large change in the loss.
 
-        With a `precision`, it trusts the curvature that was measured at least squares, over all the needed columns.
+        With a `precision`, it trusts the curvature that was measured at least squares.
         """
         penalty = self._penalty
         if precision:
             self._reach = (size / self._curvature) ** 0.5
-            basis, columns, signs = self._trusted_variables
+            basis, columns, signs = self._variables(used, self._curvature)
         else:
             self._measure_reach(start.coef, self._direction(used), size)
             basis, columns, signs = self._variables(used, size / self._reach**2)
@@ -123,9 +175,9 @@ class Search:
 
         moved = first + jump * self._random.standard_normal(len(first)) / np.sqrt(len(first))
         moved[bounded] = np.abs(moved[bounded])
-        result = run_scipy(objective, moved, bounded, method, precision or _FULL_PRECISION)
-        point = np.where(bounded & (result.point < _AT_BOUND), 0.0, result.point)
-        return replace(self.at(origin + basis @ point), iterations=result.iterations)
+        point, iterations = _run_scipy(objective, moved, bounded, method, precision or _FULL_PRECISION)
+        point = np.where(bounded & (point < _AT_BOUND), 0.0, point)
+        return replace(self.at(origin + basis @ point), iterations=iterations)
 
     def require_true_gradient(self, near: Run, size: float) -> None:
         """With a wrong gradient, runs can agree on the wrong point."""
@@ -162,10 +214,6 @@ class Search:
             if is_far() != was_far:
                 return
         self._reach = before
-
-    @cached_property
-    def _trusted_variables(self) -> tuple[FloatArray, np.ndarray, FloatArray]:
-        return self._variables(self.conditioned.needed, self._curvature)
 
     def _variables(self, used: BoolArray, curvature: float) -> tuple[FloatArray, np.ndarray, FloatArray]:
         """A basis in which the Hessian is near the identity, if the loss has this `curvature` in each prediction.

@@ -13,8 +13,7 @@ import numpy as np
 
 from linfit.models.base.arrays import BoolArray, FloatArray, IntArray, ranked
 from linfit.models.solvers.linalg import System
-from linfit.models.solvers.matrix import Matrix
-from linfit.models.solvers.rows import Block, Rows, evenly, stack_blocks
+from linfit.models.solvers.rows import Block, Matrix, Rows, evenly, stack_blocks
 from linfit.models.solvers.solution import Penalty
 
 # An offset of this many standard deviations costs a Gram matrix three digits.
@@ -25,51 +24,37 @@ _ROUNDING = 1e-14
 
 
 @dataclass(frozen=True)
-class Shift:
-    """The dense columns measured from `origin`. The columns `constant`, which add up to 1, make up for it."""
-
-    origin: FloatArray
-    dense: slice
-    constant: slice
-
-
-@dataclass(frozen=True)
 class Change:
-    """New columns from old: `shift` them, then replace the columns `mixed` by the products with `mixes`."""
+    """New columns from old: measure them from `origin`, then replace those `mixed` by products with `mixes`."""
 
-    shift: Shift | None
+    origin: FloatArray  # for each column; zero for most
+    constant: slice  # columns that add up to 1, and so make up for the origin
     mixed: IntArray
     mixes: FloatArray  # width × len(mixed); its rows at `mixed` are unit triangular
 
-    def matrix(self, X: Matrix) -> Matrix:
-        if self.shift is None and not len(self.mixed):
-            return X
-        X = replace(X, dense=X.dense - (0.0 if self.shift is None else self.shift.origin))
+    def block(self, block: Block) -> Block:
+        if not (self.origin.any() or len(self.mixed)):
+            return block
+        X = replace(block.X, dense=block.X.dense - self.origin[block.X.dense_columns])
         if len(self.mixed):
             X.dense[:, self.mixed - X.intercept] = X.times(self.mixes)
-        return X
-
-    def block(self, block: Block) -> Block:
-        return replace(block, X=self.matrix(block.X))
+        return replace(block, X=X)
 
     def restore(self, coef: FloatArray) -> FloatArray:
         """Coefficients of the old columns, from those of the new: a vector, or one in each column of a matrix."""
         old = coef.copy()
         old[self.mixed] = 0.0
         old += self.mixes @ coef[self.mixed]
-        if shift := self.shift:
-            old[shift.constant] -= shift.origin @ old[shift.dense]
+        old[self.constant] -= self.origin @ old
         return old
 
     def enter(self, coef: FloatArray) -> FloatArray:
         """Coefficients of the new columns, from those of the old."""
         new = coef.copy()
-        if shift := self.shift:
-            new[shift.constant] += shift.origin @ coef[shift.dense]
-        if len(self.mixed):
-            own = np.linalg.solve(self.mixes[self.mixed], new[self.mixed])
-            new -= self.mixes @ own
-            new[self.mixed] = own
+        new[self.constant] += self.origin @ coef
+        own = np.linalg.solve(self.mixes[self.mixed], new[self.mixed])
+        new -= self.mixes @ own
+        new[self.mixed] = own
         return new
 
 
@@ -99,19 +84,15 @@ def condition(rows: Rows, penalty: Penalty, sample_size: int = 0) -> Conditioned
     size = sample_size or 500 + 4 * rows.width
     sample = rows.sample(size)
     drawn, restricted = len(sample), (penalty.l1 > 0) | (penalty.l2 > 0) | penalty.nonnegative
-    constant = slice(0, 1) if rows.intercept else rows.constant
+    constant = slice(0, 1) if rows.intercept else rows.constant or slice(0)
+    can_shift = bool(constant.stop) and not restricted[constant].any()
     while True:
-        shift = None if constant is None or restricted[constant].any() else _shift(sample.X, constant)
-        shifting = Change(shift, np.empty(0, np.intp), np.empty((rows.width, 0)))
-        X = shifting.matrix(sample.X)
+        origin = _far_origin(sample.X, constant) if can_shift else np.zeros(rows.width)
+        shifting = Change(origin, constant, np.empty(0, np.intp), np.empty((rows.width, 0)))
+        X = shifting.block(sample).X
         gram = X.gram()
-        noise = _NEGLIGIBLE * np.sqrt(gram.diagonal())
-        if shift:
-            noise[shift.dense] += _ROUNDING * np.abs(shift.origin) * np.sqrt(len(X))
+        noise = _NEGLIGIBLE * np.sqrt(gram.diagonal()) + _ROUNDING * np.abs(origin) * np.sqrt(len(X))
         suspects, remainders, vanishes = _dependences(X, gram, noise)
-        if not len(suspects):
-            changed, needed = rows.transformed(shifting.block) if shift else rows, np.ones(rows.width, dtype=bool)
-            return Conditioned(changed, shifting, replace(sample, X=X), gram, (), needed)
         if not vanishes.any() or drawn == rows.count:
             break
         null = remainders[:, vanishes] / _norms(gram)[suspects[vanishes]]
@@ -120,7 +101,7 @@ def condition(rows: Rows, penalty: Penalty, sample_size: int = 0) -> Conditioned
             break
         sample = stack_blocks([sample, rare])
 
-    if shift and np.isin(suspects[vanishes], np.arange(rows.width)[shift.constant]).any():
+    if origin.any() and np.isin(suspects[vanishes], np.arange(rows.width)[constant]).any():
         # A redundant column must stay at zero, and so cannot make up for the shift.
         return condition(replace(rows, constant=None), penalty, sample_size)
     others = np.where(np.arange(rows.width)[:, None] == suspects, 0.0, remainders)
@@ -130,11 +111,10 @@ def condition(rows: Rows, penalty: Penalty, sample_size: int = 0) -> Conditioned
     needed[suspects[vanishes & is_free]] = False
     mix = is_free & ~vanishes & (suspects < X.dense_columns.stop)
     mixes = np.where(restricted[:, None] & (others != 0), 0.0, remainders)[:, mix]
-    change = Change(shift, suspects[mix], mixes)
-    sample = change.block(sample)
+    change = replace(shifting, mixed=suspects[mix], mixes=mixes)
+    sample = change.block(sample) if mix.any() else replace(sample, X=X)
     gram = sample.X.gram() if mix.any() else gram
-    changed = rows.transformed(change.block) if shift or mix.any() else rows
-    return Conditioned(changed, change, sample, gram, tuple(suspects[vanishes].tolist()), needed)
+    return Conditioned(rows.transformed(change.block), change, sample, gram, tuple(suspects[vanishes].tolist()), needed)
 
 
 def robust_least_squares(data: Conditioned, quantile: float) -> FloatArray:
@@ -154,15 +134,14 @@ def _norms(gram: FloatArray) -> FloatArray:
     return np.sqrt(np.where(squares > 0, squares, 1.0))
 
 
-def _shift(X: Matrix, constant: slice) -> Shift | None:
-    """To a value of each column that lies far from zero. None if there is no such column."""
-    origin = X.dense[len(X) // 2]
-    offsets = X.dense - origin
+def _far_origin(X: Matrix, constant: slice) -> FloatArray:
+    """A value of each column that lies far from zero, and zero for the others."""
+    middle, origin = X.dense[len(X) // 2], np.zeros(X.width)
+    offsets = X.dense - middle
     spread = np.sqrt(np.einsum("ij,ij->j", offsets, offsets) / len(X))
-    is_far = (np.abs(origin) > _FAR * spread) & (spread > 0)
-    if not X.intercept:
-        is_far[constant] = False
-    return Shift(np.where(is_far, origin, 0.0), X.dense_columns, constant) if is_far.any() else None
+    origin[X.dense_columns] = np.where((np.abs(middle) > _FAR * spread) & (spread > 0), middle, 0.0)
+    origin[constant] = 0.0
+    return origin
 
 
 def _dependences(X: Matrix, gram: FloatArray, noise: FloatArray) -> tuple[IntArray, FloatArray, BoolArray]:
@@ -214,7 +193,7 @@ def _rows_outside_span(rows: Rows, shift: Change, null: FloatArray, noise: Float
     count = rows.count
 
     def pick(block: Block) -> Any:
-        X = shift.matrix(block.X)
+        X = shift.block(block).X
         values = np.abs(X.times(probe))
         found = np.flatnonzero(values > noise @ np.abs(probe))
         # A row far larger than any in the sample has larger rounding errors too.

@@ -11,7 +11,6 @@ from linfit.models.base.errors import SolverError
 # A smaller ridge than the second would leave too few digits in a solve.
 _RIDGES = (0.0, 1e-10, 1e-7)
 _NOISE_PIVOT = 3e-7
-_ROOT_RIDGE = 1e-11
 REGULAR_PIVOT = 1e-5
 _DIRECT_SIZE = 32
 # From this width on, one factorisation kept for several solves beats repeating LAPACK's LU.
@@ -37,9 +36,9 @@ def is_regular(gram: FloatArray) -> bool:
         return False
 
 
-def cholesky_of_root(root: FloatArray) -> FloatArray:
+def cholesky_of_root(root: FloatArray, ridge: float = 1e-11) -> FloatArray:
     """The lower factor of rootᵀ·root, for columns of length near 1, without forming that product."""
-    upper = np.asarray(np.linalg.qr(np.vstack([root, _ROOT_RIDGE * np.eye(root.shape[1])]), mode="r"))
+    upper = np.asarray(np.linalg.qr(np.vstack([root, ridge * np.eye(root.shape[1])]), mode="r"))
     return upper.T * np.sign(upper.diagonal())
 
 

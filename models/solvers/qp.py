@@ -6,12 +6,12 @@ whatever reaches zero or a bound on the way.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from linfit.models.base.arrays import BoolArray, FloatArray, IntArray
 from linfit.models.solvers.linalg import cholesky_of_root, inverse_of_lower, is_regular, ridged_cholesky
-from linfit.models.solvers.pivoting import Complementarity, pivot
 from linfit.models.solvers.solution import Penalty
 
 # How far outside its bounds a row may be, relative to the terms that it sums.
@@ -154,7 +154,7 @@ def _by_pivoting(problem: Quadratic, start: FloatArray) -> QuadraticSolution | N
     low = np.concatenate([np.where(problem.nonnegative, -np.inf, -problem.l1), rows.lower])
     high = np.concatenate([problem.l1, rows.upper])
     sides = np.concatenate([np.sign(start), rows.sides_reached(start) if count else []])
-    if (found := pivot(Complementarity(system, at_origin, origin, low, high), sides)) is None:
+    if (found := _pivot(_Complementarity(system, at_origin, origin, low, high), sides)) is None:
         return None
     (unknowns, values), free = found, sides[:width].nonzero()[0]
     size, errors = problem.size(unknowns[:width]), (values - np.where(sides > 0, high, low))[sides != 0]
@@ -325,3 +325,83 @@ class _Step:
         for _ in range(2):
             self._white += fresh * ((change - normal @ self._white) / length)
         return True
+
+
+_MAX_PIVOTS = 10
+_ROUGH_ENTRIES = 3
+# Added to the diagonal, relative to it, to keep the solves regular where columns depend on each other.
+_ROUGH_DAMPING, _FINE_DAMPING = 1e-4, 1e-11
+_RUNAWAY = 10  # a solution's squared length, relative to the origin's
+_LASSO_MARGIN = 1e-12
+
+
+class _Complementarity(NamedTuple):
+    """Unknowns x, with values = at_origin − system·(x − origin) between `low` and `high`.
+
+    An unknown is positive only where its value is at `high`, and negative only where it is at `low`.
+    """
+
+    system: FloatArray
+    at_origin: FloatArray
+    origin: FloatArray
+    low: FloatArray
+    high: FloatArray
+
+
+def _pivot(
+    problem: _Complementarity, sides: FloatArray, margin: float = 0.0, rough: bool = False
+) -> tuple[FloatArray, FloatArray] | None:
+    """The unknowns and their values, by block pivoting: guess the signs, solve, and mend all wrong guesses at once.
+
+    From a good guess it takes a solve or two, where the active-set method takes dozens of steps. But it can cycle, or
+    meet a singular system, and then it gives None. `sides` is the guess, and is mended in place.
+
+    A value may pass its limit by `margin`. If `rough`, unknowns leave zero in the first solves only, which rules out
+    a cycle, but then the values of those at zero may pass their limits by any amount.
+    """
+    system, at_origin, origin, low, high = problem
+    has_corner, floor, ceiling, to_zero = low < high, low - margin, high + margin, -origin
+    sides[~has_corner] = 1.0
+    for solves in range(1, _MAX_PIVOTS + 1):
+        face, idle = sides.nonzero()[0], sides == 0
+        move = to_zero * idle
+        excess = at_origin - system.dot(move) - np.where(sides > 0, high, low)
+        try:
+            move[face] = np.linalg.solve(system.take(face, axis=0).take(face, axis=1), excess[face])
+        except np.linalg.LinAlgError:
+            return None
+        unknowns, values = origin + move, at_origin - system.dot(move)
+        leaving = ((unknowns * sides < 0) & has_corner).nonzero()[0]
+        if len(leaving) > 1 and unknowns.dot(unknowns) > _RUNAWAY * (1 + origin.dot(origin)):
+            # A newcomer that others add up to sends the solve far off, until the first of those reaches zero.
+            shares = to_zero[leaving] / move[leaving]
+            sides[leaving[shares == shares.min()]] = 0.0
+            continue
+        may_enter = not rough or solves < _ROUGH_ENTRIES
+        entering = (((values > ceiling) | (values < floor)) & idle).nonzero()[0] if may_enter else leaving[:0]
+        if not len(entering) and not len(leaving):
+            return unknowns, values
+        sides[entering], sides[leaving] = np.sign(values - high)[entering], 0.0
+    return None
+
+
+def pivoted_lasso(
+    hessian: FloatArray, gradient: FloatArray, l1: FloatArray, start: FloatArray, rough: bool
+) -> FloatArray | None:
+    """Minimise gradient·d + ½·dᵀHd + Σ l1·|start + d|, or if `rough` just lower it well, and return start + d.
+
+    It is for a lasso that is solved again and again as its columns change. `minimize_quadratic` would scale the
+    problem, certify the answer and keep dependent columns at zero; this damps them, in a fraction of the time.
+    """
+    damped = hessian.copy()
+    damped.ravel()[:: len(start) + 1] *= 1 + (_ROUGH_DAMPING if rough else _FINE_DAMPING)
+    downhill = -gradient
+    sides = np.sign(np.where(start, start, downhill * (np.abs(gradient) > l1 + _LASSO_MARGIN)))
+    found = _pivot(_Complementarity(damped, downhill, start, -l1, l1), sides, _LASSO_MARGIN, rough)
+    if found is None:
+        return None
+    coef, values = found
+    if rough and np.count_nonzero((np.abs(values) > l1 + _LASSO_MARGIN) & (sides == 0)):
+        change = (gradient - values) @ (coef - start) / 2 + l1 @ (np.abs(coef) - np.abs(start))
+        return coef if change < 0 and coef[start == 0].any() else None
+    return coef

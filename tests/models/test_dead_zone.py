@@ -13,7 +13,7 @@ from linfit.models.base.options import build
 from linfit.models.dead_zone import DeadZoneOptions
 from linfit.models.solvers.dead_zone.descent import best_steps
 from linfit.models.solvers.dead_zone.zone import ZoneLoss
-from linfit.models.solvers.matrix import Matrix
+from linfit.models.solvers.rows import Matrix
 
 effects = st.sampled_from(list(POWERS))
 seeds = st.integers(0, 999)

@@ -10,8 +10,7 @@ import numpy as np
 from linfit.models.base.arrays import BoolArray, FloatArray, IntArray
 from linfit.models.solvers.conditioning import Conditioned, condition
 from linfit.models.solvers.dead_zone.descent import Descent, Point, anneal
-from linfit.models.solvers.dead_zone.starts import ConvexStarts, orthonormal_basis
-from linfit.models.solvers.dead_zone.zone import SLACK, Zone, ZoneLoss
+from linfit.models.solvers.dead_zone.zone import SLACK, ConvexStarts, Zone, ZoneLoss, orthonormal_basis
 from linfit.models.solvers.rows import Block, Rows, evenly, weights_of
 from linfit.models.solvers.solution import Penalty, Solution
 

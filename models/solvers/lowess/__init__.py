@@ -1,1 +1,1 @@
-"""Local regression. Read `smoother` first, then `direct`; the other files are quicker ways to the same values."""
+"""Local regression. `direct` has the definition; `line` and `space` are quicker ways to the same values."""

@@ -228,9 +228,3 @@ def invert_covariances(
         return np.vecdot(directions, (gains * np.vecdot(directions.mT, vectors[:, None]))[:, None])
 
     return inverse, strengths[:, 0]
-
-
-def nearest_rows(x: FloatArray, at: FloatArray) -> IntArray:
-    after = np.searchsorted(x, at)
-    left, right = np.maximum(after - 1, 0), np.minimum(after, len(x) - 1)
-    return np.where(at - x[left] <= x[right] - at, left, right)

@@ -2,16 +2,21 @@
 
 Each row has two slacks, from its dual value to its slopes, and a multiplier for each; their products are driven to
 zero together. As soon as the path shows which rows end on the plane, that face is solved for directly.
+
+The slower methods, for rows on which that falls short, come last.
 """
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from linfit.models.base.arrays import BoolArray, FloatArray, ranked
-from linfit.models.solvers.linalg import System, inverse_of_lower, units_of
+from linfit.models.solvers.linalg import System, cholesky_of_root, inverse_of_lower, units_of
 from linfit.models.solvers.quantile.problem import ReducedProblem
+from linfit.models.solvers.rows import Matrix
 
 _MAX_ITERATIONS = 300
 _WIDE = 100  # columns
@@ -20,22 +25,6 @@ _FAR_SLACK = 1e30  # stands for an infinite slack, in units of the row's finite 
 _SIGNS = np.array([[1.0], [-1.0]])  # how the two slacks move with the dual value
 _SHRINKAGE = 1e-9  # the share by which a repair shrinks the dual values, which is also what that adds to the gap
 _MAX_REPAIRS = 12
-
-Solve = Callable[[FloatArray], FloatArray]
-Factoring = Callable[[ReducedProblem, FloatArray], Solve]
-
-
-def by_gram(reduced: ReducedProblem, weights: FloatArray) -> Solve:
-    return System(*reduced.curvature(weights), reduced.movable).solve
-
-
-def by_qr(reduced: ReducedProblem, weights: FloatArray) -> Solve:
-    """Several times slower, but it keeps the directions that a Gram matrix loses to rounding."""
-    root = np.vstack([reduced.to_array() * np.sqrt(weights)[:, None], np.diag(np.sqrt(reduced.l2))])
-    unit = units_of(np.einsum("ij,ij->j", root, root), reduced.movable)
-    upper = np.linalg.qr(np.vstack([root * unit, 1e-13 * np.eye(len(unit))]), mode="r")
-    whitener = inverse_of_lower(np.transpose(upper))
-    return lambda vector: unit * (whitener @ (unit * vector) @ whitener)
 
 
 @dataclass(frozen=True)
@@ -46,14 +35,12 @@ class PrimalDual:
     iterations: int
 
 
-def interior_point(
-    reduced: ReducedProblem, rounding: float, undecided: int = 0, factor: Factoring = by_gram
-) -> PrimalDual:
+def interior_point(reduced: ReducedProblem, rounding: float, undecided: int = 0) -> PrimalDual:
     """The optimum, or the nearest that the path came to it. `rounding` is the error in the given residuals.
 
     With `undecided`, stop early, once no more than that many rows are still unsure of their side.
     """
-    path = _Path(reduced, factor)
+    path = _Path(reduced)
     best, best_gap = None, np.inf
     for iteration in range(1, _MAX_ITERATIONS + 1):
         path.predict()
@@ -78,8 +65,8 @@ def interior_point(
 class _Path:
     """The iterate. Row 0 of `slacks` and `multipliers` belongs to the lower slope, and row 1 to the upper."""
 
-    def __init__(self, reduced: ReducedProblem, factor: Factoring) -> None:
-        self.reduced, self.factor = reduced, factor
+    def __init__(self, reduced: ReducedProblem) -> None:
+        self.reduced = reduced
         self.step = np.zeros(reduced.X.width)
         self.residuals = reduced.residuals.copy()
         self.widths = _working_widths(reduced)
@@ -108,7 +95,7 @@ class _Path:
         self._reciprocals = _SIGNS / self.slacks
         ratios = self.multipliers * self._reciprocals
         self.weights = 1 / (ratios[0] - ratios[1])
-        self._solve = self.factor(self.reduced, self.weights)
+        self._solve = System(*self.reduced.curvature(self.weights), self.reduced.movable).solve
         _, _, change = self._direction(self.residuals)
         # Changes as shares of the slacks. Those of the multipliers are −1 minus these.
         self._shares = shares = change * self._reciprocals
@@ -206,7 +193,7 @@ def _solve_face(path: _Path) -> tuple[FloatArray, FloatArray, FloatArray]:
         return path.step.copy(), path.residuals, path.duals.copy()
     face = reduced.keeping(on_plane, duals)
     weights, step, residuals, free = path.weights[on_plane], path.step.copy(), path.residuals[on_plane], duals[on_plane]
-    solve = path.factor(face, weights)
+    solve = System(*face.curvature(weights), face.movable).solve
     # A wide face is often ill-conditioned, and a solve costs little beside factoring it.
     for _ in range(3 if len(step) < _WIDE else 10):
         change = solve(face.dual_residual(step, free + weights * residuals))
@@ -228,10 +215,14 @@ def feasible_duals(reduced: ReducedProblem, duals: FloatArray, budget: float) ->
     duals, step = np.clip(duals, reduced.lower, reduced.upper) * (1 - _SHRINKAGE), np.zeros(reduced.X.width)
     # An error that the certificate puts down to rounding acts as a ridge, so no weak direction is chased for its sake.
     ridged = replace(reduced, l2=reduced.l2 + (0.1 * reduced.dual_tolerance(duals)) ** 2 / budget)
-    affordable = budget / np.maximum(np.abs(reduced.residuals), 1e-300)
+    A, affordable = reduced.to_array(), budget / np.maximum(np.abs(reduced.residuals), 1e-300)
     for _ in range(_MAX_REPAIRS):
         weights = np.minimum(np.minimum(duals - reduced.lower, reduced.upper - duals), affordable) ** 2 / budget
-        change = by_qr(ridged, weights)(ridged.dual_residual(step, duals))
+        # A Gram matrix would lose the weak directions to rounding.
+        root = np.vstack([A * np.sqrt(weights)[:, None], np.diag(np.sqrt(ridged.l2))])
+        unit = units_of(np.einsum("ij,ij->j", root, root), reduced.movable)
+        whitener = inverse_of_lower(cholesky_of_root(root * unit, 1e-13)) * unit
+        change = whitener @ ridged.dual_residual(step, duals) @ whitener
         moves = weights * reduced.times(change)
         with np.errstate(divide="ignore", invalid="ignore"):
             shares = moves / np.where(moves > 0, duals - reduced.lower, duals - reduced.upper)
@@ -240,3 +231,85 @@ def feasible_duals(reduced: ReducedProblem, duals: FloatArray, budget: float) ->
         if length == 1 and reduced.infeasibility_cost(step, duals) <= budget:
             break
     return duals
+
+
+# From a problem and the rounding error in its residuals to an answer.
+Method = Callable[[ReducedProblem, float], PrimalDual]
+
+_MAX_QR_CELLS = 20_000_000
+_MAX_CVXPY_CELLS = 1_000_000
+
+
+def methods_for(X: Matrix) -> Iterator[Method]:
+    """In the order to try them, as far as the size allows. All their answers face the same certificate."""
+    cells = (len(X) + X.width) * X.width
+    yield interior_point
+    if cells <= _MAX_QR_CELLS:
+        # The second run starts from the first one's answer, and so has a whole new set of digits to spend.
+        yield from [in_orthonormal_basis] * 2
+    if cells <= _MAX_CVXPY_CELLS:
+        yield minimize_with_cvxpy
+
+
+def in_orthonormal_basis(reduced: ReducedProblem, rounding: float) -> PrimalDual:
+    """The interior point for columns that nearly repeat each other, which conditioning leaves if they are penalised.
+
+    In the new basis an L1 term or a bound is a row like any other, and the L2 penalty is diagonal again.
+    """
+    movable, count, slope = reduced.movable, len(reduced.X), reduced.smaller_slopes.mean()
+    # Each row of the identity is scaled until its slopes are like the data's or, for a bound, its residual is.
+    factors = np.where(np.isinf(reduced.upper), reduced.row_scale, reduced.upper / slope)
+    factors = np.where(factors > 0, factors, reduced.row_scale)
+    factors[:count] = 1.0
+    A, roots = reduced.to_array()[:, movable] * factors[:, None], np.sqrt(reduced.l2[movable])
+    ridge = roots * np.sqrt((np.abs(reduced.residuals[:count]).mean() or 1.0) / slope) + 1e-13 * reduced.scale[movable]
+    basis = np.linalg.inv(np.linalg.qr(np.vstack([A, np.diag(ridge)]), mode="r"))
+    _, roots, rotation = np.linalg.svd(roots[:, None] * basis)
+    basis = basis @ rotation.T
+    lower, upper = reduced.lower / factors, reduced.upper / factors
+    rotated = ReducedProblem(
+        X=Matrix(A @ basis),
+        axes=np.empty(0, np.intp),
+        residuals=reduced.residuals * factors,
+        lower=lower,
+        upper=upper,
+        smaller_slopes=np.concatenate([reduced.smaller_slopes, np.full(len(reduced.axes), slope)]),
+        linear=reduced.linear[movable] @ basis,
+        l2=roots**2,
+        movable=movable[movable],
+        farthest=np.full(len(basis), np.inf),
+        least_loss=reduced.least_loss,
+    )
+    found, step = interior_point(rotated, rounding), np.zeros(len(movable))
+    step[movable] = basis @ found.step
+    return replace(found, step=step, duals=found.duals * factors)
+
+
+def minimize_with_cvxpy(reduced: ReducedProblem, rounding: float) -> PrimalDual:
+    """A step of zero if cvxpy finds nothing."""
+    import cvxpy as cp
+
+    # In units that make the columns, the residuals and the slopes about 1.
+    movable, rows = reduced.movable, reduced.row_scale
+    length = max(np.abs(reduced.residuals[: len(reduced.X)]).mean(), rounding) or 1.0
+    columns, force = reduced.scale[movable], reduced.smaller_slopes.mean()
+    A, targets = reduced.to_array()[:, movable] / columns * rows[:, None], reduced.residuals * rows / length
+    step, parts = cp.Variable(len(columns)), cp.Variable((2, len(A)), nonneg=True)
+    slopes = np.array([reduced.upper, -reduced.lower]) / rows / force
+    # The two parts of each residual are written out, since HiGHS can call the form with a maximum infeasible.
+    fits = A @ step + parts[0] - parts[1] == targets
+    forbidden = cp.multiply(np.isinf(slopes), parts) == 0
+    cost = cp.sum(cp.multiply(np.nan_to_num(slopes, posinf=0.0), parts))
+    cost -= (reduced.linear[movable] / columns / force) @ step
+    # On columns that nearly repeat each other, HiGHS can pivot without end.
+    settings = {"solver": cp.HIGHS, "simplex_iteration_limit": 10 * sum(A.shape)}
+    if reduced.has_l2:
+        cost += (0.5 * length / force * reduced.l2[movable] / columns**2) @ cp.square(step)
+        settings = {"solver": cp.CLARABEL, "tol_gap_abs": 1e-13, "tol_gap_rel": 1e-13, "tol_feas": 1e-13}
+    with suppress(cp.SolverError, ValueError), warnings.catch_warnings(action="ignore"):
+        cp.Problem(cp.Minimize(cost), [fits, forbidden]).solve(**settings)
+    found = np.zeros(len(movable))
+    if step.value is None or fits.dual_value is None:
+        return PrimalDual(found, np.zeros(len(A)), np.zeros(len(A), dtype=bool), 1)
+    found[movable] = step.value * length / columns
+    return PrimalDual(found, -fits.dual_value * rows * force, np.abs(targets - A @ step.value) < 1e-10, 1)

@@ -7,8 +7,7 @@ import numpy as np
 
 from linfit.models.base.arrays import BoolArray, FloatArray, IntArray, ranked
 from linfit.models.solvers.conditioning import Conditioned, robust_least_squares
-from linfit.models.solvers.matrix import Matrix
-from linfit.models.solvers.rows import Block, weights_of
+from linfit.models.solvers.rows import Block, Matrix, weights_of
 from linfit.models.solvers.solution import TOLERANCE, Penalty
 
 # A dual equation holds if it is off by less than this share of its column's norm times that of the duals.

@@ -13,11 +13,10 @@ import numpy as np
 from linfit.models.base.arrays import BoolArray, FloatArray, IntArray
 from linfit.models.solvers.conditioning import Conditioned
 from linfit.models.solvers.linalg import System
-from linfit.models.solvers.matrix import Matrix
 from linfit.models.solvers.qp import minimize_quadratic
 from linfit.models.solvers.quantile.interior import interior_point
 from linfit.models.solvers.quantile.problem import TIED, QuantileProblem
-from linfit.models.solvers.rows import Block, Rows, stack_blocks, weights_of
+from linfit.models.solvers.rows import Block, Matrix, Rows, stack_blocks, weights_of
 
 # A pass may gather this many numbers before it is known how many rows qualify.
 _UNCOUNTED_CELLS = 2**22

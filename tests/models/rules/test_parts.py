@@ -22,8 +22,7 @@ from linfit.models.rules.options import LinearRuleOptions
 from linfit.models.rules.pool import PenaltyWeights
 from linfit.models.rules.search import Gains, Search
 from linfit.models.rules.subset import best_subset
-from linfit.models.solvers.pivoting import pivoted_lasso
-from linfit.models.solvers.qp import minimize_quadratic
+from linfit.models.solvers.qp import minimize_quadratic, pivoted_lasso
 
 seeds = st.integers(0, 10**6)
 

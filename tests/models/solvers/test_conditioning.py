@@ -5,8 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from linfit.models.solvers.conditioning import condition
-from linfit.models.solvers.matrix import Matrix
-from linfit.models.solvers.rows import Block, Rows
+from linfit.models.solvers.rows import Block, Matrix, Rows
 from linfit.models.solvers.solution import Penalty
 
 

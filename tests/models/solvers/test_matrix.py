@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from linfit.models.solvers.linalg import System
-from linfit.models.solvers.matrix import Levels, Matrix, stack_matrices
+from linfit.models.solvers.rows import Levels, Matrix, stack_matrices
 
 shapes = given(st.booleans(), st.integers(0, 3), st.lists(st.integers(1, 6), max_size=3), st.integers(0, 1000))
 

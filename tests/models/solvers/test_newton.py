@@ -5,9 +5,8 @@ import pytest
 
 from linfit.models.base.families import Imbalanced, Logistic
 from linfit.models.solvers.dead_zone.zone import SquaredExcess, Zone
-from linfit.models.solvers.matrix import Matrix
 from linfit.models.solvers.qp import Constraints
-from linfit.models.solvers.rows import Block, Rows
+from linfit.models.solvers.rows import Block, Matrix, Rows
 from linfit.models.solvers.smooth import SmoothProblem, minimize_with_cvxpy
 from linfit.models.solvers.solution import Penalty
 

@@ -5,12 +5,10 @@ from quantile_twin import optimum
 
 from linfit.models.base.families import Pinball
 from linfit.models.base.threads import own_threads
-from linfit.models.solvers.matrix import Levels, Matrix
-from linfit.models.solvers.quantile.fallbacks import in_orthonormal_basis, minimize_with_cvxpy
-from linfit.models.solvers.quantile.interior import interior_point
+from linfit.models.solvers.quantile.interior import in_orthonormal_basis, interior_point, minimize_with_cvxpy
 from linfit.models.solvers.quantile.problem import ReducedProblem
 from linfit.models.solvers.quantile.solver import QuantileSolver, solve_quantile
-from linfit.models.solvers.rows import Block, Rows
+from linfit.models.solvers.rows import Block, Levels, Matrix, Rows
 from linfit.models.solvers.solution import Penalty
 
 
