@@ -35,12 +35,11 @@ def predict(
     from linfit.cluster import connected
     from linfit.config.loading import read_settings
     from linfit.io.files import check_not_among, check_output, is_stream
-    from linfit.io.writing import writer_for
     from linfit.model.new_data import NewData
     from linfit.model.record import check_spares_training
     from linfit.model.storage import load
     from linfit.models.base.threads import own_threads
-    from linfit.reporting.predictions import writing_predictions
+    from linfit.reporting.predictions import writer_for, writing_predictions
 
     path, read = Path(output), read_settings(settings or ())
     writer = writer_for(path, verbatim)

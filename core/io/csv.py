@@ -1,28 +1,38 @@
-"""CSV and TSV files, as chunks of Arrow columns."""
+"""CSV and TSV files as chunks of Arrow columns, and the totals rows that reports add to them."""
 
 import re
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from linfit.io.cells import Chunk, Request, array_of, mask_of, matches, one_of, text_scalar
-from linfit.io.columns import FileColumns
-from linfit.io.empty_lines import EmptyLines, SkippedRows
+from linfit.io.cells import (
+    Chunk,
+    Request,
+    Text,
+    array_of,
+    floats_of,
+    mask_of,
+    matches,
+    one_of,
+    pick,
+    text_array,
+    text_scalar,
+)
 from linfit.io.formats import ReadOptions, name_key
-from linfit.io.header import NOT_UTF8, fields_of, find_layout, with_decimal_commas
+from linfit.io.header import NOT_UTF8, FileColumns, fields_of, find_layout, with_decimal_commas
 from linfit.io.levels import MISSING_WORDS
-from linfit.io.records import Records, field_separator, split_records
+from linfit.io.records import EmptyLines, Records, SkippedRows, field_separator, split_records
 from linfit.io.sources import BLOCK_BYTES, Input, SpentPipeError
-from linfit.io.totals import has_total_word, is_total_word, named_total_error, totals_a_column
-from linfit.models.base.arrays import IntArray
+from linfit.models.base.arrays import FloatArray, IntArray
 from linfit.models.base.errors import DataError, Note, counted
+from linfit.models.base.frame import Column
 from linfit.models.base.threads import in_order
 
 BARE_NA = "NA"  # how R writes a missing value among quoted text
@@ -33,6 +43,13 @@ _BYTES_AHEAD = 64 << 20
 _MISSING_SPELLINGS = sorted(
     {case(word) for word in MISSING_WORDS for case in (str.lower, str.upper, str.title)} | {"NaN"}
 )
+
+_TOTAL = r"(grand |sub-? ?)?(totals?|totaal|totale|totalt)|sum|summe|summa|gesamt|итого|合計|合计|总计"
+_HOLDS_TOTAL = rf"(?i)(.*\s)?({_TOTAL})([\s:].*)?"
+_REMOVE = "Remove the line."
+_ROUNDING = 1e-4  # a total is often the sum of numbers with more digits than the file shows
+_ROUNDING_OF_FRACTIONS = 2e-3  # as in 33.3, 33.3, 33.3 and 100, where a word marks the total
+_ENOUGH_TERMS = 5  # with fewer, a row that no word marks may be the sum by chance, as in 1, 2, 3
 
 
 class DelimitedFile:
@@ -60,6 +77,7 @@ class DelimitedFile:
 
     def sample(self, request: Request) -> Chunk | None:
         """The first rows."""
+        self._quoted_text = set()
         records = self._first_records(request)
         return self._chunk(records, request) if records else None
 
@@ -169,37 +187,37 @@ class DelimitedFile:
             ),
         )
 
-    def _parse_as_text(self, records: Records, request: Request, types: dict[str, pa.DataType]) -> pa.Table:
+    def _parse_as_text(self, records: Records, request: Request, positions: Iterable[str]) -> pa.Table:
         try:
-            return self._parse(records, request, types)
+            return self._parse(records, request, dict.fromkeys(positions, pa.string()))
         except pa.ArrowInvalid as error:
             raise self._explained(str(error), records) from None
 
     def _find_quoted_text(self, request: Request) -> set[int]:
         """The columns whose first rows have all their text in quotes, needed or not, as R writes it."""
-        positions = self._columns.positions(name for name in request.names if name not in request.numeric)
+        positions = self._columns.positions({*request.names} - {*request.numeric, *request.as_stored})
         if not self._has_quotes or not positions or (records := self._first_records(request)) is None:
             return set()
-        table = self._parse_as_text(records, request, dict.fromkeys(map(str, positions), pa.string()))
+        table = self._parse_as_text(records, request, map(str, positions))
         cells = pa.concat_arrays([chunk for column in table.columns for chunk in column.chunks])
         separator = self._separator(request)
         quoted = records.quoted(field_separator(separator))[:, positions].T
-        is_missing = matches(cells, r"\s*|NA").reshape(quoted.shape)
+        is_empty, is_na = (matches(cells, pattern).reshape(quoted.shape) for pattern in (r"\s*", BARE_NA))
         needs_no_quotes = matches(cells, rf'[^"\r\n\x{ord(separator):02x}]+').reshape(quoted.shape)
-        shows_it = (quoted & needs_no_quotes).any(axis=1) | self._has_quoted_header
-        return {positions[at] for at in np.flatnonzero(shows_it & (quoted | is_missing).all(axis=1))}
+        shows_it = (quoted & needs_no_quotes).any(axis=1) | (self._has_quoted_header & ~is_empty.all(axis=1))
+        return {positions[at] for at in np.flatnonzero(shows_it & (quoted | is_empty | is_na).all(axis=1))}
 
     def _with_bare_na_missing(self, table: pa.Table, records: Records, request: Request) -> pa.Table:
-        quoted = None
-        for position in self._quoted_text.intersection(
-            self._columns.positions(set(request.names) - {*request.numeric})
-        ):
-            at = table.schema.get_field_index(str(position))
-            cells = table.column(at).combine_chunks()
-            if (is_na := mask_of(pc.equal(cells, text_scalar(BARE_NA)))).any():
-                quoted = records.quoted(field_separator(self._separator(request))) if quoted is None else quoted
-                rows = array_of(np.arange(len(cells)), is_na & ~quoted[:, position])
-                table = table.set_column(at, str(position), pa.chunked_array([cells.take(rows)]))
+        quoted = cache(partial(records.quoted, field_separator(self._separator(request))))
+        has_quoted_na = bool(self._quoted_text) and b'"NA"' in records.data.tobytes()
+        for position in [at for at in self._quoted_text if str(at) in table.column_names]:
+            cells = table[str(position)].combine_chunks()
+            is_na = mask_of(pc.equal(cells, text_scalar(BARE_NA)))
+            if not is_na.any():
+                continue
+            is_bare = is_na & ~quoted()[:, position] if has_quoted_na else is_na
+            cells = cells.take(array_of(np.arange(len(cells)), is_bare))
+            table = table.set_column(table.column_names.index(str(position)), str(position), pa.chunked_array([cells]))
         return table
 
     def _explained(self, message: str, records: Records) -> DataError:
@@ -238,26 +256,20 @@ class DelimitedFile:
         """Refuse a last row that says Total, as no row before it does, if a number in it totals its column."""
         last_row = self._fields(records, len(records) - 1, request)
         for name, word in zip(self._layout.names, last_row, strict=False):
-            if (
-                has_total_word(word)
-                and not request.is_level(name, word)
-                and records.data.tobytes().count(word.encode()) == 1
-            ):
-                types = dict.fromkeys(map(str, range(self._layout.width)), pa.string())
-                again = self._rows(replace(request, predicting=False), BLOCK_BYTES, self._empty_lines(request))
-                try:
-                    is_total = totals_a_column(last_row, (self._parse(_ascii(rows), request, types) for rows in again))
-                except SpentPipeError:
-                    # A long pipe cannot be added up again, so there the word has to do.
-                    is_total = is_total_word(word)
-                if is_total:
-                    raise named_total_error(_place(self.name, records.lines, len(records) - 1), name, word)
-
-
-def _ascii(records: Records) -> Records:
-    """Enough for adding up numbers, also in columns that nobody asked for and that may not be UTF-8."""
-    text = records.data.tobytes().replace("−".encode(), b"-")
-    return replace(records, data=np.frombuffer(text.decode("ascii", "ignore").encode(), np.uint8))
+            is_marked = re.fullmatch(_HOLDS_TOTAL, word) and not request.is_level(name, word)
+            if not is_marked or records.data.tobytes().count(word.encode()) != 1:
+                continue
+            numbers = {str(at): field for at, field in enumerate(last_row) if re.search(r"\d", field)}
+            again = self._rows(replace(request, predicting=False), BLOCK_BYTES, self._empty_lines(request))
+            try:
+                is_total = _totals_a_column(numbers, (self._parse_as_text(rows, request, numbers) for rows in again))
+            except SpentPipeError:
+                # A long pipe cannot be added up again, so there the word has to do.
+                is_total = bool(re.fullmatch(rf"(?i)({_TOTAL}) ?:?", word))
+            if is_total:
+                place = _place(self.name, records.lines, len(records) - 1)
+                advice = f"If {word!r} is an ordinary level, move the row up, or list {name!r} under data.categorical."
+                raise DataError(f"{place}: {word!r} marks a totals row. {_REMOVE} {advice}")
 
 
 def _place(name: str, lines: IntArray, row: int) -> str:
@@ -268,3 +280,73 @@ def _skipping(blocks: Iterable[bytes], count: int) -> Iterator[bytes]:
     for block in blocks:
         yield block[count:]
         count = max(count - len(block), 0)
+
+
+def _totals_a_column(last_row: Mapping[str, str], tables: Iterable[pa.Table]) -> bool:
+    """Whether a number in the last row is the sum of those above it. The tables hold all rows, as text.
+
+    The columns need not be the model's, so their formats are unknown and both decimal marks are tried.
+    """
+    readings = ((at, mark, _loosely(text_array([field]), mark)) for at, field in last_row.items() for mark in ".,")
+    totals = {(at, mark): numbers[0] for at, mark, numbers in readings if numbers.any()}
+    tallies, rows = {key: np.zeros(3) for key in totals}, 0
+    for table in tables if totals else ():
+        rows += table.num_rows
+        for at, mark in totals:
+            numbers = _loosely(table.column(at).combine_chunks(), mark)
+            tallies[at, mark] += numbers.sum(), np.count_nonzero(numbers), np.count_nonzero(numbers % 1)
+
+    def is_sum(total: float, with_total: float, nonzero: float, fractional: float) -> bool:
+        # One term among zeros is matched by chance, as in a column of flags.
+        has_terms = nonzero > 2 or rows == 2
+        rounding = _ROUNDING_OF_FRACTIONS if fractional else _ROUNDING
+        return has_terms and abs(with_total - 2 * total) <= rounding * abs(total)
+
+    return any(is_sum(total, *tallies[key]) for key, total in totals.items())
+
+
+def _loosely(texts: pa.Array, mark: str) -> FloatArray:
+    """The numbers among the texts, without their currency signs and marks between thousands."""
+    signed = pc.replace_substring_regex(texts, "[(−]", "-")
+    bare = pc.replace_substring(pc.replace_substring_regex(signed, rf"[^-\pL\d/:{mark}]", ""), mark, ".")
+    return floats_of(pick(bare, matches(bare, r"-?(\d{1,99}\.?\d*|\.\d+)([eE]-?\d\d?)?")))
+
+
+def refuse_sums(columns: Mapping[str, Column], texts: Sequence[Text], rows: range, where: Callable[[int], str]) -> None:
+    """Refuse a file, which takes up `rows`, if a row in it adds up others."""
+    numbers = [column.values[rows.start : rows.stop] for column in columns.values() if column.kind == "number"]
+    found = _marked_sum(numbers, texts, rows)
+    if found is None and _ends_in_sums(numbers):
+        found = len(rows) - 1
+    if found is not None:
+        raise DataError(f"{where(rows[found])}: this looks like a totals row, as it adds up other rows. {_REMOVE}")
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _is_sum(total: float, terms: FloatArray, least: int) -> bool:
+    if not total or np.isnan(total) or not abs(np.nansum(terms) - total) <= _ROUNDING * abs(total):
+        return False
+    return bool(np.count_nonzero(np.nan_to_num(terms)) >= least and abs(total) > np.nanmax(np.abs(terms)))
+
+
+def _marked_sum(numbers: list[FloatArray], texts: Sequence[Text], rows: range) -> int | None:
+    """A row with a word such as Total, that adds up those since the last such row, or up to the next."""
+    for text in texts:
+        is_word = matches(text.distinct, _HOLDS_TOTAL)
+        if not is_word.any():
+            continue
+        marked = np.flatnonzero(is_word[text.codes[rows.start : rows.stop]]).tolist()
+        edges = [-1, *marked[:3], *(marked[3:4] or [len(rows)])]
+        for before, row, after in zip(edges, edges[1:], edges[2:], strict=False):
+            for block in (slice(before + 1, row), slice(row + 1, after)):
+                sums = [_is_sum(values[row], values[block], 2) for values in numbers]
+                if 2 * sum(sums) >= len(sums) > 0:
+                    return row
+    return None
+
+
+def _ends_in_sums(numbers: list[FloatArray]) -> bool:
+    """Whether every number in the last row is the sum of its column."""
+    filled = [values for values in numbers if len(values) and not np.isnan(values[-1])]
+    least = _ENOUGH_TERMS if len(filled) > 1 else 2 * _ENOUGH_TERMS
+    return bool(filled) and all(_is_sum(values[-1], values[:-1], least) for values in filled)

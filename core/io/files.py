@@ -11,7 +11,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from linfit.io.folders import would_read
 from linfit.models.base.errors import ConfigError
 
 STDOUT = "standard output"
@@ -53,6 +52,8 @@ def check_output(path: Path, inputs: Iterable[str | Path]) -> None:
 
 def check_not_among(path: Path, data: str | Path) -> None:
     """Refuse an output that the next run over the same folder or glob would read as data."""
+    from linfit.io.sources import would_read
+
     if not is_stream(path) and not os.path.isfile(data) and would_read(Path(data), path):
         raise ConfigError(f"The output {path} would join the input files in {data}. Write it elsewhere.")
 

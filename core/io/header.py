@@ -1,15 +1,17 @@
-"""Finding the header line and the separator by the names that are asked for."""
+"""A file's columns, and finding a text file's header line and separator by the names that are asked for."""
 
 import csv
 import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from linfit.io.columns import FileColumns
-from linfit.io.formats import SPACES, ReadOptions, name_key
+import pyarrow as pa
+
+from linfit.io.cells import text_scalar
+from linfit.io.formats import SPACES, Names, ReadOptions, name_key
 from linfit.io.records import field_separator, tabs_for_spaces
-from linfit.models.base.errors import DataError, counted
+from linfit.models.base.errors import DataError, counted, listed
 
 MAX_TITLE_LINES = 200
 _SEPARATORS = (",", ";", "\t", "|", SPACES)
@@ -17,6 +19,41 @@ _LINE = re.compile(rb"[^\r\n]*+(?:\r\n|\r|\n)|[^\r\n]+")
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*+([eE][-+]?\d+)?")
 _SURROGATE = re.compile("[\udc80-\udcff]")
 NOT_UTF8 = "is not UTF-8 text. Name the encoding, as in --set data.read.encoding=cp1252 (or utf-16)."
+
+
+class FileColumns:
+    """The columns that a file offers: two of one name are one if identical, and partition folders add their own."""
+
+    def __init__(self, place: str, stored: Sequence[str], partition: Mapping[str, str]) -> None:
+        self._place, self._stored = place, stored
+        self._positions: dict[str, list[int]] = {}
+        for position, name in enumerate(stored):
+            self._positions.setdefault(name_key(name), []).append(position)
+        added = {name: value for name, value in partition.items() if name_key(name) not in self._positions}
+        self._partition = {name_key(name): value for name, value in added.items()}
+        firsts = [name if self._positions[name_key(name)][0] == at else "" for at, name in enumerate(stored)]
+        self.names = Names(place, [*firsts, *added])
+
+    def positions(self, names: Iterable[str]) -> list[int]:
+        """The stored columns that have to be read for these names."""
+        return list(dict.fromkeys(position for name in names for position in self._positions.get(name_key(name), ())))
+
+    def cells(self, name: str, stored: Callable[[int], pa.ChunkedArray], rows: int) -> pa.ChunkedArray:
+        """The column of that name, given each stored column by its position."""
+        if name_key(name) in self._partition:
+            return pa.chunked_array([pa.repeat(text_scalar(self._partition[name_key(name)]), rows)])
+        positions = self.positions([name])
+        first, *twins = map(stored, positions)
+        if not all(_same(first, twin) for twin in twins):
+            shown = listed(f"{self._stored[position]!r} (column {position + 1})" for position in positions)
+            raise DataError(f"{self._place}: column {name!r} is ambiguous: {shown} differ. Rename all but one.")
+        return first
+
+
+def _same(first: pa.ChunkedArray, second: pa.ChunkedArray) -> bool:
+    """NaN equals nothing, but its spelling does."""
+    are_floats = pa.types.is_floating(first.type) and first.type == second.type
+    return first.equals(second) or (are_floats and first.cast(pa.string()).equals(second.cast(pa.string())))
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ from linfit.io.cells import (
     unmerged_text,
 )
 from linfit.io.conversion import LOOKS_NUMERIC, Converter, Spellings, learn_number, proven_mark
-from linfit.io.csv import DelimitedFile
+from linfit.io.csv import DelimitedFile, refuse_sums
 from linfit.io.dates import learn_order, learn_zone, looks_like_date, zone_name
 from linfit.io.formats import ColumnFormat, ReadOptions, Want, name_key
 from linfit.io.levels import (
@@ -48,7 +48,6 @@ from linfit.io.levels import (
     tidy,
     time_of_day,
 )
-from linfit.io.totals import refuse_sums
 from linfit.io.typed import DataFrameFile, common_type, joined, typed_numbers
 from linfit.models.base.arrays import BoolArray, IntArray
 from linfit.models.base.errors import DataError, Note, counted, listed

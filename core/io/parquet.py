@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from linfit.io.cells import Chunk, Request
-from linfit.io.columns import FileColumns
+from linfit.io.header import FileColumns
 from linfit.io.sources import Input
 from linfit.io.typed import as_recorded, recorded_types
 from linfit.models.base.errors import DataError

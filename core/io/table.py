@@ -1,6 +1,7 @@
 """The way in to data: files, folders, pipes and data frames, as typed columns, whole or batch by batch."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import hashlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,13 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from linfit.cluster import current_client, map_in_order
-from linfit.io.cells import Chunk, Request, is_text, text_scalar
+from linfit.io.cells import Request, text_scalar
 from linfit.io.conversion import Converter
 from linfit.io.csv import BARE_NA, DelimitedFile
 from linfit.io.formats import ColumnFormat, ReadOptions, Want, match_level, name_key
 from linfit.io.header import EmptyFileError
 from linfit.io.learning import File, Loaded, Places, joined, learn, learn_out_of_core, require_columns
-from linfit.io.sources import Input, digest_of, find_inputs
+from linfit.io.sources import Input, find_inputs
 from linfit.io.typed import DataFrameFile
 from linfit.models.base.errors import DataError, Note, counted, listed
 from linfit.models.base.frame import Column, Frame
@@ -45,85 +46,89 @@ class Batch:
 
 @dataclass(frozen=True)
 class Part:
-    """Some row groups of a Parquet file. It can be pickled, and read in another process."""
+    """A file, or some row groups of a Parquet file. Those can be pickled, and read in another process."""
 
-    file: "ParquetFile"
-    groups: range
-    table: "_Shared"
+    file: Any
+    groups: range | None
+    read: ReadOptions
+    notes: tuple[Note, ...]  # on the files that were left out of the table
+    kept_types: Mapping[str, pa.DataType]  # of the columns whose type differs between the table's files
 
     @property
     def rows(self) -> int:
         return self.file.rows_in(self.groups)
 
     def batches(self, formats: Mapping[str, ColumnFormat], keep: Sequence[str] = ()) -> Iterator[Batch]:
-        return self.table.batches(
-            self.file.chunks(_request(formats, keep, self.table.read), self.groups), formats, keep
-        )
-
-
-@dataclass(frozen=True)
-class _Shared:
-    """What each piece of a table has to know of the whole."""
-
-    read: ReadOptions
-    notes: tuple[Note, ...]  # on files that were left out
-    common_types: Mapping[str, pa.DataType]  # of the wanted columns whose type differs between files
-
-    def batches(
-        self, chunks: Iterable[Chunk], formats: Mapping[str, ColumnFormat], keep: Sequence[str], is_csv: bool = False
-    ) -> Iterator[Batch]:
-        converter = Converter(formats, self.read)
-        # For a model of format 1, a bare NA is the level that it was then.
-        with_na_level = [format.name for format in formats.values() if format.legacy]
-        for whole in chunks:
+        request, converter = _request(formats, keep, self.read), Converter(formats, self.read)
+        for whole in self.file.chunks(request) if self.groups is None else self.file.chunks(request, self.groups):
             for chunk in whole.pieces(_MAX_BATCH_ROWS):
-                cells = chunk.columns
-                as_written = {
-                    name: _with_bare_na(cells[name]) if is_csv else cells[name] for name in (*keep, *with_na_level)
-                }
-                kept = [_cast(as_written[name], self.common_types.get(name)) for name in keep]
-                frame = converter.frame(
-                    cells | {name: as_written[name] for name in with_na_level}, chunk.rows, chunk.where
-                )
-                yield Batch(frame, pa.Table.from_arrays(kept, list(keep)), (*self.notes, *chunk.notes), chunk.where)
+                frame = converter.frame(chunk.columns, chunk.rows, chunk.where)
+                kept = pa.Table.from_arrays([self._kept(name, chunk.columns[name]) for name in keep], list(keep))
+                yield Batch(frame, kept, (*self.notes, *chunk.notes), chunk.where)
+
+    def _kept(self, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        if isinstance(self.file, DelimitedFile) and cells.null_count:
+            cells = pc.coalesce(cells, text_scalar(BARE_NA))
+        kind = self.kept_types.get(name, cells.type)
+        if kind == cells.type:
+            return cells
+        try:
+            # By way of text, a float32 stays the decimal that it shows.
+            return (cells.cast(pa.string()) if pa.types.is_float32(cells.type) else cells).cast(kind)
+        except pa.ArrowException as error:
+            fault = f"column {name!r} does not fit the {kind} that other files need ({error})"
+            raise DataError(f"{self.file.name}: {fault}. Store it in one type.") from None
 
 
 class Table:
     """One or more files with the same columns, in any order."""
 
-    def __init__(self, name: str, files: Sequence[File], inputs: Sequence[Input], shared: _Shared) -> None:
+    def __init__(
+        self,
+        name: str,
+        files: Sequence[File],
+        read: ReadOptions,
+        wanted: Sequence[str],
+        inputs: Sequence[Input] = (),
+        notes: Sequence[Note] = (),
+    ) -> None:
+        require_columns(files, wanted)
         self.name = name
         self.names = tuple(filter(None, files[0].names.all))
         self.paths = tuple(source.path for source in inputs if source.path)
         hints = [file.rows_hint for file in files]
         self.rows_hint = None if None in hints else sum(filter(None, hints))
-        self._files, self._inputs, self._shared, self._read = files, inputs, shared, shared.read
+        self._files, self._read, self._wanted, self._inputs, self._notes = files, read, wanted, inputs, tuple(notes)
 
     def digest(self) -> str:
-        return self._files[0].digest() if isinstance(self._files[0], DataFrameFile) else digest_of(self._inputs)
+        """SHA-256 of the file, or of the files' own digests where there are several."""
+        if isinstance(self._files[0], DataFrameFile):
+            return self._files[0].digest()
+        digests = [source.digest() for source in self._inputs]
+        return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
 
     def learn(self, columns: Mapping[str, Want]) -> Loaded:
         """Read the columns whole, and learn their formats."""
         file = self._files[0]
         files = [file.for_training(columns)] if isinstance(file, DataFrameFile) else self._files
         loaded = learn(self.name, files, columns, self._read)
-        return replace(loaded, notes=(*self._shared.notes, *loaded.notes))
+        return replace(loaded, notes=(*self._notes, *loaded.notes))
 
     def learn_formats(self, columns: Mapping[str, Want]) -> tuple[dict[str, ColumnFormat], tuple[Note, ...]]:
         """The formats that `learn` finds in Parquet files, in bounded memory."""
         formats, notes = learn_out_of_core(self.name, self._parquet_files(), columns, self._read)
-        return formats, (*self._shared.notes, *notes)
+        return formats, (*self._notes, *notes)
 
     def batches(self, formats: Mapping[str, ColumnFormat], keep: Sequence[str] = (), rows: int = 0) -> Iterator[Batch]:
         """All rows under known formats, in bounded memory. There is at least one batch.
 
         Within a file, batches are joined until they have that many `rows`.
         """
-        request = _request(formats, keep, self._read)
-        require_columns(self._files, request.names)
+        require_columns(self._files, [*(format.name for format in formats.values()), *keep])
+        kept_types = _common_types(self._files, keep)
         for file in self._files:
             held: list[Batch] = []
-            for batch in self._shared.batches(file.chunks(request), formats, keep, isinstance(file, DelimitedFile)):
+            for batch in Part(file, None, self._read, self._notes, kept_types).batches(formats, keep):
                 held.append(batch)
                 if sum(b.frame.rows for b in held) >= rows or sum(b.kept.nbytes for b in held) >= _MAX_KEPT_BYTES:
                     batch, held = _as_one(held), []
@@ -140,7 +145,8 @@ class Table:
         files = self._parquet_files()
         if len(files) != len(self._files) or not self.paths:
             return None
-        return [Part(file, groups, self._shared) for file in files for groups in file.parts()]
+        kept_types = _common_types(files, self._wanted)
+        return [Part(file, groups, self._read, self._notes, kept_types) for file in files for groups in file.parts()]
 
     def _parquet_files(self) -> "list[ParquetFile]":
         return [file for file in self._files if not isinstance(file, DelimitedFile | DataFrameFile)]
@@ -149,9 +155,7 @@ class Table:
 def open_table(data: Any, read: ReadOptions, wanted: Sequence[str], optional: Sequence[str] = ()) -> Table:
     """Open a path or a data frame that must have the `wanted` columns. Names help to find the header."""
     if not isinstance(data, str | Path):
-        frame = DataFrameFile(data)
-        require_columns([frame], wanted)
-        return Table(frame.name, [frame], [], _Shared(read, (), {}))
+        return Table(DataFrameFile.name, [DataFrameFile(data)], read, wanted)
     inputs, notes = find_inputs(data)
     files, empty = [], {}
     for source in inputs:
@@ -165,9 +169,7 @@ def open_table(data: Any, read: ReadOptions, wanted: Sequence[str], optional: Se
         notes.append(Note(f"Skipped {counted(len(empty), 'empty file')}: {listed(empty)}.", warning=True))
     # The writer of a Parquet part with no rows may not have known the columns, or their types.
     files = [file for file in files if isinstance(file, DelimitedFile) or file.rows_hint] or files[:1]
-    require_columns(files, wanted)
-    name = inputs[0].name if len(inputs) == 1 else str(data)
-    return Table(name, files, inputs, _Shared(read, tuple(notes), _common_types(files, wanted)))
+    return Table(inputs[0].name if len(inputs) == 1 else str(data), files, read, wanted, inputs, notes)
 
 
 def _open_file(
@@ -182,7 +184,7 @@ def _open_file(
     return DelimitedFile(source, read, wanted, optional)
 
 
-def _common_types(files: "Sequence[DelimitedFile | ParquetFile]", names: Sequence[str]) -> dict[str, pa.DataType]:
+def _common_types(files: Sequence[Any], names: Sequence[str]) -> dict[str, pa.DataType]:
     """A type that holds the values of every file, so that a kept column has one type and loses nothing."""
     common = {}
     for name in names if len(files) > 1 else ():
@@ -194,22 +196,6 @@ def _common_types(files: "Sequence[DelimitedFile | ParquetFile]", names: Sequenc
             except pa.ArrowException:
                 common[name] = pa.large_string()
     return common
-
-
-def _cast(cells: pa.ChunkedArray, kind: pa.DataType | None) -> pa.ChunkedArray:
-    if kind is None or kind == cells.type:
-        return cells
-    # By way of text, a float32 stays the decimal that it shows.
-    try:
-        return (cells.cast(pa.string()) if pa.types.is_float32(cells.type) else cells).cast(kind)
-    except pa.ArrowException as error:
-        fault = f"A kept column is {cells.type} in one file, and does not fit the {kind} that others need ({error})"
-        raise DataError(f"{fault}. Store it in one type.") from None
-
-
-def _with_bare_na(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """A CSV file's text as it was typed."""
-    return pc.coalesce(cells, text_scalar(BARE_NA)) if cells.null_count and is_text(cells.type) else cells
 
 
 def _as_one(batches: Sequence[Batch]) -> Batch:
@@ -246,7 +232,7 @@ def _request(formats: Mapping[str, ColumnFormat], keep: Sequence[str], read: Rea
         return name_key(name) in categorical and match_level(text, categorical[name_key(name)]) is not None
 
     names = list(dict.fromkeys([*(format.name for format in formats.values()), *keep]))
-    # A model of format 1 was trained on the plain numbers that stand for a pandas Period and its like.
+    # A model of format 1 was trained on a bare NA as a level, and on a pandas Period as a plain number.
     as_stored = [format.name for format in formats.values() if format.legacy and format.kind != "date"]
     return Request(names, numeric, marks, is_level, predicting=True, as_stored=as_stored)
 

@@ -17,8 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from reading import cells, learn, read_new, saved
 
-from linfit.io.empty_lines import EmptyLines
-from linfit.io.records import split_records
+from linfit.io.records import EmptyLines, split_records
 from linfit.io.sources import Input
 from linfit.io.table import Part
 
