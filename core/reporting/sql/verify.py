@@ -219,7 +219,8 @@ def _on_duckdb(sql: str, files: Sequence[Path]) -> Iterator[Callable[[int], Sequ
     """DuckDB reads the files itself, and guesses their types. Yields a function that fetches so many more rows."""
     import duckdb
 
-    with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
+    # Rows are compared by position, and on several threads those of several files can change places.
+    with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as database:
         with _failing("DuckDB", duckdb.Error, "The data cannot be loaded"):
             database.execute(f"CREATE VIEW data AS {' UNION ALL BY NAME '.join(_duckdb_scans(files))}")
         with _failing("DuckDB", duckdb.Error):
