@@ -1,23 +1,77 @@
 """The linear regressors. Each minimises the mean of its loss plus P, an elastic-net penalty."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import numpy as np
 
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.errors import DataError, Note
 from linfit.models.base.estimator import Estimator, Options, Problem
-from linfit.models.base.families import Family, family_of
-from linfit.models.base.options import Option
-from linfit.models.base.terms import Fit
+from linfit.models.base.families import FAMILIES, Family, family_of
+from linfit.models.base.options import Option, OptionError
+from linfit.models.base.terms import Fit, quantile_name
 from linfit.models.design import Design
-from linfit.models.loss_options import checked_levels
 from linfit.models.solvers.black_box import scipy_start
 from linfit.models.solvers.quantile.solver import QuantileSolver
 from linfit.models.solvers.smooth import SmoothProblem, solve_simplex_least_squares
 from linfit.models.solvers.solution import Penalty, Solution, require_optimum
+
+if TYPE_CHECKING:
+    AnyLoss = str
+else:
+    AnyLoss = Literal[tuple(FAMILIES)]
+
+
+def checked_levels(quantile: float | tuple[float, ...]) -> tuple[float, ...]:
+    """The option `quantile` as rising levels."""
+    levels = tuple(sorted(quantile)) if isinstance(quantile, tuple) else (quantile,)
+    if not levels:
+        raise OptionError("quantile", "is an empty list. Give at least one level.")
+    if len(set(map(quantile_name, levels))) < len(levels):
+        raise OptionError("quantile", "lists a level twice. Give each once.")
+    return levels
+
+
+@dataclass(frozen=True, kw_only=True)
+class LossOptions(Options):
+    """For an estimator that takes any loss."""
+
+    loss: Annotated[AnyLoss, Option("What the fit minimises.")] = "squared"
+    quantile: Annotated[
+        float | tuple[float, ...] | None,
+        Option(
+            "For loss quantile: the level to fit, or a list of levels. The default is 0.5.",
+            gt=0,
+            lt=1,
+            hint="For the 90th percentile, write 0.9.",
+        ),
+    ] = None
+    overestimation_punishment_factor: Annotated[
+        float | None,
+        Option("For loss imbalanced: how many times as much an overestimate costs. The default is 1.", gt=0),
+    ] = None
+
+    def __post_init__(self) -> None:
+        refuse_other_losses_options(self, self.loss)
+        self.quantiles()
+
+    def quantiles(self) -> tuple[float, ...]:
+        return checked_levels(0.5 if self.quantile is None else self.quantile) if self.loss == "quantile" else ()
+
+    def family(self) -> Family:
+        return family_of(vars(self), self.quantiles())
+
+
+def refuse_other_losses_options(options: Options, loss: str) -> None:
+    for other, family in FAMILIES.items():
+        for field in fields(family):
+            if field.init and other != loss and getattr(options, field.name, None) is not None:
+                raise OptionError(
+                    field.name, f"has no effect when loss is {loss}. Set loss to {other}, or leave it out."
+                )
+
 
 ScipyMethod = Literal["SLSQP", "TNC", "L-BFGS-B"]
 POSITIONAL = ("alpha", "l1_ratio", "fit_intercept", "copy_X", "positive", "method")
@@ -72,14 +126,6 @@ def has_no_minimum(solved: SmoothProblem) -> bool:
     return solved.next_shift > 0.1
 
 
-QUANTILE_OPTION = Option(
-    "The level to fit, or a list of levels. 0 and 1 give the tightest plane below or above all rows.",
-    ge=0,
-    le=1,
-    hint="For the 90th percentile, write 0.9.",
-)
-
-
 @dataclass(frozen=True, kw_only=True)
 class LadOptions(LinearOptions):
     def quantiles(self) -> tuple[float, ...]:
@@ -88,7 +134,15 @@ class LadOptions(LinearOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class QuantileOptions(LinearOptions):
-    quantile: Annotated[float | tuple[float, ...], QUANTILE_OPTION] = 0.5
+    quantile: Annotated[
+        float | tuple[float, ...],
+        Option(
+            "The level to fit, or a list of levels. 0 and 1 give the tightest plane below or above all rows.",
+            ge=0,
+            le=1,
+            hint="For the 90th percentile, write 0.9.",
+        ),
+    ] = 0.5
 
     def __post_init__(self) -> None:
         checked_levels(self.quantile)

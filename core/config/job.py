@@ -14,7 +14,7 @@ from typing import Any
 
 from linfit.config.keys import Config, Validation
 from linfit.config.loading import Document, read_document
-from linfit.evaluation.names import metric_names
+from linfit.evaluation.metrics import metric_names
 from linfit.models.base.errors import ConfigError, suggest
 from linfit.models.base.estimator import Estimator, Options
 from linfit.models.base.families import Family

@@ -1,24 +1,72 @@
-"""A model's metrics beside those of its baseline, from running sums that are weighted by the row weights."""
+"""A model's metrics beside those of the best constant, from running sums that are weighted by the row weights."""
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from linfit.evaluation.auc import AreaUnderCurve
-from linfit.evaluation.names import RATIOS
 from linfit.model.predictor import Predictor
 from linfit.model.roles import Roles
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.errors import DataError
+from linfit.models.base.estimator import Estimator, Options, Problem
 from linfit.models.base.families import Family
 from linfit.models.base.frame import Column, Frame
+from linfit.models.base.scores import apply_link
 from linfit.models.base.terms import value_text
+from linfit.models.fairness import FairnessOptions
 from linfit.models.group_rates import SMALL_GROUP, Criterion, Selection
 from linfit.progress import report_progress
+
+RATIOS = ("parity_ratio", "opportunity_ratio")
+HIGHER_IS_BETTER = ("r2", "accuracy", "auc")
+
+
+def metric_names(estimator: Estimator, options: Options) -> tuple[str, ...]:
+    family = options.family()
+    if estimator.task == "classification":
+        return ("accuracy", "auc", *family.metrics, *(RATIOS if _has_groups(options) else ()))
+    return (*family.metrics, *(() if family.point_prediction is None else ("r2", "rmse", "mae")))
+
+
+def tuning_metric(estimator: Estimator, options: Options, tuned: Collection[str]) -> str:
+    """The family's own metric, unless the candidates differ in it."""
+    family = options.family()
+    if _has_groups(options):
+        return "accuracy"
+    is_shared = not any(field.name in tuned for field in fields(family))
+    return family.metrics[0] if family.metrics and is_shared else "rmse"
+
+
+def _has_groups(options: Options) -> bool:
+    return isinstance(options, FairnessOptions) and bool(options.sensitive_cols)
+
+
+# Out of memory, the constant is taken from about this many evenly spaced rows.
+_BASELINE_ROWS = 1_000_000
+
+
+def best_constant(problem: Problem, options: Options) -> tuple[float, ...]:
+    """Shaped like a row of predictions."""
+    step = 1 if isinstance(problem.source, Frame) else max(1, problem.source.rows // _BASELINE_ROWS)
+
+    def thinned(frame: Frame) -> np.ndarray:
+        weights = problem.weights(frame)
+        return np.array([values[::step] for values in (problem.targets(frame), weights) if values is not None])
+
+    targets, *given = np.hstack(list(problem.source.map(thinned)))
+    weights = given[0] if given else None
+    if problem.classes:
+        totals = np.bincount(targets.astype(np.intp), weights, len(problem.classes))
+        return tuple((totals / totals.sum()).tolist())
+    family = options.family()
+    scores = [part.best_constant(targets, weights) for part in family.outputs().values()]
+    return tuple(apply_link(family.link, np.array([scores]))[0].tolist())
+
 
 if TYPE_CHECKING:
     from linfit.model.model import Model

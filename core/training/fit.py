@@ -9,7 +9,7 @@ import numpy as np
 
 from linfit.config.job import Job
 from linfit.config.keys import Config
-from linfit.evaluation.baseline import best_constant
+from linfit.evaluation.metrics import best_constant
 from linfit.model.predictor import Predictor
 from linfit.model.roles import MIN_GROUP_ROWS, GroupKey, Roles, group_text, split_rows
 from linfit.models.base.arrays import FloatArray

@@ -16,8 +16,7 @@ import pyarrow
 
 from linfit import __version__
 from linfit.config.job import Job, load_job
-from linfit.evaluation.metrics import Scorer, scored_rows
-from linfit.evaluation.names import RATIOS
+from linfit.evaluation.metrics import RATIOS, Scorer, scored_rows
 from linfit.io.formats import ColumnFormat
 from linfit.model.model import Model
 from linfit.model.privacy import group_hash, with_shown_values_only

@@ -8,8 +8,7 @@ from typing import Any
 
 from linfit.config.job import Job
 from linfit.config.keys import Limit
-from linfit.evaluation.metrics import Scored, Scorer, scored_rows
-from linfit.evaluation.names import HIGHER_IS_BETTER, tuning_metric
+from linfit.evaluation.metrics import HIGHER_IS_BETTER, Scored, Scorer, scored_rows, tuning_metric
 from linfit.io.formats import carried_over
 from linfit.io.table import Table, open_table
 from linfit.model.roles import dropped_notes, usable_rows

@@ -15,16 +15,20 @@ from linfit.models.base.families import Family, Pinball, Units
 from linfit.models.base.terms import Fit
 from linfit.models.class_splits import split_classes
 from linfit.models.design import sensitive_values
+from linfit.models.fair import fit_within_bound
 from linfit.models.fairness import counted_classes
-from linfit.models.ratio_search import fit_within_bound
 from linfit.models.rules.binning import BinnedData
-from linfit.models.rules.encoding import encode
-from linfit.models.rules.fair import FairLogLoss, PenalizedLogit
 from linfit.models.rules.fitting import Task
-from linfit.models.rules.learner import Learner
-from linfit.models.rules.objectives import LogLoss, Objective, smooth_objective
+from linfit.models.rules.learner import Learner, encode
+from linfit.models.rules.objectives import (
+    FairLogLoss,
+    LogLoss,
+    Objective,
+    PenalizedLogit,
+    QuantileObjective,
+    smooth_objective,
+)
 from linfit.models.rules.options import LinearRuleOptions, LogisticRuleOptions
-from linfit.models.rules.quantile import QuantileObjective
 
 # What did best in general on real data. The defaults of the options are the published ones.
 RECOMMENDED = {"lambda0": "auto", "useOrd": True, "numThresh": 31, "max_conditions": 4, "max_rules": 150}
@@ -87,24 +91,20 @@ def _fit_within_bound(problem: Problem, options: LogisticRuleOptions, learner: L
     return fit_within_bound(problem, options, fit_at, free_covariances)[0]
 
 
-_POSITIONAL = ("lambda0", "lambda1", "useOrd", "debias", "K", "iterMax", "B", "wLB", "stopEarly", "eps")
-
 LINEAR_RULES = Estimator(
     name="LinearRuleRegression",
     summary="A short table of rules whose coefficients add up to the prediction.",
     options=LinearRuleOptions,
     fit=fit_linear_rules,
-    positional=_POSITIONAL,
+    positional=("lambda0", "lambda1", "useOrd", "debias", "K", "iterMax", "B", "wLB", "stopEarly", "eps"),
     form="rules",
     fills_numbers=False,
 )
-LOGISTIC_RULES = Estimator(
+LOGISTIC_RULES = replace(
+    LINEAR_RULES,
     name="LogisticRuleRegression",
     summary="A short table of rules whose coefficients add up to the log-odds.",
     options=LogisticRuleOptions,
     fit=fit_logistic_rules,
-    positional=_POSITIONAL,
     task="classification",
-    form="rules",
-    fills_numbers=False,
 )

@@ -1,18 +1,132 @@
-"""From a problem, its options and one task for each output, to a fit in the user's units."""
+"""From the user's columns to binned rows, through one fit for each output, and back to terms in the user's units."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from linfit.models.base.arrays import FloatArray
+from linfit.models.base.encoder import Feature
 from linfit.models.base.errors import Note, counted, listed
-from linfit.models.base.families import Units
-from linfit.models.base.terms import Fit, Output
-from linfit.models.rules.encoding import Encoding
+from linfit.models.base.estimator import Problem
+from linfit.models.base.families import Units, about_mean
+from linfit.models.base.terms import Condition, Fit, Output, Term
+from linfit.models.rules.binning import BinnedData, Conditions, Rule
 from linfit.models.rules.fitting import Fitter, Limit, Task
 from linfit.models.rules.options import RuleOptions
 from linfit.models.rules.pool import PenaltyWeights, Pool
 from linfit.models.rules.pricing import MAX_RULES, Growth
 from linfit.models.rules.search import Search
 from linfit.models.rules.tuning import DEBIAS_SHARES, Choice, Folds, choose
+
+# The standard deviation of a linear term, which is about that of a typical rule.
+_LINEAR_SPREAD = 0.4
+
+
+def encode(problem: Problem, options: RuleOptions, linear_only: Collection[str] | None) -> "Encoding":
+    """With `linear_only`, those features are the only linear terms, and only the others give conditions."""
+    names = {feature.name for feature in problem.features}
+    linear = names if linear_only is None else set(linear_only)
+    binned = names - set(linear_only or ())
+    return Encoding(problem, binned, linear if options.useOrd else (), options.numThresh, options.min_support)
+
+
+@dataclass(frozen=True)
+class _Linear:
+    """The term (value − mean)·factor, which is 0 for a missing value."""
+
+    feature: Feature
+    mean: float
+    factor: float
+
+
+class Encoding:
+    """`linear` names the features to offer as linear terms, and `binned` those to make conditions of."""
+
+    def __init__(
+        self, problem: Problem, binned: Collection[str], linear: Collection[str], cut_count: int, min_support: float
+    ) -> None:
+        frame, weights = problem.frame, problem.weights(problem.frame)
+        self._problem, self._min_support = problem, min_support
+        # A linear term needs the test for its column's missing values, even if the column gives no other condition.
+        features = [f for f in problem.features if f.name in binned or (f.name in linear and f.has_missing)]
+        self.conditions = Conditions(problem, features, dict.fromkeys(binned, cut_count))
+        self.weights = np.ones(frame.rows) if weights is None else weights
+        offered = [feature for feature in problem.features if feature.name in linear and feature.kind != "categorical"]
+        self._linear: list[_Linear] = []
+        self._values = np.empty((len(offered), frame.rows))
+        for feature in offered:
+            self._offer(feature)
+        # A linear term with missing values is saved as two.
+        self.linear_sizes = [1 + term.feature.has_missing for term in self._linear]
+
+    def _offer(self, feature: Feature) -> None:
+        values, weights = self._problem.frame[feature.name].values, self.weights
+        present = ~np.isnan(values) if feature.has_missing else slice(None)
+        values, weights = values[present], weights[present]
+        if not len(values) or values.min() == values.max() or weights.sum() < self._min_support * self.weights.sum():
+            return
+        mean, centred, size = about_mean(values, weights)
+        deviation = float(np.sqrt(np.average(centred**2, weights=weights)))
+        row = self._values[len(self._linear)]
+        row[:] = 0.0
+        row[present] = centred * (_LINEAR_SPREAD / deviation)
+        self._linear.append(_Linear(feature, mean, _LINEAR_SPREAD / deviation / size))
+
+    def binned(self, y: FloatArray, sensitive: FloatArray | None = None) -> BinnedData:
+        """Shuffled, and not merged."""
+        groups = np.empty((0, len(y))) if sensitive is None else sensitive
+        linear = self._values[: len(self._linear)]
+        return BinnedData(self.conditions, self.conditions.bins, linear, groups, y, self.weights).shuffled()
+
+    def terms(self, pool: Pool, centre: float = 0.0, unit: float = 1.0) -> tuple[Term, ...]:
+        """The terms of centre + unit × the pool's scores."""
+        coef = (pool.coef * unit).tolist()
+        table = _RuleTable(pool.data, self._min_support, centre)
+        linear = []
+        for index, value in zip(pool.linear, coef, strict=False):
+            term = self._linear[index]
+            name, slope = term.feature.name, value * term.factor
+            linear.append(Term(slope, (Condition(name, "is not missing"),) * term.feature.has_missing, name))
+            table.add((self.conditions.presence[name],) if term.feature.has_missing else (), -slope * term.mean)
+        for rule, value in zip(pool.rules, coef[pool.intercept :], strict=True):
+            table.add(rule, value)
+        intercept, *rules = [Term(value, self.conditions.describe(rule)) for rule, value in table.entries()]
+        # What is left of the centre where the terms cancel it is rounding error.
+        is_zero = abs(intercept.coefficient) < 1e-13 * abs(centre)
+        return (Term(0.0) if is_zero else intercept, *linear, *rules)
+
+
+class _RuleTable:
+    """Rules and coefficients, the intercept first. A rule that splits the rows as an earlier one does joins it."""
+
+    def __init__(self, data: BinnedData, min_support: float, intercept: float) -> None:
+        self._data, self._min_support = data, min_support
+        self._rules: dict[int, Rule] = {0: ()}
+        self._coef = {0: intercept}
+
+    def add(self, rule: Rule, coefficient: float) -> None:
+        bitsets = self._data.bitsets
+        bitset = bitsets.of(rule)
+        split = bitsets.split(bitset)
+        if split not in self._rules:
+            self._rules[split], self._coef[split] = self._plainest(rule), 0.0
+        if bitsets.of(self._rules[split]) != bitset:
+            self._coef[0] += coefficient
+            coefficient = -coefficient
+        self._coef[split] += coefficient
+
+    def _plainest(self, rule: Rule) -> Rule:
+        """A lone condition and its complement say the same, so tables keep to `>`, `==` and `is missing`."""
+        if len(rule) != 1 or (plain := self._data.conditions.plainest(rule[0])) == rule[0]:
+            return rule
+        if self._min_support and Pool.of(self._data, [], [(plain,)], np.zeros(1)).supports()[0] < self._min_support:
+            return rule
+        return (plain,)
+
+    def entries(self) -> list[tuple[Rule, float]]:
+        return list(zip(self._rules.values(), self._coef.values(), strict=True))
+
 
 # Below this, a gain is the rounding error of its own sum.
 _LEAST_TOLERANCE = 1e-10

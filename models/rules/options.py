@@ -7,7 +7,7 @@ from linfit.models.base.estimator import Options
 from linfit.models.base.options import Option, OptionError, fields_of
 from linfit.models.fairness import FairnessOptions
 from linfit.models.group_rates import Criterion
-from linfit.models.loss_options import LossOptions
+from linfit.models.linear import LossOptions
 
 Lambda0 = Annotated[
     float | Literal["auto"],

@@ -10,11 +10,9 @@ import numpy as np
 
 from linfit.models.base.arrays import FloatArray, IntArray
 from linfit.models.rules.binning import BinnedData, RowBitsets, Rule
-from linfit.models.rules.columns import Columns
-from linfit.models.rules.histograms import Histograms
 from linfit.models.rules.objectives import ROUGH, Objective, Restricted
-from linfit.models.rules.pool import PenaltyWeights, Pool
-from linfit.models.rules.search import Candidate, Gains, Search
+from linfit.models.rules.pool import Columns, PenaltyWeights, Pool
+from linfit.models.rules.search import Candidate, Gains, Histograms, Search
 
 # With more rows than this, rules are always sought on a sample, and then checked on all.
 SAMPLE_SIZE = 2**15

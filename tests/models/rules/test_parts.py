@@ -13,15 +13,13 @@ from linfit.models.base.cuts import cut_points
 from linfit.models.base.estimator import Problem
 from linfit.models.base.frame import Column, Frame, date_text
 from linfit.models.rules.binning import RowBitsets
-from linfit.models.rules.columns import Columns, Products
-from linfit.models.rules.encoding import encode
 from linfit.models.rules.estimators import LINEAR_RULES
-from linfit.models.rules.histograms import Histograms
+from linfit.models.rules.fitting import best_subset
+from linfit.models.rules.learner import encode
 from linfit.models.rules.objectives import l1_penalty
 from linfit.models.rules.options import LinearRuleOptions
-from linfit.models.rules.pool import PenaltyWeights
-from linfit.models.rules.search import Gains, Search
-from linfit.models.rules.subset import best_subset
+from linfit.models.rules.pool import Columns, PenaltyWeights, Products
+from linfit.models.rules.search import Gains, Histograms, Search
 from linfit.models.solvers.qp import minimize_quadratic, pivoted_lasso
 
 seeds = st.integers(0, 10**6)
