@@ -45,12 +45,14 @@ def init(
         draft = draft_config(data, target, estimator, settings or (), home)
     with replacing(path) as file:
         file.write(config_text(draft).encode())
-    say_notes(draft.notes)
-    if is_stream(path):
-        with redirect_stdout(sys.stderr):
-            show(draft.columns)
-    else:
-        show(draft.columns, f"Wrote {path}, for {draft.estimator.name}. Next: linfit train {shlex.quote(output)}")
+        file.flush()
+        # Before the file takes its place, so that a failure to print leaves no config.
+        say_notes(draft.notes)
+        if is_stream(path):
+            with redirect_stdout(sys.stderr):
+                show(draft.columns)
+        else:
+            show(draft.columns, f"Wrote {path}, for {draft.estimator.name}. Next: linfit train {shlex.quote(output)}")
 
 
 def _redirected_to() -> Path | None:

@@ -33,8 +33,8 @@ class Column:
     """One column.
 
     Numbers are float64, with NaN where missing, and never infinite. Dates are the same, counting days since
-    1970-01-01 UTC (microseconds / 86,400e6, so a time of day is the fraction). A categorical column holds int32
-    codes into `levels`, or MISSING; `levels` is free of repeats, and may list some that no row has.
+    1970-01-01 on the column's own clock (microseconds / 86,400e6, so a time of day is the fraction). A categorical
+    column holds int32 codes into `levels`, or MISSING; `levels` is free of repeats, and may list some that no row has.
     """
 
     kind: Kind
