@@ -21,6 +21,10 @@ def predict(
     reasons: Annotated[
         int, typer.Option("--reasons", min=0, max=100, metavar="N", help="Name the N terms that move each row most.")
     ] = 0,
+    toward: Annotated[
+        str | None,
+        typer.Option("--toward", metavar="LABEL", help="Only reasons that push toward this class, or high or low."),
+    ] = None,
     strict: Annotated[
         bool, typer.Option("--strict", help="Refuse skipped rows, and levels, groups and missing values that are new.")
     ] = False,
@@ -40,10 +44,12 @@ def predict(
     from linfit.model.storage import load
     from linfit.models.base.threads import own_threads
     from linfit.reporting.predictions import writer_for, writing_predictions
+    from linfit.reporting.reasons import Reasons
 
     path, read = Path(output), read_settings(settings or ())
     writer = writer_for(path, verbatim)
     trained = load(model)
+    asked = Reasons.asked(trained.predictor, reasons, toward)
     with ExitStack() as output_file:
         # A progress bar would tangle with rows that go to the same terminal.
         with progress(quiet=is_stream(path)), own_threads(), connected(scheduler):
@@ -51,6 +57,6 @@ def predict(
             check_output(path, [model, *new_data.table.paths])
             check_not_among(path, data)
             check_spares_training(path, model, trained.record)
-            notes = output_file.enter_context(writing_predictions(trained, new_data, writer, path, reasons, strict))
+            notes = output_file.enter_context(writing_predictions(trained, new_data, writer, path, asked, strict))
         # Before the file takes its place, so that a failure to warn changes nothing.
         say_notes(notes)

@@ -17,6 +17,7 @@ from linfit.model.migrations import migrated
 from linfit.model.predictor import Predictor
 from linfit.model.record import Record
 from linfit.model.roles import Roles
+from linfit.models.base.decisions import Decision, Points
 from linfit.models.base.encoder import Encoder, Feature
 from linfit.models.base.errors import Note
 from linfit.models.base.terms import Condition, Fit, Output, Term
@@ -37,6 +38,13 @@ def _by_name(item: _Codec) -> _Codec:
     return _Codec(
         lambda values: {name: item.write(value) for name, value in values.items()},
         lambda saved: {name: item.read(entry) for name, entry in saved.items()},
+    )
+
+
+def _by_group(item: _Codec) -> _Codec:
+    return _Codec(
+        lambda values: [[key, item.write(value)] for key, value in values.items()],
+        lambda saved: {tuple(key): item.read(entry) for key, entry in saved},
     )
 
 
@@ -95,10 +103,6 @@ _FIT = _object(
     path=("path", _TUPLE),
     smoother="smoother",
 )
-_GROUPS = _Codec(
-    lambda groups: [[key, _FIT.write(fit)] for key, fit in groups.items()],
-    lambda saved: {tuple(key): _FIT.read(fit) for key, fit in saved},
-)
 _ROLES = _object(
     Roles,
     features="features",
@@ -106,6 +110,7 @@ _ROLES = _object(
     classes=("classes", _TUPLE),
     positive="positive",
     weight="weight",
+    exposure="exposure",
     by=("by", _TUPLE),
     time="time",
     cluster="cluster",
@@ -150,10 +155,15 @@ _PREDICTOR = _object(
     roles=("roles", _ROLES),
     encoder=("encoder", _object(Encoder, features=("features", _by_name(_FEATURE)), fill="fill")),
     pooled=("pooled", _FIT),
-    groups=("groups", _GROUPS),
+    groups=("groups", _by_group(_FIT)),
     pooled_groups=("pooled_groups", _SET),
     baseline=("baseline", _TUPLE),
+    group_baselines=("group_baselines", _by_group(_TUPLE)),
     calibration_rows="calibration_rows",
+    clip=("clip", _TUPLE),
+    decision=("decision", _object(Decision, positive="positive", threshold="threshold", costs=("costs", _TUPLE))),
+    points=("points", _object(Points, base="base", odds="odds", double="double", bad="bad")),
+    edited="edited",
     formats=("formats", _by_name(_COLUMN_FORMAT)),
     read="read",
 )
@@ -167,6 +177,7 @@ _RECORD = _object(
     train="train",
     validation="validation",
     tuning="tuning",
+    edits=("edits", _list_of(_TUPLE)),
     notes=("notes", _NOTES),
 )
 

@@ -68,7 +68,7 @@ class Model:
         """A value or label for each row of a data frame or file; rows × quantiles where there are several."""
         values = self._values(data)
         if self.roles.classes:
-            return self.classes_[values.argmax(axis=1)]
+            return self.classes_[self.predictor.decide(values)]
         return values if values.shape[1] > 1 else values[:, 0]
 
     def predict_proba(self, data: Any) -> FloatArray:

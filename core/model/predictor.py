@@ -10,6 +10,7 @@ import numpy as np
 from linfit.io.formats import ColumnFormat
 from linfit.model.roles import GroupKey, Roles, split_rows
 from linfit.models.base.arrays import FloatArray, IntArray
+from linfit.models.base.decisions import Decision, Points, decide
 from linfit.models.base.encoder import Encoder
 from linfit.models.base.families import LOGISTIC, SQUARED, Family, family_of
 from linfit.models.base.frame import Frame
@@ -32,7 +33,12 @@ class Predictor:
     groups: Mapping[GroupKey, Fit] = field(default_factory=dict)
     pooled_groups: frozenset[str] = frozenset()  # hashes of the groups that were seen, but have no fit of their own
     baseline: tuple[float, ...] = ()  # the best constant prediction, shaped like a row of `predict`
+    group_baselines: Mapping[GroupKey, tuple[float, ...]] = field(default_factory=dict)  # each of `groups`' own
     calibration_rows: int = 0
+    clip: tuple[float | None, float | None] = (None, None)  # the lowest and highest prediction
+    decision: Decision | None = None
+    points: Points | None = None
+    edited: bool = False  # its terms come from an edited table, and not from a fit
     # How new data is read: as each column was in training, and under its `data.read` settings.
     formats: Mapping[str, ColumnFormat] = field(default_factory=dict)
     read: Mapping[str, Any] = field(default_factory=dict)
@@ -52,8 +58,13 @@ class Predictor:
     def columns(self) -> list[str]:
         """The names of the columns that `linfit predict` writes."""
         if self.roles.classes:
-            return ["prediction", *(f"p_{label}" for label in self.roles.classes)]
-        return [output.name for output in self.pooled.outputs]
+            return ["prediction", *(f"p_{label}" for label in self.roles.classes), *["score"] * bool(self.points)]
+        names = [output.name for output in self.pooled.outputs]
+        return ["rate"] if self.roles.exposure and names == ["prediction"] else names
+
+    @cached_property
+    def has_whole_points(self) -> bool:
+        return self.points is not None and all(map(self.points.are_whole, self.fits.values()))
 
     @cached_property
     def used(self) -> dict[str, set[str]]:
@@ -110,6 +121,20 @@ class Predictor:
 
     def predict(self, frame: Frame) -> FloatArray:
         """Rows × predictions (one, or one for each quantile), or rows × class probabilities."""
+        values = self._unclipped(frame)
+        return values if self.clip == (None, None) else np.clip(values, *self.clip)
+
+    def decide(self, probabilities: FloatArray) -> IntArray:
+        """Each row's class, as a position in `roles.classes`."""
+        return decide(probabilities, self.decision)
+
+    def score(self, frame: Frame) -> FloatArray:
+        """Each row's points on the scorecard."""
+        assert self.points is not None
+        score = self.points.offset + self.points.factor * self.scores(frame)[:, 0]
+        return np.rint(score) if self.has_whole_points else score
+
+    def _unclipped(self, frame: Frame) -> FloatArray:
         if not self.groups and (sums := matrix_scores(self.pooled, frame)) is not None:
             return apply_link(self.pooled.link, sums)
         with own_threads():

@@ -24,6 +24,7 @@ class Record:
     validation: Mapping[str, Any] | None = None  # scores, with the `method` that gave them
     tuning: Mapping[str, Any] | None = None  # the `metric`, and each of the `candidates` with its metrics
     notes: tuple[Note, ...] = ()
+    edits: tuple[tuple[str, ...], ...] = ()  # of an edited table: each changed term, and its value before and after
 
     @property
     def scores(self) -> dict[str, Mapping[str, Any]]:

@@ -24,6 +24,7 @@ class Roles:
     classes: tuple[str, ...] = ()
     positive: str | None = None  # the favourable class, where it is known
     weight: str | None = None
+    exposure: str | None = None  # the target is fitted, and predicted, per unit of this
     by: tuple[str, ...] = ()
     time: str | None = None  # orders the rows for validation and calibration
     cluster: str | None = None  # its rows are resampled together

@@ -24,7 +24,7 @@ from linfit.model.new_data import NewData
 from linfit.models.base.errors import ConfigError, DataError, Note
 from linfit.models.base.frame import Column, Frame
 from linfit.progress import report_progress
-from linfit.reporting.reasons import reason_columns
+from linfit.reporting.reasons import Reasons
 from linfit.text import FORMULA, guard_note, printable
 
 # The room, counted in numbers, that a reason takes, and a number while it is written as text.
@@ -154,13 +154,11 @@ def writer_for(path: Path, verbatim: bool) -> Writer:
 
 @contextmanager
 def writing_predictions(
-    model: Model, new_data: NewData, writer: Writer, path: Path, reasons: int, strict: bool
+    model: Model, new_data: NewData, writer: Writer, path: Path, reasons: Reasons | None, strict: bool
 ) -> Iterator[list[Note]]:
     """Write them all, and give the notes. The file takes its place only if the block ends well."""
-    if reasons and model.predictor.form == "smoother":
-        raise ConfigError(f"--reasons names terms, and {model.estimator} has none. `linfit explain` shows its curves.")
     rows = guarded = 0
-    room = _CELLS_PER_REASON * reasons + (
+    room = _CELLS_PER_REASON * (reasons.count if reasons else 0) + (
         0 if isinstance(writer, ParquetWriter) else _CELLS_PER_TEXT * len(model.columns)
     )
     encode = partial(_encoded, model, writer, reasons, strict)
@@ -175,7 +173,9 @@ def writing_predictions(
         yield [*notes, Note(guard_note(guarded), warning=True)] if guarded else notes
 
 
-def _encoded(model: Model, writer: Writer, reasons: int, strict: bool, frame: Frame, batch: Batch) -> Encoded:
+def _encoded(
+    model: Model, writer: Writer, reasons: Reasons | None, strict: bool, frame: Frame, batch: Batch
+) -> Encoded:
     for note in batch.notes if strict else ():
         if isinstance(note, SkippedRows):
             raise DataError(f"--strict refuses input whose lines and rows are out of step. {note.text}")
@@ -185,13 +185,18 @@ def _encoded(model: Model, writer: Writer, reasons: int, strict: bool, frame: Fr
         raise DataError(f"{batch.where(row)}: the values are so large that the prediction overflows. Check the row.")
     arrays = [_arrow_of(Column("number", np.ascontiguousarray(column))) for column in values.T]
     if model.roles.classes:
-        decisions = _arrow_of(Column("categorical", values.argmax(axis=1).astype(np.int32), model.roles.classes))
+        decisions = _arrow_of(
+            Column("categorical", model.predictor.decide(values).astype(np.int32), model.roles.classes)
+        )
         # CSV has no types, so there `TRUE` stays as the user spelt it.
         types = {} if isinstance(writer, CsvWriter) else {"b": pa.bool_(), "i": pa.int64()}
         arrays.insert(0, decisions.cast(types.get(model.classes_.dtype.kind, decisions.type)))
+    if model.predictor.points:
+        score = _arrow_of(Column("number", model.predictor.score(frame)))
+        arrays.append(score.cast(pa.int64()) if model.predictor.has_whole_points else score)
     columns = dict(zip(model.columns, arrays, strict=True))
     if reasons:
-        columns |= {name: _arrow_of(found) for name, found in reason_columns(model.predictor, frame, reasons).items()}
+        columns |= {name: _arrow_of(found) for name, found in reasons.columns(frame).items()}
     for name in batch.kept.column_names:
         if name in columns:
             raise ConfigError(f"--keep {name}: the output has a column of that name. Rename the one in the data.")

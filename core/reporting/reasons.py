@@ -1,80 +1,210 @@
-"""The terms that move each row furthest from the average row."""
+"""What moves each row furthest from the average row: its terms or, in an additive table, its columns."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from operator import itemgetter
 
 import numpy as np
 
+from linfit.io.formats import match_level
 from linfit.model.predictor import Predictor
-from linfit.models.base.arrays import FloatArray, IntArray
+from linfit.models.base.arrays import BoolArray, FloatArray, IntArray
+from linfit.models.base.errors import ConfigError, suggest
 from linfit.models.base.frame import MISSING, Column, Frame
 from linfit.models.base.scores import Evaluator, is_level, predictions
-from linfit.models.base.terms import Fit, Output, Term, term_text
+from linfit.models.base.terms import Fit, Output, Term, term_text, value_text
 
 # Rows × terms held at a time.
 _CHUNK_CELLS = 2**20
 _FEWEST_ROWS = 256
 _MANY_LEVELS = 50
+# A push this small, beside the spread of all the terms, is rounding error.
+_NO_PUSH = 1e-9
+_DIRECTIONS = ("low", "high")
+
+# Each text's code, in the order in which they were first needed.
+_Texts = defaultdict[str, int]
 
 
-def reason_columns(predictor: Predictor, frame: Frame, count: int) -> dict[str, Column]:
-    """`reason_1`, `effect_1`, ... An effect is the term's contribution less its mean on the training rows."""
-    texts: dict[str, int] = {}
+@dataclass(frozen=True)
+class Reasons:
+    predictor: Predictor
+    count: int
+    toward: int | None  # a position among the classes, or among `_DIRECTIONS`
 
-    def of_fit(fit: Fit, rows: Frame) -> FloatArray:
-        if len(fit.outputs) == 1:
-            return _largest(fit.outputs[0], rows, predictor, count, texts)
-        found = np.empty((rows.rows, 2, count))
-        explained = _explained_output(fit, rows, predictor)
-        for index in np.unique(explained).tolist():
-            positions = np.flatnonzero(explained == index)
-            found[positions] = _largest(fit.outputs[index], rows.take(positions), predictor, count, texts)
+    @classmethod
+    def asked(cls, predictor: Predictor, count: int, toward: str | None) -> "Reasons | None":
+        roles = predictor.roles
+        if not count:
+            if toward is not None:
+                raise ConfigError("--toward chooses among the reasons, so it needs --reasons N.")
+            return None
+        if predictor.form == "smoother":
+            raise ConfigError(
+                f"--reasons names terms, and {predictor.estimator} has none. `linfit explain` shows its curves."
+            )
+        if toward is None:
+            return cls(predictor, count, None)
+        choices = roles.classes or _DIRECTIONS
+        chosen = match_level(toward, predictor.formats[roles.target]) if roles.classes else toward.casefold()
+        if chosen not in choices:
+            raise ConfigError(f"--toward is {toward!r}, which this model does not predict. {suggest(toward, choices)}")
+        return cls(predictor, count, choices.index(chosen))
+
+    def columns(self, frame: Frame) -> dict[str, Column]:
+        """`reason_1`, `effect_1`, ... An effect is a contribution less its mean on the training rows."""
+        texts: _Texts = defaultdict(lambda: len(texts))
+
+        def of_fit(fit: Fit, rows: Frame) -> FloatArray:
+            if len(fit.outputs) == 1:
+                return self._largest(fit.outputs[0], rows, self._sign(), texts)
+            found = np.empty((rows.rows, 2, self.count))
+            for output, sign, positions in self._deciding_outputs(fit, rows):
+                found[positions] = self._largest(fit.outputs[output], rows.take(positions), sign, texts)
+            return found
+
+        found, points = self.predictor.per_row(frame, of_fit), self.predictor.points
+        columns = {}
+        for rank in range(self.count):
+            columns[f"reason_{rank + 1}"] = Column("categorical", found[:, 0, rank].astype(np.int32), tuple(texts))
+            columns[f"effect_{rank + 1}"] = Column("number", found[:, 1, rank] * (points.factor if points else 1.0))
+        return columns
+
+    def _sign(self) -> int:
+        """Of the effects that are wanted from a sum that rises toward `high` or the second class; 0 for both."""
+        return 0 if self.toward is None else 2 * self.toward - 1
+
+    def _deciding_outputs(self, fit: Fit, frame: Frame) -> Iterator[tuple[int, int, IntArray]]:
+        """Each output that explains some rows, with the sign of the effects that are wanted, and those rows."""
+        if fit.link == "sorted":
+            middle = np.argmin([abs(float(output.name[1:]) - 0.5) for output in fit.outputs])
+            yield int(middle), self._sign(), np.arange(frame.rows)
+            return
+        chances, is_directed = predictions(fit, frame, self.predictor.fill), self.toward is not None
+        classes = chances.shape[1]
+        first = chances.argmax(axis=1) if self.toward is None else np.full(frame.rows, self.toward)
+        # One against one, a class is explained by its pair with the likeliest of the others.
+        chances[np.arange(frame.rows), first] = -1.0
+        pairs = first * classes + (chances.argmax(axis=1) if fit.link == "ovo" else 0)
+        for pair in np.unique(pairs).tolist():
+            own, other = divmod(pair, classes)
+            low, high = sorted((own, other))
+            output = low * classes - low * (low + 1) // 2 + high - low - 1 if fit.link == "ovo" else own
+            yield output, is_directed * (1 if own >= other else -1), np.flatnonzero(pairs == pair)
+
+    def _largest(self, output: Output, frame: Frame, sign: int, texts: _Texts) -> FloatArray:
+        """Rows × (code in `texts`, effect) × count. Where reasons run out, the code is MISSING and the effect NaN."""
+        terms = [term for term in output.terms if term.coefficient and not term.is_intercept]
+        found = np.empty((frame.rows, 2, self.count))
+        found[:, 0], found[:, 1] = MISSING, np.nan
+        least = _NO_PUSH * sum(term.importance for term in terms) if sign else -1.0
+        # An additive table's terms are added up by column, so none of them can be passed over.
+        count = len(terms) if self.predictor.form == "additive" else self.count
+        for rows, kept in _contenders(terms, frame, count, sign) if terms else ():
+            causes = _Causes([terms[at] for at in kept], frame.take(rows), self.predictor)
+            found[rows, :, : min(self.count, len(causes.effects))] = causes.ranked(self.count, sign, least, texts)
         return found
 
-    found = predictor.per_row(frame, of_fit)
-    columns = {}
-    for rank in range(count):
-        columns[f"reason_{rank + 1}"] = Column("categorical", found[:, 0, rank].astype(np.int32), tuple(texts))
-        columns[f"effect_{rank + 1}"] = Column("number", found[:, 1, rank].copy())
-    return columns
+
+class _Causes:
+    """The candidates for some rows' reasons: terms, and then whole columns. An effect of NaN is no candidate.
+
+    A column speaks for its own terms in an additive table. In any table it speaks for all that its missing value
+    decides, since a comparison with a value that was never given would be a false statement.
+    """
+
+    def __init__(self, terms: Sequence[Term], frame: Frame, predictor: Predictor) -> None:
+        self._frame, self._kinds = frame, predictor.roles.features
+        evaluator = Evaluator(frame, predictor.fill)
+        own: dict[str, list[Term]] = defaultdict(list)
+        self._terms = []
+        for term in terms:
+            if predictor.form == "additive" and len(term.columns) == 1:
+                own[term.columns.pop()].append(term)
+            else:
+                self._terms.append(term)
+        columns = {name: evaluator.total(parts) - sum(term.mean for term in parts) for name, parts in own.items()}
+        self._holds = np.array([evaluator.holds(term.conditions) for term in self._terms]).reshape(-1, frame.rows)
+        effects = self._holds.astype(float)
+        for at, term in enumerate(self._terms):
+            if term.column is not None:
+                effects[at] = evaluator.basis(term)
+        effects *= np.array([term.coefficient for term in self._terms])[:, None]
+        effects -= np.array([term.mean for term in self._terms])[:, None]
+        read = set().union(*(term.columns for term in self._terms))
+        for name in self._kinds:
+            if name in read and (missing := frame[name].missing()).any():
+                self._hand_over(name, missing, effects, columns)
+        self._columns = list(columns)
+        self.effects = np.vstack([effects, *columns.values()]) if columns else effects
+
+    def _hand_over(self, name: str, missing: BoolArray, effects: FloatArray, columns: dict[str, FloatArray]) -> None:
+        """Move to the column the effects that follow from its missing values."""
+        decided = [
+            at
+            for at, term in enumerate(self._terms)
+            if term.columns == {name}
+            or term.column == name
+            or any(test.column == name and test.op != "is missing" for test in term.conditions)
+        ]
+        if decided:
+            cells = np.ix_(np.array(decided), np.flatnonzero(missing))
+            total = columns.setdefault(name, np.full(len(missing), np.nan))
+            parts = np.vstack([total[missing], effects[cells]])
+            total[missing] = np.where(np.isnan(parts).all(axis=0), np.nan, np.nansum(parts, axis=0))
+            effects[cells] = np.nan
+
+    def ranked(self, count: int, sign: int, least: float, texts: _Texts) -> FloatArray:
+        """Rows × (code, effect) × ranks, of the effects whose push in the direction of `sign` is above `least`."""
+        pushes = np.multiply(self.effects.T, sign, order="C") if sign else np.abs(self.effects.T, order="C")
+        if self._columns:
+            pushes[np.isnan(pushes)] = -np.inf
+        rows = np.arange(len(pushes))
+        best = np.empty((len(rows), min(count, len(self.effects))), dtype=np.intp)
+        found = np.empty(best.shape, dtype=bool)
+        for rank, is_found in zip(best.T, found.T, strict=True):
+            rank[:] = pushes.argmax(axis=1)
+            is_found[:] = pushes[rows, rank] > least
+            pushes[rows, rank] = -np.inf
+        codes, at = np.full(best.shape, MISSING), np.broadcast_to(rows[:, None], best.shape)
+        if (cells := found & (best < len(self._terms))).any():
+            codes[cells] = _coded(2 * best[cells] + self._holds[best[cells], at[cells]], self._term_text, texts)
+        for position, name in enumerate(self._columns, start=len(self._terms)):
+            cells = found & (best == position)
+            codes[cells] = _coded(self._frame[name].values[at[cells]], self._value_wording(name), texts)
+        return np.stack([codes, np.where(found, self.effects[best, at], np.nan)], axis=1)
+
+    def _term_text(self, key: int) -> str:
+        text = term_text(self._terms[key // 2], self._kinds)
+        # A rule also moves the rows where it fails, and there its own text would be a false statement.
+        return text if key % 2 else f"NOT ({text})"
+
+    def _value_wording(self, name: str) -> Callable[[float], str]:
+        column = self._frame[name]
+
+        def text(value: float) -> str:
+            if value != value or (column.kind == "categorical" and value == MISSING):
+                return f"{name} is missing"
+            return f"{name} == {column.levels[int(value)] if column.levels else value_text(value, column.kind)}"
+
+        return text
 
 
-def _explained_output(fit: Fit, frame: Frame, predictor: Predictor) -> IntArray:
-    """For each row, the output that decides it: the middle quantile, or that of the predicted class."""
-    if fit.link == "sorted":
-        return np.full(frame.rows, np.argmin([abs(float(output.name[1:]) - 0.5) for output in fit.outputs]))
-    chances = predictions(fit, frame, predictor.fill)
-    likeliest, classes = chances.argmax(axis=1), chances.shape[1]
-    if fit.link == "ovr":
-        return likeliest
-    # The pair of the predicted class and the runner-up.
-    chances[np.arange(frame.rows), likeliest] = -1.0
-    pair_index = np.zeros((classes, classes), dtype=np.intp)
-    pair_index[np.triu_indices(classes, 1)] = np.arange(len(fit.outputs))
-    return (pair_index + pair_index.T)[likeliest, chances.argmax(axis=1)]
+def _coded(keys: np.ndarray, text_of: Callable[..., str], texts: _Texts) -> IntArray:
+    """The code of each key's text."""
+    if keys.dtype.kind == "i" and keys.min(initial=0) >= 0:
+        # Counting is quicker than sorting.
+        counts = np.bincount(keys)
+        distinct, positions = np.flatnonzero(counts), (np.cumsum(counts > 0) - 1)[keys]
+    else:
+        distinct, positions = np.unique(keys, return_inverse=True)
+    return np.array([texts[text_of(key)] for key in distinct.tolist()], dtype=np.intp)[positions]
 
 
-def _largest(output: Output, frame: Frame, predictor: Predictor, count: int, texts: dict[str, int]) -> FloatArray:
-    """Rows × (code in `texts`, effect) × count. Where the terms run out, the code is MISSING and the effect NaN."""
-    terms = [term for term in output.terms if term.coefficient and not term.is_intercept]
-    found = np.empty((frame.rows, 2, count))
-    found[:, 0], found[:, 1] = MISSING, np.nan
-    # For each term, the codes of its text where it fails and where it holds. Only those in use get one.
-    codes = np.full((len(terms), 2), MISSING)
-    for rows, kept in _contenders(terms, frame, count) if terms else ():
-        best, held, effects = _ranked([terms[at] for at in kept], Evaluator(frame.take(rows), predictor.fill), count)
-        best = kept[best]
-        for at, holds in (divmod(pair, 2) for pair in np.flatnonzero(np.bincount((2 * best + held).ravel())).tolist()):
-            if codes[at, holds] == MISSING:
-                name = term_text(terms[at], predictor.roles.features)
-                # A rule also moves the rows where it fails, and there its own text would be a false statement.
-                codes[at, holds] = texts.setdefault(name if holds else f"NOT ({name})", len(texts))
-        found[rows, :, : best.shape[1]] = np.stack([codes[best, held], effects], axis=1)
-    return found
-
-
-def _contenders(terms: Sequence[Term], frame: Frame, count: int) -> Iterator[tuple[IntArray | slice, IntArray]]:
+def _contenders(
+    terms: Sequence[Term], frame: Frame, count: int, sign: int
+) -> Iterator[tuple[IntArray | slice, IntArray]]:
     """Some rows at a time, with the positions of the terms that can be among their reasons.
 
     A level that none of the rows has moves them all alike, so only the `count` largest such terms can. Taking the
@@ -88,7 +218,12 @@ def _contenders(terms: Sequence[Term], frame: Frame, count: int) -> Iterator[tup
             yield slice(start, start + step), np.arange(len(terms))
         return
     column = frame[name]
-    by_size = np.array(sorted((at for at in levels if levels[at].column == name), key=lambda at: -abs(terms[at].mean)))
+    by_size = np.array(
+        sorted(
+            (at for at in levels if levels[at].column == name),
+            key=lambda at: sign * terms[at].mean if sign else -abs(terms[at].mean),
+        )
+    )
     codes = np.array([column.codes.get(str(levels[at].value), len(column.levels)) for at in by_size.tolist()])
     order = np.argsort(column.values, kind="stable")
     for start in range(0, frame.rows, step):
@@ -97,20 +232,3 @@ def _contenders(terms: Sequence[Term], frame: Frame, count: int) -> Iterator[tup
         # A missing value may be filled with any level.
         is_absent = ((codes < first) | (codes > last)) & (first != MISSING)
         yield rows, np.delete(np.arange(len(terms)), by_size[is_absent][count:])
-
-
-def _ranked(terms: Sequence[Term], evaluator: Evaluator, count: int) -> tuple[IntArray, IntArray, FloatArray]:
-    """Rows × ranks of: the term's position, 1 where it holds and 0 elsewhere, and its effect."""
-    holds = np.array([evaluator.holds(term.conditions) for term in terms])
-    effects = holds.astype(float)
-    for at, term in enumerate(terms):
-        if term.column is not None:
-            effects[at] = evaluator.basis(term)
-    effects *= np.array([[term.coefficient] for term in terms])
-    effects -= np.array([[term.mean] for term in terms])
-    sizes, rows = np.abs(effects.T, order="C"), np.arange(effects.shape[1])
-    best = np.empty((len(rows), min(count, len(terms))), dtype=np.intp)
-    for rank in best.T:
-        rank[:] = sizes.argmax(axis=1)
-        sizes[rows, rank] = -1.0
-    return best, holds[best, rows[:, None]].astype(np.intp), effects[best, rows[:, None]]
