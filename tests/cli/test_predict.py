@@ -81,7 +81,8 @@ def test_reasons_are_the_terms_furthest_from_their_average():
     explained = run("explain", "--format", "json").json
     terms = explained["terms"][1:]
     parts = np.array([[add_up(explained | {"terms": [term]}, row) for term in terms] for _, row in table.iterrows()])
-    effects = parts - parts.mean(axis=0)
+    complete = table.notna().all(axis=1).to_numpy()
+    table, parts, effects = table[complete], parts[complete], (parts - parts.mean(axis=0))[complete]
     written = predict(table, "--reasons", 2).frame
     for rank, chosen in enumerate(np.argsort(-np.abs(effects), axis=1).T[:2], start=1):
         assert_allclose(written[f"effect_{rank}"], effects[np.arange(len(table)), chosen], atol=1e-9)

@@ -61,6 +61,8 @@ def model_sql(
     if model.record.rows is not None:
         title += f", trained on {counted(model.record.rows, 'row')}"
     opening = [f"{title}. Written by linfit {__version__} for {dialect.name}.", *unit_notes(predictor)]
+    if predictor.edited:
+        opening.append("Its table was edited after training.")
     return "\n".join([*map(comment, opening), body])
 
 
@@ -216,17 +218,29 @@ class OutputWriter:
 
     def outputs(self, model: Model, sums: Sequence[str]) -> list[str]:
         """An expression for each of `model.columns`."""
-        values = find_link(model.predictor.pooled.link).sql(sums, self)
+        predictor, number = model.predictor, self._dialect.number
+        values = find_link(predictor.pooled.link).sql(sums, self)
         if not model.roles.classes:
+            for bound, limit in zip(predictor.clip, (self.largest, self.smallest), strict=True):
+                if bound is not None:
+                    values = [limit([value, f"CAST({number(bound)} AS {self._dialect.real})"]) for value in values]
             return values
-        probabilities = self.stage("probabilities", "The probability of each class.", "p", values)
-        return [self._likeliest(model, probabilities), *probabilities]
+        passed_on = sums if predictor.decision else ()
+        probabilities = self.stage("probabilities", "The probability of each class.", "p", values, also=passed_on)
+        outputs = [self._class(model, sums[0], probabilities), *probabilities]
+        if points := predictor.points:
+            score = f"{number(points.offset)} + {number(points.factor)} * {sums[0]}"
+            outputs.append(f"CAST(round({score}) AS BIGINT)" if predictor.has_whole_points else score)
+        return outputs
 
-    def _likeliest(self, model: Model, probabilities: Sequence[str]) -> str:
-        """Of equally likely classes, the first."""
+    def _class(self, model: Model, log_odds: str, probabilities: Sequence[str]) -> str:
+        """By the threshold, or else the likeliest; of equally likely classes, the first."""
         is_text = model.classes_.dtype == object  # else whole numbers, or true and false
-        *labels, last = (self._dialect.text(label) if is_text else label.upper() for label in model.roles.classes)
-        return case(zip(probabilities[:-1], labels, strict=True), last, subject=self.largest(probabilities))
+        labels = [self._dialect.text(label) if is_text else label.upper() for label in model.roles.classes]
+        if decision := model.predictor.decision:
+            reaches = f"{'' if decision.positive else '-'}{log_odds} >= {self._dialect.number(decision.cut_off())}"
+            return case([(reaches, labels[decision.positive])], labels[1 - decision.positive])
+        return case(zip(probabilities[:-1], labels, strict=False), labels[-1], subject=self.largest(probabilities))
 
     def stage(self, name: str, purpose: str, stem: str, values: Sequence[str], also: Sequence[str] = ()) -> list[str]:
         names = [self._names.claim(f"{stem}_{index + 1}") for index in range(len(values))]

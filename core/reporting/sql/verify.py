@@ -22,7 +22,7 @@ from linfit.model.model import Model
 from linfit.model.new_data import NewData
 from linfit.models.base.arrays import BoolArray, FloatArray
 from linfit.models.base.errors import ConfigError, DataError, Note, RequirementError, counted, listed
-from linfit.models.base.frame import date_text
+from linfit.models.base.frame import Frame, date_text
 from linfit.progress import report_progress
 from linfit.reporting.sql.dialects import DIALECTS, DURATION
 from linfit.reporting.sql.select import model_sql
@@ -144,8 +144,12 @@ def _readable(format: ColumnFormat) -> str:
 def _compare(model: Model, new_data: NewData, select: Callable[[Batch], Sequence[Any]]) -> tuple[int, str]:
     """The number of rows, and a message if `select` differs from `predict` on any."""
     rows, differing, first = 0, 0, ""
-    predicted = new_data.map(lambda frame, batch: (model.predictor.predict(frame), batch), adds=4 * len(model.columns))
-    for values, batch in predicted:
+
+    def figures(frame: Frame, batch: Batch) -> tuple[FloatArray, Batch]:
+        values = model.predictor.predict(frame)
+        return np.column_stack([values, model.predictor.score(frame)]) if model.predictor.points else values, batch
+
+    for values, batch in new_data.map(figures, adds=4 * len(model.columns)):
         if not len(values):
             continue
         found = np.array(select(batch), dtype=object)
@@ -168,11 +172,11 @@ def _differences(model: Model, values: FloatArray, found: np.ndarray) -> tuple[n
     numbers = found[:, -values.shape[1] :].astype(float)
     # A prediction near zero is a difference of larger terms, and is as exact as they are.
     spread = max(sum(term.importance for term in out.terms) for out in model.predictor.pooled.outputs)
-    scale = 1.0 if model.roles.classes else np.maximum(np.abs(values), spread)
+    scale = np.maximum(np.abs(values), 1.0 if model.roles.classes else spread)
     differs = ~(np.abs(numbers - values) <= TOLERANCE * scale)
     if not model.roles.classes:
         return values.astype(object), differs
-    labels = model.classes_.astype(object)[values.argmax(axis=1)]
+    labels = model.classes_.astype(object)[model.predictor.decide(values[:, : len(model.roles.classes)])]
     return np.column_stack([labels, values.astype(object)]), np.column_stack([labels != found[:, 0], differs])
 
 

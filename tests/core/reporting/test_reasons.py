@@ -51,6 +51,9 @@ def test_toward_keeps_only_what_pushed_that_way():
 def test_a_missing_value_is_one_reason_and_is_called_missing():
     credit_model()
     assert reasons(predict(APPLICANTS, "--reasons", 4), 2) == [("income is missing", 1.25), ("job == temp", 0.3)]
+
+
+def test_a_filled_number_and_its_missing_term_are_one_reason():
     x = np.where(np.arange(60) % 5, np.arange(60.0), np.nan)
     train({"x": x, "y": np.where(np.isnan(x), 500, 2 * x)}, "LADRegression")
     ((text, effect),) = reasons(predict("x,id\n,1\n", "--reasons", 2), 0)
