@@ -9,7 +9,7 @@ ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help="A model fil
 DataArgument = Annotated[
     str,
     typer.Argument(
-        metavar="DATA", help="CSV, TSV (also compressed) or Parquet, a folder or glob of them, or - for stdin."
+        metavar="DATA", help="CSV, TSV (also compressed), .xlsx or Parquet, a folder or glob of them, or - for stdin."
     ),
 ]
 ConfigSettings = Annotated[

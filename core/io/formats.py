@@ -51,6 +51,7 @@ class ReadOptions:
     missing: Annotated[tuple[str, ...], Option("More codes for a missing value in any column, such as -999.")] = ()
     not_missing: Annotated[tuple[str, ...], Option("Words such as NA that are a real class, group or level.")] = ()
     columns: Annotated[tuple[str, ...], Option("The column names, in order, for a file with no header line.")] = ()
+    sheet: Annotated[str | None, Option("The sheet of an .xlsx workbook. By default the only one with values.")] = None
     empty_rows: Annotated[
         Literal["skip", "keep"], Option("A row of separators only: skip it, or keep it as a row of missing values.")
     ] = "skip"

@@ -203,8 +203,8 @@ def _refuse_unless_text(head: _Head) -> None:
         raise DataError(f"{head.name} is empty in its first {MAX_TITLE_LINES} lines. Check the step that wrote it.")
     if head.top < 0:
         raise EmptyFileError(f"{head.name} is empty. Check the step that wrote it.")
-    if head.raw[0].startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise DataError(f"{head.name} is a spreadsheet or a zip archive. Save the table as CSV or Parquet.")
+    if head.raw[0].startswith(b"\xd0\xcf\x11\xe0"):
+        raise DataError(f"{head.name} is an old .xls spreadsheet, or has a password. Save it as plain .xlsx or CSV.")
     if head.raw[0].startswith(b"\xfd7zXZ"):
         raise DataError(f"{head.name} is compressed with xz, which is not read. Unpack it to a file or a pipe.")
     if b"\0" in head.raw[0]:

@@ -25,7 +25,9 @@ _CODECS = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh[1-9](1AY&|\x17rE8)", "zstd": rb"\
 _PIPE_BYTES_KEPT = 16 << 20  # of a pipe that is streamed, in case its last row calls for a second look
 
 # Dask calls its CSV files 0.part, 1.part and so on.
-_DATA_NAME = re.compile(r".*\.([ct]sv(\.(gz|bz2|zst|lz4|br))?|parquet|parq|pq)|\d+\.part", re.IGNORECASE | re.DOTALL)
+_DATA_NAME = re.compile(
+    r".*\.([ct]sv(\.(gz|bz2|zst|lz4|br))?|parquet|parq|pq|xls[xm])|\d+\.part", re.IGNORECASE | re.DOTALL
+)
 _NEVER_DATA = (".md", ".yaml", ".yml", ".pkl", ".html", ".pdf", ".png", ".svg", ".crc")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # Only the log of such a table says which of its Parquet files are current. Each pattern is tried above the files.
@@ -69,6 +71,10 @@ class Input:
         """Arrow's name for the compression. Brotli alone has no first bytes to know it by."""
         by_name = "brotli" if self.name.lower().endswith(".br") else None
         return next((codec for codec, magic in _CODECS.items() if re.match(magic, self.magic)), by_name)
+
+    @property
+    def is_zip(self) -> bool:
+        return self.magic.startswith(b"PK\x03\x04")
 
     def size(self) -> int | None:
         """The length of the text, where that is known without reading it."""
@@ -188,7 +194,9 @@ def _find_files(data: Path) -> tuple[Path, list[Path], list[Note]]:
         raise DataError(f"{data} {'matches no file' if _is_glob(pattern) else 'does not exist'}. Check the path.")
     if not found:
         others = f" It holds {listed(map(str, skipped), 3)}." if skipped else ""
-        raise DataError(f"{data} holds no file that is named as CSV, TSV or Parquet.{others} Name a file or a glob.")
+        raise DataError(
+            f"{data} holds no file that is named as CSV, TSV, .xlsx or Parquet.{others} Name a file or a glob."
+        )
     _refuse_logged_table(found)
     files, repeats = _once_each(root, sorted(found))
     notes = [
@@ -235,8 +243,8 @@ def _fits(parts: Sequence[str], pattern: Sequence[str]) -> bool:
 
 
 def _is_hidden(parts: Iterable[str], pattern: Sequence[str] = ()) -> bool:
-    """Whether a path is the bookkeeping of an editor or of Spark, which the pattern does not ask for by name."""
-    hidden = (part for part in parts if part.startswith(".") or (part.startswith("_") and "=" not in part))
+    """Whether a path is the bookkeeping of an editor, Excel or Spark, which the pattern does not ask for by name."""
+    hidden = (part for part in parts if part.startswith((".", "~$")) or (part.startswith("_") and "=" not in part))
     return any(not any(asked[0] == part[0] and fnmatch(part, asked) for asked in pattern) for part in hidden)
 
 

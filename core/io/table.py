@@ -96,6 +96,7 @@ class Table:
         self.name = name
         self.names = tuple(filter(None, files[0].names.all))
         self.paths = tuple(source.path for source in inputs if source.path)
+        self.has_workbook = any(source.is_zip for source in inputs)
         hints = [file.rows_hint for file in files]
         self.rows_hint = None if None in hints else sum(filter(None, hints))
         self._files, self._read, self._wanted, self._inputs, self._notes = files, read, wanted, inputs, tuple(notes)
@@ -157,6 +158,8 @@ def open_table(data: Any, read: ReadOptions, wanted: Sequence[str], optional: Se
     if not isinstance(data, str | Path):
         return Table(DataFrameFile.name, [DataFrameFile(data)], read, wanted)
     inputs, notes = find_inputs(data)
+    if read.sheet and not any(source.is_zip for source in inputs):
+        raise DataError(f"data.read.sheet is set, but {data} is no .xlsx workbook. Remove the setting.")
     files, empty = [], {}
     for source in inputs:
         try:
@@ -179,6 +182,10 @@ def _open_file(
         from linfit.io.parquet import ParquetFile
 
         return ParquetFile(source, source.partition([*wanted, *optional]))
+    if source.is_zip:
+        from linfit.io.workbook import SheetFile
+
+        return SheetFile(source, read, wanted, optional)
     if source.name.lower().endswith((".parquet", ".pq")):
         raise DataError(f"{source.name} is not a Parquet file. Write it again, or rename it if it is CSV.")
     return DelimitedFile(source, read, wanted, optional)

@@ -17,7 +17,7 @@ import pyarrow as pa
 from linfit.io.cells import is_text, matches, text_of
 from linfit.io.dates import LOCAL
 from linfit.io.formats import ColumnFormat
-from linfit.io.table import Batch
+from linfit.io.table import Batch, Table
 from linfit.model.model import Model
 from linfit.model.new_data import NewData
 from linfit.models.base.arrays import BoolArray, FloatArray
@@ -52,7 +52,7 @@ def verify(
 ) -> list[Note]:
     """Raises RequirementError where they differ. Without the dialect's engine, SQLite runs its own query instead."""
     new_data = NewData(model.predictor, data, read, keep=model.roles.inputs)
-    table, lacking = new_data.table, _lacking(dialect, database, bool(new_data.table.paths))
+    table, lacking = new_data.table, _lacking(dialect, database, new_data.table)
     engine = "sqlite" if lacking else dialect
     sql = model_sql(model, DIALECTS[engine], _POSTGRES_TABLE if engine == "postgres" else "data", missing=missing)
     loader = _Loader(model, typed=engine == "postgres")
@@ -86,13 +86,15 @@ def verify(
     return [*new_data.notes(), *notes]
 
 
-def _lacking(dialect: str, database: str | None, has_files: bool) -> str:
+def _lacking(dialect: str, database: str | None, table: Table) -> str:
     """What it would take to run the dialect's own engine, or empty if all is there."""
     if dialect == "postgres" and not database:
         return "--database URL"
     if dialect == "duckdb" and not find_spec("duckdb"):
         return "DuckDB (pip install 'linfit[duckdb]')"
-    return "a file for DuckDB to load, not a pipe" if dialect == "duckdb" and not has_files else ""
+    if dialect == "duckdb" and table.has_workbook:
+        return "CSV or Parquet for DuckDB to load, not a workbook"
+    return "a file for DuckDB to load, not a pipe" if dialect == "duckdb" and not table.paths else ""
 
 
 class _Loader:

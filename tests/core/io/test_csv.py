@@ -77,7 +77,7 @@ def test_one_table_saved_in_many_ways(content):
         ("x,y\n1,2\n".encode("utf-16"), "data.read.encoding"),
         (b"\x28\xb5\x2f\xfd\0", "truncated zstd"),
         (b"\xfd7zXZ\0", "compressed with xz"),
-        (b"PK\x03\x04rest", "spreadsheet"),
+        (b"\xd0\xcf\x11\xe0rest", "old .xls spreadsheet"),
         (gzip.compress(b"x,y\n1,2\n", mtime=0)[:-6], "truncated gzip"),
         pytest.param("y" + ",c" * MAX_COLUMNS, "the limit is 20,000", id="too wide"),
     ],
