@@ -18,9 +18,10 @@ from linfit.model.predictor import Predictor
 from linfit.model.record import Record
 from linfit.model.roles import Roles
 from linfit.models.base.decisions import Decision, Points
+from linfit.models.base.distribution import Bins, Distribution
 from linfit.models.base.encoder import Encoder, Feature
 from linfit.models.base.errors import Note
-from linfit.models.base.terms import Condition, Fit, Output, Term
+from linfit.models.base.terms import Condition, Fit, Margin, Output, Term
 
 FORMAT = 2
 
@@ -86,6 +87,18 @@ _TERM = _object(
     importance="importance",
     std_error="std_error",
     interval=("interval", _TUPLE),
+    margins=("margins", _list_of(_object(Margin, column="column", own="own", others="others"))),
+)
+_BINS = _object(Bins, cuts=("cuts", _TUPLE), shares=("shares", _TUPLE))
+_DISTRIBUTION = _object(
+    Distribution,
+    missing="missing",
+    levels="levels",
+    other="other",
+    whole="whole",
+    deciles=("deciles", _BINS),
+    histogram=("histogram", _BINS),
+    pieces=("pieces", _BINS),
 )
 _FIT = _object(
     Fit,
@@ -102,6 +115,7 @@ _FIT = _object(
     chosen="chosen",
     path=("path", _TUPLE),
     smoother="smoother",
+    distributions=("distributions", _by_name(_DISTRIBUTION)),
 )
 _ROLES = _object(
     Roles,

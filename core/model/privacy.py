@@ -5,9 +5,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from linfit.io.formats import ColumnFormat
+from linfit.model.effects import additive_terms
 from linfit.model.predictor import Predictor
 from linfit.model.roles import GroupKey
+from linfit.models.base.distribution import Distribution
 from linfit.models.base.encoder import Encoder, Feature
+from linfit.models.base.terms import Fit
+
+_MAX_LISTED_LEVELS = 12
 
 
 def level_hash(level: str, format: ColumnFormat) -> str:
@@ -28,6 +33,9 @@ def _hash(text: str) -> str:
 def with_shown_values_only(predictor: Predictor, rare: Mapping[str, Collection[str]]) -> Predictor:
     """`rare` has all the levels of each feature that lists only its most frequent."""
     formats, roles, used = dict(predictor.formats), predictor.roles, predictor.used
+    # An additive table also lists the levels that have no term, if they are few.
+    outputs = predictor.pooled.outputs if predictor.form == "additive" else ()
+    tabled = {name for output in outputs for name in additive_terms(output)}
 
     def shown(feature: Feature) -> Feature:
         if feature.name not in used:
@@ -35,7 +43,8 @@ def with_shown_values_only(predictor: Predictor, rare: Mapping[str, Collection[s
         named = used[feature.name] | {predictor.fill.get(feature.name)}
         others = [level for level in rare.get(feature.name, feature.levels) if level not in named]
         # The table names a lone reference level, and calendar parts give nothing away.
-        if feature.name in roles.calendar or len(set(rare.get(feature.name, feature.levels)) - used[feature.name]) < 2:
+        unnamed = len(set(rare.get(feature.name, feature.levels)) - used[feature.name])
+        if feature.name in roles.calendar or unnamed <= (_MAX_LISTED_LEVELS if feature.name in tabled else 1):
             return feature
         hidden = frozenset(level_hash(level, formats[feature.name]) for level in others)
         return replace(feature, levels=tuple(level for level in feature.levels if level in named), hidden=hidden)
@@ -48,4 +57,20 @@ def with_shown_values_only(predictor: Predictor, rare: Mapping[str, Collection[s
         if formats[name].levels:
             formats[name] = formats[name].listing(levels[name])
     fill = {name: value for name, value in predictor.fill.items() if name in used}
-    return replace(predictor, encoder=Encoder(features, fill), formats=formats)
+
+    def screened(fit: Fit) -> Fit:
+        kept = {name: _of_levels(found, features[name]) for name, found in fit.distributions.items() if name in used}
+        return replace(fit, distributions=kept)
+
+    groups = {key: screened(fit) for key, fit in predictor.groups.items()}
+    pooled = screened(predictor.pooled)
+    return replace(predictor, encoder=Encoder(features, fill), formats=formats, pooled=pooled, groups=groups)
+
+
+def _of_levels(distribution: Distribution, feature: Feature) -> Distribution:
+    """With the levels that `feature` does not list counted among the others."""
+    if not distribution.levels:
+        return distribution
+    rest = dict(distribution.levels)
+    levels = {level: rest.pop(level) for level in feature.levels if level in rest}
+    return replace(distribution, levels=levels, other=distribution.other + sum(rest.values()))

@@ -64,7 +64,7 @@ class Recipe:
 
     def _fit_all(self, source: Source, fill: Fill | None) -> Fitted:
         problem = self._problem(source, fill)
-        pooled = self._fit_one(problem)
+        pooled = self._fit_one(problem, is_pooled=True)
         groups, group_notes = self._fit_groups(problem.frame, problem.fill) if self.roles.by else ({}, [])
         predictor = Predictor(
             estimator=self.estimator.name,
@@ -88,14 +88,25 @@ class Recipe:
     def _problem(self, source: Source, fill: Fill | None) -> Problem:
         return make_problem(source, self.roles, self.estimator, self.config.data.standardize, self.config.seed, fill)
 
-    def _fit_one(self, problem: Problem) -> Fit:
+    def _fit_one(self, problem: Problem, is_pooled: bool = False) -> Fit:
         fit = self.estimator.fit(problem, self.options)
         if not self.for_saving:
             return fit
-        fit = measure_terms(fit, problem)
+        fit = measure_terms(fit, problem, self._described(fit, problem.source, is_pooled))
         if inference := self.config.inference:
             fit = with_intervals(fit, problem, self.estimator, self.options, inference.resamples, self.roles.cluster)
         return fit
+
+    def _described(self, fit: Fit, source: Source, is_pooled: bool) -> list[str]:
+        """The features whose distribution the fit keeps. A group needs them only for an additive table's shares."""
+        if self.estimator.form == "linear" and isinstance(source, Frame) and source.matrix is not None:
+            return []  # sorting a class's matrix would take as long as fitting it
+        if is_pooled and (self.roles.by or fit.smoother is not None):
+            return list(self.roles.features)
+        if not is_pooled and self.estimator.form != "additive":
+            return []
+        used = {name for output in fit.outputs for term in output.terms for name in term.columns}
+        return [name for name in self.roles.features if name in used]
 
     def _fit_groups(self, frame: Frame, fill: Fill) -> tuple[dict[GroupKey, Fit], list[Note]]:
         groups = split_rows(frame, self.roles.by)

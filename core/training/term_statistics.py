@@ -1,6 +1,6 @@
 """What the table shows beside each coefficient: support, importance, and bootstrap intervals."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,30 +11,50 @@ from linfit.models.base.errors import DataError
 from linfit.models.base.estimator import Estimator, Options, Problem
 from linfit.models.base.frame import Column, Frame
 from linfit.models.base.scores import Evaluator, chunks, is_level
-from linfit.models.base.terms import Fit, Term
+from linfit.models.base.terms import Fit, Margin, Term
 from linfit.models.base.threads import thread_map
+from linfit.training.distributions import Tally, distributions, tally
 from linfit.training.parallel import run_all
 
 _WEIGHT = " resampled"
 _INTERVAL = (0.025, 0.975)
 
 
-def measure_terms(fit: Fit, problem: Problem) -> Fit:
-    # Outputs often share their terms but for the coefficients.
+def measure_terms(fit: Fit, problem: Problem, described: Collection[str] = ()) -> Fit:
+    """In one pass, which also finds the distributions of the `described` features."""
+    # Outputs often share their terms but for the coefficients, and interactions share their parts.
     shapes = {(term.conditions, term.column): term for output in fit.outputs for term in output.terms}
-    if not shapes:
-        return fit
+    parts = {
+        shape: {name: term.split(name) for name in sorted(term.columns)}
+        for shape, term in shapes.items()
+        if term.conditions and len(term.columns) > 1
+    }
+    shapes |= {(t.conditions, t.column): t for found in parts.values() for pair in found.values() for t in pair}
     measured: dict[object, list[float]] = {((), None): [1.0, 1.0, 0.0]}
-    measured |= {((), name): [1.0, *found] for name, found in _matrix_moments(problem).items()}
-    if rest := {shape: term for shape, term in shapes.items() if shape not in measured}:
-        measured |= dict(zip(rest, _measure(list(rest.values()), problem).tolist(), strict=True))
+    if shapes:
+        measured |= {((), name): [1.0, *found] for name, found in _matrix_moments(problem).items()}
+    rest = {shape: term for shape, term in shapes.items() if shape not in measured}
+    terms = list(rest.values())
 
-    def described(term: Term) -> Term:
+    def of_frame(frame: Frame) -> tuple[list[tuple[float, FloatArray]], Tally]:
+        moments = thread_map(lambda chunk: _moments(terms, chunk, problem), list(chunks(frame))) if terms else []
+        return list(moments), tally(frame, problem, described)
+
+    if rest or described:
+        by_frame, tallies = zip(*problem.source.map(of_frame), strict=True)
+        measured |= zip(rest, _pooled([part for found in by_frame for part in found]), strict=True)
+        fit = replace(fit, distributions=distributions(tallies, problem, fit))
+
+    def with_measures(term: Term) -> Term:
         support, mean, variance = measured[term.conditions, term.column]
-        size = term.coefficient
-        return Term(size, term.conditions, term.column, support, size * mean, abs(size) * variance**0.5)
+        size, spread = term.coefficient, variance**0.5
+        margins = tuple(
+            Margin(name, *(measured[part.conditions, part.column][1] for part in pair))
+            for name, pair in parts.get((term.conditions, term.column), {}).items()
+        )
+        return Term(size, term.conditions, term.column, support, size * mean, abs(size) * spread, margins=margins)
 
-    return replace(fit, outputs=tuple(replace(out, terms=tuple(map(described, out.terms))) for out in fit.outputs))
+    return replace(fit, outputs=tuple(replace(out, terms=tuple(map(with_measures, out.terms))) for out in fit.outputs))
 
 
 def _matrix_moments(problem: Problem) -> dict[str, tuple[float, float]]:
@@ -51,18 +71,13 @@ def _matrix_moments(problem: Problem) -> dict[str, tuple[float, float]]:
     return {name: (mean, square - mean**2) for name, (mean, square) in known.items() if square >= 1.000001 * mean**2}
 
 
-def _measure(terms: Sequence[Term], problem: Problem) -> FloatArray:
-    """Terms × (support, mean, variance), pooled over chunks of the rows."""
-
-    def over_chunks(frame: Frame) -> list[tuple[float, FloatArray]]:
-        return list(thread_map(lambda chunk: _moments(terms, chunk, problem), list(chunks(frame))))
-
-    parts = [part for parts in problem.source.map(over_chunks) for part in parts]
-    if len(parts) == 1:
-        return parts[0][1]
+def _pooled(parts: Sequence[tuple[float, FloatArray]]) -> list[list[float]]:
+    """Terms × (support, mean, variance) over all rows, from the weight and the moments of each chunk."""
+    if len(parts) < 2:
+        return parts[0][1].tolist() if parts else []
     weights, moments = (np.array(side) for side in zip(*parts, strict=True))
     moments[:, :, 2] += (moments[:, :, 1] - np.average(moments[:, :, 1], axis=0, weights=weights)) ** 2
-    return np.average(moments, axis=0, weights=weights)
+    return np.average(moments, axis=0, weights=weights).tolist()
 
 
 def _moments(terms: Sequence[Term], frame: Frame, problem: Problem) -> tuple[float, FloatArray]:

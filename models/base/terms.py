@@ -1,9 +1,10 @@
 """The one fitted form: lists of terms, a link from their sums to predictions, and the terms in the user's words."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from linfit.models.base.distribution import Distribution
 from linfit.models.base.errors import Note, listed
 from linfit.models.base.frame import Kind, date_text
 from linfit.models.base.links import find_link
@@ -25,6 +26,15 @@ class Condition:
 
 
 @dataclass(frozen=True)
+class Margin:
+    """A term is its coefficient × the part that reads `column` × the rest. These are the two parts' training means."""
+
+    column: str
+    own: float
+    others: float
+
+
+@dataclass(frozen=True)
 class Term:
     """coefficient × (the numeric `column`, or 1) on rows where every condition holds, and 0 elsewhere.
 
@@ -42,6 +52,8 @@ class Term:
     # Set by inference:
     std_error: float | None = None
     interval: tuple[float, float] | None = None
+    # Measured after the fit too, for a term over several columns:
+    margins: tuple[Margin, ...] = ()
 
     @property
     def is_intercept(self) -> bool:
@@ -51,6 +63,14 @@ class Term:
     def columns(self) -> set[str]:
         """Every column that the term reads."""
         return {test.column for test in self.conditions} | ({self.column} if self.column is not None else set())
+
+    def split(self, column: str) -> tuple["Term", "Term"]:
+        """The part that reads `column` and the rest, each with a coefficient of 1."""
+        own = tuple(test for test in self.conditions if test.column == column)
+        others = tuple(test for test in self.conditions if test.column != column)
+        if self.column == column:
+            return Term(1.0, own, column), Term(1.0, others)
+        return Term(1.0, own), Term(1.0, others, self.column)
 
 
 @dataclass(frozen=True)
@@ -77,9 +97,16 @@ class Fit:
     path: tuple[Mapping[str, Any], ...] = ()  # the candidates it chose among, as rows of a table to print
     # In place of terms, for a model that keeps its training rows: plain values and NumPy arrays, by name.
     smoother: Mapping[str, Any] | None = None
+    # Of the features in use, in this fit's training rows. Files of format 1 have none, and nor do most groups' fits.
+    distributions: Mapping[str, Distribution] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         find_link(self.link)
+
+
+def cut_values(terms: Iterable[Term]) -> list[float]:
+    """The distinct bounds in the conditions of one column's terms, in rising order."""
+    return sorted({float(test.value or 0) for term in terms for test in term.conditions if test.op in ("<=", ">")})
 
 
 def quantile_name(quantile: float) -> str:
