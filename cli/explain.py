@@ -19,14 +19,14 @@ class Format(StrEnum):
     markdown = "markdown"
 
 
-_FIGURES = ("coefficient", "importance", "support", "std_error", "lower", "upper")
+_FIGURES = ("coefficient", "importance", "support", "std_error", "lower", "upper", "relativity")
 
 
 def explain(
     model: ModelArgument = "model.pkl",
     layout: Annotated[Format, typer.Option("--format", help="How to print the table.")] = Format.table,
     top: Annotated[
-        int | None, typer.Option("--top", min=1, metavar="N", help="Show only the N most important terms.")
+        int | None, typer.Option("--top", min=1, metavar="N", help="Show only the N most important terms, or columns.")
     ] = None,
     interactions: Annotated[
         bool, typer.Option("--interactions", help="Show only the rules over several columns.")
@@ -45,38 +45,47 @@ def explain(
     ] = False,
 ) -> None:
     """Print the table of terms that adds up to the model's predictions."""
-    from linfit.cli.terminal import say_notes, show, write, write_json
-    from linfit.model.effects import CURVE_POINTS, OUTLINE_POINTS
-    from linfit.model.explanation import explanation
+    from linfit.cli.terminal import say_notes, show, write
     from linfit.model.storage import load
-    from linfit.models.base.errors import ConfigError, Note
-    from linfit.reporting.explain import footnotes, left_out_note, term_tables
-    from linfit.text import markdown_safe
+    from linfit.models.base.errors import ConfigError
+    from linfit.reporting.explain import model_blocks
+    from linfit.text import markdown
 
     trained = load(model)
     if trained.predictor.form == "smoother" and (top or interactions):
         raise ConfigError(f"--top and --interactions choose among terms, and {trained.estimator} has none.")
-    for_people = layout in (Format.table, Format.markdown)
-    explained = explanation(trained.predictor, top, interactions, OUTLINE_POINTS if for_people else CURVE_POINTS)
     if plot is not None:
         from linfit.io.files import check_output
         from linfit.reporting.plots import save_effect_plot
 
         check_output(Path(plot), [model])
         say_notes(save_effect_plot(trained, Path(plot)))
-    left_out = [left_out_note(explained)] if explained["left_out"] else []
     if layout is Format.table:
-        show(*term_tables(trained, explained, precision), "\n".join(left_out + footnotes(trained, explained)))
+        show(*model_blocks(trained, top, interactions, precision))
     elif layout is Format.markdown:
-        tables = [table.markdown() for table in term_tables(trained, explained, precision)]
-        write("\n\n".join([*tables, *map(markdown_safe, left_out + footnotes(trained, explained))]) + "\n")
+        write(markdown(model_blocks(trained, top, interactions, precision)))
     else:
-        _round(explained, precision)
-        if layout is Format.json:
-            write_json(explained)
-        else:
-            left_out += _write_csv(trained, explained, verbatim) + footnotes(trained, explained)
-        say_notes(map(Note, left_out))
+        _write_terms(trained, layout, top, interactions, precision, verbatim)
+
+
+def _write_terms(
+    model: "Model", layout: Format, top: int | None, interactions: bool, precision: int | None, verbatim: bool
+) -> None:
+    """For programs: one entry for each term, with the notes on stderr."""
+    from linfit.cli.terminal import say_notes, write_json
+    from linfit.model.explanation import explanation
+    from linfit.models.base.errors import Note
+    from linfit.reporting.explain import fill_notes, left_out_note
+
+    explained = explanation(model.predictor, top, interactions)
+    _round(explained, precision)
+    notes = [left_out_note(explained)] if explained["left_out"] else []
+    if layout is Format.json:
+        write_json(explained)
+    else:
+        notes += _write_csv(model, explained, verbatim)
+        notes += [*explained["notes"], *fill_notes(model, list(model.predictor.used))]
+    say_notes(map(Note, notes))
 
 
 def _round(explained: dict[str, Any], precision: int | None) -> None:
@@ -84,7 +93,7 @@ def _round(explained: dict[str, Any], precision: int | None) -> None:
     if precision is None:
         return
     for term in explained["terms"]:
-        term |= {name: float(f"{term[name]:.{precision}g}") for name in _FIGURES if name in term}
+        term |= {name: float(f"{term[name]:.{precision}g}") for name in _FIGURES if term.get(name) is not None}
     for curve in explained.get("curves", ()):
         curve["y"] = [float(f"{value:.{precision}g}") for value in curve["y"]]
 
@@ -95,7 +104,7 @@ def _write_csv(model: "Model", explained: dict[str, Any], verbatim: bool) -> lis
     import io
 
     from linfit.cli.terminal import write
-    from linfit.reporting.explain import place_text
+    from linfit.reporting.explain import entry_place
     from linfit.text import guard_note, printable, spreadsheet_safe
 
     if "curves" in explained:
@@ -104,7 +113,7 @@ def _write_csv(model: "Model", explained: dict[str, Any], verbatim: bool) -> lis
     else:
         entries, names = explained["terms"], ["term", *_FIGURES, "output", "group"]
     names = [name for name in names if any(name in entry for entry in entries)] or names[:4]
-    rows = [[place_text(model, entry) if name == "group" else entry.get(name) for name in names] for entry in entries]
+    rows = [[entry_place(model, entry) if name == "group" else entry.get(name) for name in names] for entry in entries]
     guard = str if verbatim else spreadsheet_safe
     safe = [[guard(printable(cell)) if isinstance(cell, str) else cell for cell in row] for row in rows]
     text = io.StringIO()

@@ -1,13 +1,15 @@
 """Users' names and values as plain text, figures, and small text tables for the terminal, Markdown or the report."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from linfit.models.base.errors import counted
 
 # Text that a spreadsheet would run. Written to mean the same to Python and to Arrow's RE2.
 FORMULA = r"(?s)^(=|[+\-@].*[(|!])"
+
+MISSING_TEXT, OTHERS_TEXT = "(missing)", "(all others)"
 
 # Control codes, and the marks that reorder text on screen.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -41,13 +43,27 @@ class TextTable:
     rows: Sequence[Sequence[str]]
     text_columns: int = 1  # this many columns come first and align left; the rest hold figures
     caption: str = ""
+    subheadings: frozenset[int] = frozenset()  # the rows whose first cell heads the rows below
 
     def markdown(self) -> str:
         rule = ["---" if j < self.text_columns else "---:" for j in range(len(self.headings))]
         cells = [[markdown_safe(cell) for cell in row] for row in (self.headings, *self.rows)]
+        for index in self.subheadings:
+            cells[index + 1][0] = f"**{cells[index + 1][0].strip()}**"
         table = "\n".join(f"| {' | '.join(row)} |" for row in (cells[0], rule, *cells[1:]))
         parts = [self.title and f"### {markdown_safe(self.title)}", table, markdown_safe(self.caption)]
         return "\n\n".join(part for part in parts if part)
+
+
+Block = TextTable | str
+
+
+def markdown(blocks: Iterable[Block]) -> str:
+    """Each line of a text becomes a paragraph."""
+    parts = (
+        map(markdown_safe, block.split("\n")) if isinstance(block, str) else [block.markdown()] for block in blocks
+    )
+    return "\n\n".join(text for part in parts for text in part if text) + "\n"
 
 
 def figure(value: float | None, digits: int = 4) -> str:
@@ -58,11 +74,11 @@ def figure(value: float | None, digits: int = 4) -> str:
     return f"{value:.0f}" if "e+" in text and abs(value) < 1e15 else text
 
 
-def percent(share: float | None) -> str:
+def percent(share: float | None, decimals: int = 1) -> str:
     """Never rounds some rows to none, or most rows to all."""
     if share is None:
         return "n/a"
-    text = f"{share:.1%}"
-    if text == "0.0%" and share > 0:
-        return "<0.1%"
-    return ">99.9%" if text == "100.0%" and share < 1 - 1e-12 else text
+    text, step = f"{share:.{decimals}%}", 0.1 ** (decimals + 2)
+    if float(text[:-1]) == 0 and share > 0:
+        return f"<{step:.{decimals}%}"
+    return f">{1 - step:.{decimals}%}" if float(text[:-1]) == 100 and share < 1 - 1e-12 else text

@@ -1,14 +1,15 @@
 """The table that is the model, as plain data, with the notes that a reader needs to apply it."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from linfit.io.dates import LOCAL
 from linfit.io.formats import ColumnFormat
 from linfit.model.effects import CURVE_POINTS
 from linfit.model.predictor import Predictor
-from linfit.model.roles import GroupKey, Roles
+from linfit.model.roles import GroupKey, Roles, group_text
 from linfit.models.base.errors import counted, listed
 from linfit.models.base.frame import date_text
 from linfit.models.base.links import find_link
@@ -29,7 +30,7 @@ def explanation(
             shown = shown_terms(output, top, interactions)
             left_out += len(output.terms) - len(shown)
             place = {"output": output.name} if len(fit.outputs) > 1 else {}
-            terms += [_term_entry(term, roles) | place | _group_entry(key, roles) for term in shown]
+            terms += [_term_entry(term, roles, fit.link) | place | _group_entry(key, roles) for term in shown]
     entry = {
         "estimator": predictor.estimator,
         "target": roles.target,
@@ -68,7 +69,7 @@ def shown_terms(output: Output, top: int | None = None, interactions: bool = Fal
     return [term for term in output.terms if term.is_intercept] + others[:top]
 
 
-def _term_entry(term: Term, roles: Roles) -> dict[str, Any]:
+def _term_entry(term: Term, roles: Roles, link: str) -> dict[str, Any]:
     entry = {
         "term": term_text(term, roles.features),
         "coefficient": term.coefficient,
@@ -80,6 +81,9 @@ def _term_entry(term: Term, roles: Roles) -> dict[str, Any]:
             for test in term.conditions
         ],
     }
+    if link == "log":
+        # The intercept beside a steep trend in dates can be too large for a float.
+        entry["relativity"] = math.exp(term.coefficient) if term.coefficient < 709 else None
     if term.interval is not None:
         entry |= {"std_error": term.std_error, "lower": term.interval[0], "upper": term.interval[1]}
     return entry
@@ -90,6 +94,13 @@ def _group_entry(key: GroupKey | None, roles: Roles) -> dict[str, Any]:
     if not roles.by:
         return {}
     return {"group": None if key is None else dict(zip(roles.by, key, strict=True))}
+
+
+def place_text(key: GroupKey | None, by: Sequence[str]) -> str:
+    """Which of a model's fits this is; empty where there are no groups."""
+    if key is None:
+        return "pooled" if by else ""
+    return ", ".join(f"{name} = {group_text([level])}" for name, level in zip(by, key, strict=True))
 
 
 def _json_value(value: Any, column: str, roles: Roles) -> Any:
@@ -117,21 +128,30 @@ def _smoother_parts(predictor: Predictor, points: int, top: int | None) -> dict[
 
 def reading_notes(predictor: Predictor) -> list[str]:
     """Whatever enters a prediction besides the terms, in sentences."""
-    pooled, roles, features = predictor.pooled, predictor.roles, predictor.encoder.features
-    notes = [_link_note(predictor)]
-    if roles.by:
-        notes.append(
-            f"Each {listed(roles.by)} with a table of its own uses that; every other group uses the pooled table."
-        )
-    if pooled.outputs[0].calibration is not None:
-        rows = counted(predictor.calibration_rows, "held-out row")
-        notes.append(f"Each intercept includes a calibration shift, measured on {rows}.")
-    if pooled.smoother is None and (reference := _reference_levels(predictor)):
+    notes = [_link_note(predictor), *usage_notes(predictor)]
+    if predictor.pooled.smoother is not None:
+        return notes
+    if reference := _reference_levels(predictor):
         notes.append(f"A new level counts as one that no term names: {reference}.")
-    unfilled = [name for name in predictor.used if name not in predictor.fill and features[name].has_missing]
-    if unfilled and pooled.smoother is None:
-        notes.append(f"A missing {listed(unfilled, limit=1000)} meets no condition but `is missing`.")
+    return notes + unfilled_notes(predictor, predictor.used)
+
+
+def usage_notes(predictor: Predictor) -> list[str]:
+    """The notes that hold however the terms are laid out."""
+    notes = []
+    if by := predictor.roles.by:
+        notes.append(f"Each {listed(by)} with a table of its own uses that; every other group uses the pooled table.")
+    if predictor.pooled.outputs[0].calibration is not None:
+        rows = counted(predictor.calibration_rows, "held-out row")
+        start = "average row" if predictor.form == "additive" else "intercept"
+        notes.append(f"Each {start} includes a calibration shift, measured on {rows}.")
     return notes + unit_notes(predictor)
+
+
+def unfilled_notes(predictor: Predictor, names: Iterable[str]) -> list[str]:
+    features = predictor.encoder.features
+    unfilled = [name for name in names if name not in predictor.fill and features[name].has_missing]
+    return [f"A missing {' or '.join(unfilled)} meets no condition but `is missing`."] if unfilled else []
 
 
 def _link_note(predictor: Predictor) -> str:
@@ -143,11 +163,14 @@ def _link_note(predictor: Predictor) -> str:
 
 
 def _reference_levels(predictor: Predictor) -> str:
-    """Each categorical feature's one level without a term, where it has just one."""
-    features = predictor.encoder.features
-    unnamed = {name: set(features[name].levels) - named for name, named in predictor.used.items()}
-    lone = {name: levels.pop() for name, levels in unnamed.items() if len(levels) == 1 and not features[name].hidden}
-    return "; ".join(f"{name} == {level}" for name, level in lone.items())
+    """Each categorical feature's levels without a term, where there is just one or an additive table lists them."""
+    found = []
+    for name, named in predictor.used.items():
+        feature = predictor.encoder.features[name]
+        unnamed = [level for level in feature.levels if level not in named]
+        if not feature.hidden and (len(unnamed) == 1 or (unnamed and predictor.form == "additive")):
+            found.append(f"{name} == {' or '.join(unnamed)}")
+    return "; ".join(found)
 
 
 def unit_notes(predictor: Predictor) -> list[str]:

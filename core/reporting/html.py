@@ -12,14 +12,12 @@ import yaml
 
 from linfit import __version__
 from linfit.evaluation.metrics import score_data
-from linfit.model.effects import OUTLINE_POINTS
-from linfit.model.explanation import explanation
 from linfit.model.model import Model
 from linfit.model.new_data import NewData
 from linfit.models.base.errors import counted
 from linfit.progress import report_progress
 from linfit.reporting.diagnostics import RowSample, diagnostic_plot
-from linfit.reporting.explain import footnotes, left_out_note, term_tables
+from linfit.reporting.explain import model_blocks
 from linfit.reporting.plots import effect_plot
 from linfit.reporting.summary import evaluation_table, rate_tables, training_summary
 from linfit.text import TextTable, printable
@@ -98,17 +96,15 @@ def _tables(model: Model) -> list[Block]:
     tables_per_fit = len(model.roles.features) if model.predictor.form == "smoother" else len(predictor.pooled.outputs)
     groups = dict(islice(predictor.groups.items(), max((_MAX_TABLES - 1) // tables_per_fit - 1, 0)))
     shown = replace(model, predictor=replace(predictor, groups=groups))
-    explained = explanation(
-        shown.predictor, _MAX_TABLES if model.predictor.form == "smoother" else _MAX_TERMS, curve_points=OUTLINE_POINTS
-    )
-    tables = term_tables(shown, explained)
-    cuts = [left_out_note(explained)] if explained["left_out"] else []
+    *blocks, notes = model_blocks(shown, _MAX_TABLES if predictor.form == "smoother" else _MAX_TERMS)
+    cuts = []
     if more := len(predictor.groups) - len(groups):
         cuts.append(f"The tables of {counted(more, 'more group')} are not shown.")
-    if len(tables) > _MAX_TABLES:
+    # An additive table comes with a headline, and with a second table of rules.
+    limit = _MAX_TABLES * (3 if predictor.form == "additive" else 1)
+    if len(blocks) > limit:
         cuts.append(f"Only the first {_MAX_TABLES} tables are shown.")
-    advice = " ".join([*cuts, "linfit explain prints them all."]) if cuts else ""
-    return [*tables[:_MAX_TABLES], advice, *footnotes(shown, explained)]
+    return [*blocks[:limit], " ".join([*cuts, "linfit explain prints them all."]) if cuts else "", notes]
 
 
 def _cut(block: Block) -> Block:

@@ -496,8 +496,8 @@ def _effect_figures(
     """The figures of the `wanted` features that have an effect, and its variance over `frame`, largest first."""
     from matplotlib import pyplot
 
+    from linfit.reporting.effect_panel import draw_effect
     from linfit.reporting.figures import add_legend, drawing
-    from linfit.reporting.plots import draw_effect
 
     evaluator = Evaluator(frame, fill)
     by_output = [additive_terms(output) for output in outputs]

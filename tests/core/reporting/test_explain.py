@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -162,3 +163,11 @@ def test_curves_of_more_features_than_one_call_takes():
     for curve in (curves[0], curves[-1]):
         rows = {**table.median(), curve["column"]: curve["x"]}
         assert curve["y"] == approx(list(predict(rows).frame.prediction))
+
+
+def test_people_see_fill_values_only_where_training_had_missing_values():
+    train(shops(), "LADRegression", data={"exclude": ["won"]})
+    for layout in ("table", "markdown"):
+        assert re.search(r"filled in: stock = [\d.]+$", run("explain", "--format", layout).out, re.MULTILINE)
+    assert "price = " in run("explain", "--format", "csv").err
+    assert "price" in run("explain", "--format", "json").json["fill"]

@@ -1,15 +1,19 @@
 import os
+import shutil
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from command_line import predict, run, run_process, train
+from command_line import ROOT, predict, run, run_process, train
 from handmade_models import fit_of, rule, save_model
+from samples import shops
 
 import linfit
-from linfit.model.effects import additive_terms, effect_of
+from linfit.model.effects import additive_terms, effect_of, interactions_of, whole_terms
+from linfit.models.base.distribution import Distribution
 from linfit.models.base.encoder import Feature, learn_features
 from linfit.models.base.frame import Column, Frame
 from linfit.models.base.terms import Term
@@ -49,19 +53,65 @@ def test_ranges_are_found_out_of_core():
     assert learn_features(source, {"x": "number"})["x"].range == (-2, 5)
 
 
-def test_a_large_model_shows_what_matters_most_and_says_what_it_leaves_out():
-    levels, stores = [f"item {k}" for k in range(1000)], [f"s{k}" for k in range(500)]
-    terms = [Term(1.0, column=f"x{k}", importance=k) for k in range(300)]
+def test_an_effect_is_the_mean_prediction_with_the_column_set_to_each_value():
+    table = shops(400).assign(w=lambda rows: 1 + rows.index % 3)
+    train(table, "LinearRuleRegression", {"lambda0": 0.002, "lambda1": 0.001}, {"exclude": ["won"], "weight": "w"})
+    model = linfit.load("model.pkl")
+    predictor, output = model.predictor, model.predictor.pooled.outputs[0]
+    assert {"town", "price"} <= {name for term in interactions_of(output) for name in term.columns}
+    for name in ("town", "price"):
+        feature = predictor.encoder.features[name]
+        effect = effect_of(whole_terms(output)[name], feature, predictor.fill, predictor.pooled.distributions[name])
+        means = {x: np.average(model.predict(table.assign(**{name: x})), weights=table.w) for x in {*table[name]}}
+        dependence = table[name].map(means) - np.average(table[name].map(means), weights=table.w)
+        if name == "town":
+            drawn = table.town.map(dict(zip(effect.x, effect.y, strict=True)))
+        else:
+            drawn = np.interp(table.price, effect.x, effect.y)
+        np.testing.assert_allclose(drawn, dependence, atol=1e-9)
+        assert effect.importance == pytest.approx(np.average(dependence**2, weights=table.w) ** 0.5, rel=0.1)
+
+
+def test_without_saved_averages_the_supports_give_them():
+    alone = replace(rule(1.0, ("x", ">", 0.0)), support=0.2)
+    both = replace(rule(10.0, ("x", ">", 0.0), ("c", "==", "a")), support=0.12)
+    terms = whole_terms(fit_of([alone, both]).outputs[0])
+    assert [term.coefficient for term in (*terms["x"], *terms["c"])] == pytest.approx([1, 6, 2])
+
+
+@pytest.mark.parametrize("name", ["linear-rules", "quantile", "one-against-one"])
+def test_files_of_format_1_plot_every_column_in_use(name):
+    shutil.copy(ROOT / "tests" / "format_1" / f"{name}.pkl", "model.pkl")
+    texts, notes = plotted()
+    assert set(linfit.load("model.pkl").predictor.used) <= set(texts)
+    assert ("estimates them" in notes) == (name == "linear-rules")
+
+
+def test_whole_numbers_are_drawn_only_where_they_can_fall():
+    terms = [rule(9.0, ("x", ">", 0.0)), Term(-9.0, column="x")]
+    effect = effect_of(terms, Feature("x", "number", range=(0, 1)), {}, Distribution(whole=True))
+    assert (list(effect.x), list(effect.y)) == ([0, 1], [0, 0])
+
+
+def test_a_large_model_is_drawn_whole():
+    levels, stores = [f"item {k}" for k in range(1000)], [f"s{k}" for k in range(20)]
+    terms = [Term(1.0, column=f"x{k}", importance=k) for k in range(50)]
     terms += [rule(k + 1.0, ("item", "==", level), importance=10) for k, level in enumerate(levels)]
-    terms += [rule(1.0, ("x1", ">", 0.0), ("x2", ">", 0.0))]
-    columns = {f"x{k}": "number" for k in range(300)} | {"item": levels, "store": stores}
-    groups = {(store,): fit_of([Term(1.0)]) for store in stores}
-    fill = {f"x{k}": 0.0 for k in range(300)} | {"item": "item 0"}
+    columns = {f"x{k}": "number" for k in range(50)} | {"item": levels, "store": stores}
+    groups = {(store,): fit_of([Term(float(k))]) for k, store in enumerate(stores)}
+    fill = {f"x{k}": 0.0 for k in range(50)} | {"item": "item 0"}
     save_model(columns, fit_of(terms), by=["store"], groups=groups, fill=fill)
     texts, notes = plotted()
-    assert [text for text in texts if text in columns] == ["item", *(f"x{k}" for k in range(299, 288, -1))]
-    assert "985 more levels not shown" in texts
-    assert all(part in notes for part in ("1 rule over several", "12 most important of 301", "500 groups"))
+    assert [text for text in texts if text in columns] == ["item", *(f"x{k}" for k in range(49, -1, -1))]
+    assert {"All 1,000 levels are drawn, and some named", "item 0", "item 999", *stores} <= set(texts)
+    assert "47 most important of 51 columns have a panel each" in notes
+
+
+def test_levels_that_the_file_does_not_name_share_a_bar():
+    who = np.arange(1000) % 50
+    train({"who": [f"person{k}" for k in who], "y": 100.0 * (who == 7)}, "LinearRuleRegression")
+    texts = [" ".join(text.split()) for text in plotted()[0] if text]
+    assert {"person7 2%", "+98", "(all others) 96%", "-2"} <= set(texts)
 
 
 def test_names_are_text_and_dates_are_dates():
