@@ -12,6 +12,8 @@ _HOMES = {
     "Model": "model.model",
     "LinfitError": "models.base.errors",
     "LinfitWarning": "models.base.errors",
+    "AdditiveRegression": "sklearn.additive",
+    "AdditiveClassifier": "sklearn.additive",
     "QuantileRegression": "sklearn.estimators",
     "LADRegression": "sklearn.estimators",
     "ImbalancedLinearRegression": "sklearn.estimators",

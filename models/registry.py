@@ -8,6 +8,8 @@ from linfit.models.base.options import OptionError
 
 # The module below linfit.models, and the name of the Estimator in it.
 _DECLARATIONS = {
+    "AdditiveRegression": "additive.estimators:ADDITIVE_REGRESSION",
+    "AdditiveClassifier": "additive.estimators:ADDITIVE_CLASSIFIER",
     "QuantileRegression": "linear:QUANTILE",
     "LADRegression": "linear:LAD",
     "ImbalancedLinearRegression": "linear:IMBALANCED",

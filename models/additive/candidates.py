@@ -1,0 +1,183 @@
+"""Each column's effect before any line is dropped: a curve with many round knots, or every level on its own."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from linfit.models.additive.effects import MAX_LISTED_LEVELS, Bands, Component, Effect, Groups, Lines, Rule
+from linfit.models.additive.options import AdditiveOptions
+from linfit.models.base.arrays import FloatArray, IntArray
+from linfit.models.base.cuts import cut_between
+from linfit.models.base.encoder import Feature
+from linfit.models.base.frame import Kind
+from linfit.models.base.terms import Condition
+from linfit.models.sample import Sample
+
+# The search inverts a matrix with a row for every piece and level, so wide data gets fewer of each.
+_MAX_PIECES, _MIN_PIECES, _PIECES_IN_ALL = 32, 5, 600
+_LEVELS_IN_ALL = 1500
+_MAX_COLUMNS = 200
+# However many rows share one value, it counts as this share of them when knots are spread.
+_MAX_TIED_SHARE = 1 / 8
+_YEAR = 365.25
+# A curve may stop this share of the range short of an end, to end on a round number.
+_END_ROUNDING = 0.003
+_MIN_BAND_SHARE = 0.01
+# Prior variances, in units of that of a straight line over one standard deviation of its column.
+_BENDS_VARIANCE, _MISSING_VARIANCE, _LEVEL_VARIANCE = 6.0, 9.0, 1.5
+_MAX_PLAIN_LEVELS = 6
+
+
+def candidate_effects(
+    features: Sequence[Feature], sample: Sample, y: FloatArray, options: AdditiveOptions
+) -> list[Effect]:
+    cuts = {feature.name: options.knots(feature) for feature in features if feature.name in (options.cuts or {})}
+    if len(features) > _MAX_COLUMNS:
+        ranked = sorted(features, key=lambda f: -np.inf if f.name in cuts else -_association(f, sample, y))
+        features = [feature for feature in features if feature in ranked[:_MAX_COLUMNS]]
+    numeric = sum(feature.kind != "categorical" for feature in features)
+    pieces = int(np.clip(_PIECES_IN_ALL // max(numeric, 1), max(_MIN_PIECES, options.max_pieces), _MAX_PIECES))
+    wide = sum(len(feature.levels) > MAX_LISTED_LEVELS for feature in features)
+    levels = max(MAX_LISTED_LEVELS, _LEVELS_IN_ALL // max(wide, 1))
+    effects: list[Effect] = []
+    for feature in features:
+        if feature.kind == "categorical":
+            effects += _levels(feature, sample, levels)
+        else:
+            effects += _number(feature, sample, options, pieces, cuts.get(feature.name))
+    return effects
+
+
+def _association(feature: Feature, sample: Sample, y: FloatArray) -> float:
+    """How far the target's variance between the column's levels or octiles is beyond chance, as a z score."""
+    values = sample.frame[feature.name].values
+    if feature.kind == "categorical":
+        bins = values + 1
+    else:
+        bins = np.sort(values)[np.arange(1, 8) * len(values) // 8].searchsorted(values, side="right")
+    weighted = sample.weights * (y - np.average(y, weights=sample.weights))
+    sums, squares = np.bincount(bins, weighted), np.bincount(bins, weighted**2)
+    freedom = int(np.count_nonzero(squares)) - 1
+    return float(((sums[squares > 0] ** 2 / squares[squares > 0]).sum() - freedom) / np.sqrt(2 * max(freedom, 1)))
+
+
+def _levels(feature: Feature, sample: Sample, most: int) -> Iterator[Effect]:
+    column = sample.frame[feature.name]
+    counts, least = column.level_counts(), 2 if len(feature.levels) > MAX_LISTED_LEVELS else 1
+    levels = tuple(level for level in feature.levels[:most] if counts.get(level, 0) >= least)
+    positions = column.positions_in(levels, len(levels), len(levels) + 1)
+    shares = np.bincount(positions, sample.weights, len(levels) + 2) / sample.weights.sum()
+    if not (width := int(np.count_nonzero(shares)) - 1):
+        return
+    # Levels vary independently about a common mean, so their differences from the first all share its part.
+    covariance = _LEVEL_VARIANCE * (np.eye(width) + 1)
+    yield Groups(
+        column=feature.name,
+        prior=covariance,
+        components={"straight" if width < _MAX_PLAIN_LEVELS else "level": covariance},
+        max_lines=MAX_LISTED_LEVELS - 1,
+        levels=levels,
+        groups=np.where(shares > 0, (shares > 0).cumsum() - 1, 0),
+        shares=shares,
+    )
+
+
+def _number(
+    feature: Feature, sample: Sample, options: AdditiveOptions, pieces: int, cuts: FloatArray | None
+) -> Iterator[Effect]:
+    values = sample.frame[feature.name].values
+    present = ~np.isnan(values)
+    if present.any() and not present.all():
+        variance, is_missing = np.array([[_MISSING_VARIANCE]]), Condition(feature.name, "is missing")
+        yield Rule(column=feature.name, prior=variance, components={"straight": variance}, conditions=(is_missing,))
+    distinct, counts = np.unique(values[present], return_counts=True)
+    if len(distinct) < 2:
+        return
+    mass = np.minimum(counts, _MAX_TIED_SHARE * counts.sum())
+    ranks = mass.cumsum() - mass / 2
+    ranks = (ranks - ranks[0]) / (ranks[-1] - ranks[0])
+    curve: Lines | Bands
+    if options.shape == "lines":
+        edges, continues = _line_knots(feature, distinct, ranks, pieces, cuts), feature.kind == "date"
+        max_lines = options.max_pieces + (not continues)
+        curve = Lines(prior=np.eye(len(edges) - 1), knots=edges, continues=continues, max_lines=max_lines)
+    else:
+        knots = _band_edges(distinct, counts, ranks, pieces, feature.kind) if cuts is None else cuts
+        if not len(knots):
+            return
+        # A step makes the rise from the middle of one band to the middle of the next.
+        bounds = np.interp([-np.inf, *knots, np.inf], distinct, ranks)
+        edges = np.interp((bounds[:-1] + bounds[1:]) / 2, ranks, distinct)
+        curve = Bands(prior=np.eye(len(knots)), knots=knots, max_lines=options.max_pieces - 1)
+    sign = options.sign(feature.name)
+    components = _curve_prior(np.diff(edges) / values[present].std(), np.diff(np.interp(edges, distinct, ranks)), sign)
+    curve = replace(curve, column=feature.name, components=components, sign=sign, is_fixed=cuts is not None)
+    if feature.has_missing:
+        basis = np.empty((curve.width, len(values)))
+        curve.basis(sample.frame, basis)
+        curve = replace(curve, means=np.average(basis[:, present], axis=1, weights=sample.weights[present]))
+    yield curve
+
+
+def _curve_prior(lengths: FloatArray, spans: FloatArray, sign: int) -> dict[Component, FloatArray]:
+    """A straight line, plus a random walk over the column's ranks, so that a curve bends where the rows are.
+
+    Each piece has its length in standard deviations, and its span in ranks from 0 to 1.
+    """
+    if len(lengths) == 1:
+        return {"straight": np.diag(np.maximum(lengths**2, 1e-4))}
+    walk = _BENDS_VARIANCE * np.diag(np.maximum(spans, 1e-4))
+    if sign:
+        # The solvers bound the signs only of coefficients that are penalised one by one.
+        return {"straight": 2 * walk}
+    return {"straight": np.outer(lengths, lengths), "bend": walk}
+
+
+def _round_knots(distinct: FloatArray, ranks: FloatArray, pieces: int, kind: Kind) -> FloatArray:
+    """Evenly spread over the ranks, each the roundest number near its place. The highest value is never one."""
+    lows = highs = np.arange(len(distinct))
+    if len(distinct) > pieces + 1:
+        places = (np.arange(1, pieces) + np.array([[-0.45], [0.45]])) / pieces
+        lows, highs = np.rint(np.interp(places, ranks, lows)).astype(np.intp)
+
+    def roundest(low: np.integer, high: np.integer) -> float:
+        if low == high and _is_round(distinct[low]):
+            return float(distinct[low])
+        return cut_between(float(distinct[low]), float(distinct[np.maximum(high, low + 1)]), kind)
+
+    return np.unique([roundest(low, high) for low, high in zip(lows, highs, strict=True) if low < len(distinct) - 1])
+
+
+def _line_knots(
+    feature: Feature, distinct: FloatArray, ranks: FloatArray, pieces: int, cuts: FloatArray | None
+) -> FloatArray:
+    """With the ends of the training range, or round numbers just inside them."""
+    low, high = feature.range or distinct[[0, -1]]
+    if cuts is not None:
+        inner = cuts[(low < cuts) & (cuts < high)]
+    else:
+        inner = _round_knots(distinct, ranks, pieces, feature.kind)
+        # A date's last piece goes on into the future, so it must rest on enough of the past to even out seasons.
+        last = np.clip(_YEAR, (high - low) / 5, (high - low) / 2) if feature.kind == "date" else 0.0
+        inner = inner[(distinct[1] <= inner) & (inner < high - last)]
+    knots = np.array([low, *inner, high])
+    if feature.kind == "date":
+        return knots
+    for end, neighbour, sign in (0, 1, 1), (-1, -2, -1):
+        start = sign * knots[end]
+        stop = start + min(_END_ROUNDING * (high - low), abs(knots[neighbour] - knots[end]) / 2)
+        if start < stop and not _is_round(start):
+            knots[end] = sign * cut_between(float(start), float(stop), "number") + 0.0
+    return knots
+
+
+def _band_edges(distinct: FloatArray, counts: IntArray, ranks: FloatArray, pieces: int, kind: Kind) -> FloatArray:
+    knots = _round_knots(distinct, ranks, pieces, kind)
+    below, firsts = np.unique(distinct.searchsorted(knots, side="right") - 1, return_index=True)
+    shares = counts.cumsum()[below] / counts.sum()
+    return knots[firsts][np.minimum(shares, 1 - shares) >= _MIN_BAND_SHARE * (len(distinct) > 2)]
+
+
+def _is_round(value: float) -> bool:
+    return float(f"{value:.3g}") == value or (abs(value) < 1e5 and value == round(value))

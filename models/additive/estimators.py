@@ -1,0 +1,115 @@
+"""Additive tables: a search chooses the lines on a sample, and a certified ridge fit on all rows gives their values."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from linfit.models.additive.options import AdditiveOptions, ClassifierOptions, RegressionOptions
+from linfit.models.additive.posterior import Task
+from linfit.models.additive.selection import select
+from linfit.models.additive.table import Table
+from linfit.models.base.errors import Note, listed
+from linfit.models.base.estimator import Estimator, Problem
+from linfit.models.base.families import LOGISTIC, Family, Pinball, Units
+from linfit.models.base.options import OptionError
+from linfit.models.base.terms import Fit, Output
+from linfit.models.class_splits import split_classes
+from linfit.models.fair import BinaryProblem, fit_within_bound
+from linfit.models.sample import draw_sample
+from linfit.models.solvers.quantile.solver import QuantileSolver
+from linfit.models.solvers.smooth import SmoothProblem
+from linfit.models.solvers.solution import Solution, require_optimum
+
+
+def fit_regression(problem: Problem, options: RegressionOptions) -> Fit:
+    options.check_columns(problem.encoder.features)
+    family = options.family()
+    sample = draw_sample(problem, zeros_apart=family.link == "log")
+    y, units = family.standardized(sample.y, sample.weights)
+    solved = {}
+    for name, loss in family.outputs().items():
+        table = Table(problem, select(problem, Task(sample, y, loss), options), units)
+        solved[name] = table, _solve(table, loss)
+    return _fit(problem, options, family.link, solved)
+
+
+def _solve(table: Table, family: Family) -> Solution:
+    if isinstance(family, Pinball):
+        return QuantileSolver(table.rows(), table.penalty).solve(family.quantile)
+    return SmoothProblem(table.rows(), family, table.penalty).solve()
+
+
+def fit_classifier(problem: Problem, options: ClassifierOptions) -> Fit:
+    """The lines are chosen without the fairness bound, and their values under it."""
+    options.check_columns(problem.encoder.features)
+    if options.monotone and len(problem.classes) > 2:
+        raise OptionError("monotone", f"needs two classes, and {problem.target!r} has {len(problem.classes)}.")
+    options.favourable(problem.classes)
+    sample, (link, splits) = draw_sample(problem), split_classes(problem.classes)
+    parts = {}
+    for split in splits:
+        task = Task(sample, 1.0 * (sample.y == split.positive), LOGISTIC)
+        table = Table(problem, select(problem, task, options), Units())
+        parts[split.name] = table, BinaryProblem(problem, options, table.rows(), split, table.penalty)
+
+    def fit_at(threshold: float | None) -> Fit:
+        return _fit(
+            problem, options, link, {name: (table, part.solve(threshold)) for name, (table, part) in parts.items()}
+        )
+
+    if not problem.sensitive:
+        return fit_at(None)
+    return fit_within_bound(problem, options, fit_at, lambda: np.concatenate([p.free for _, p in parts.values()]))[0]
+
+
+def _fit(problem: Problem, options: AdditiveOptions, link: str, solved: Mapping[str, tuple[Table, Solution]]) -> Fit:
+    tables, solutions = zip(*solved.values(), strict=True)
+    for solution in solutions:
+        require_optimum(solution.gap)
+    outputs = tuple(Output(name, table.terms(solution.coef)) for name, (table, solution) in solved.items())
+    chosen = {
+        "smoothing": float(f"{np.median([table.smoothing for table in tables]):.3g}"),
+        "interactions": max(sum(len(term.columns) > 1 for term in output.terms) for output in outputs),
+    }
+    return Fit(
+        outputs,
+        link,
+        objective=float(sum(solution.objective for solution in solutions)),
+        gap=float(max(solution.gap for solution in solutions)),
+        notes=tuple(_notes(problem, options, outputs)),
+        iterations=max(solution.iterations for solution in solutions),
+        chosen={name: value for name, value in chosen.items() if getattr(options, name) == "auto"},
+    )
+
+
+def _notes(problem: Problem, options: AdditiveOptions, outputs: tuple[Output, ...]) -> Iterator[Note]:
+    used = {name for output in outputs for term in output.terms for name in term.columns}
+    if not used:
+        yield Note("No column explains more than chance would, so the prediction is a constant.", warning=True)
+    elif unused := [feature.name for feature in problem.features if feature.name not in used]:
+        yield Note(f"Left out, as adding nothing: {listed(unused, limit=40)}.")
+    for name in options.cuts or {}:
+        feature = problem.encoder.features[name]
+        if len(options.knots(feature)) < len(set((options.cuts or {})[name])):
+            yield Note(f"Some cuts of {name!r} have no training rows beyond them, and are left out.", warning=True)
+
+
+ADDITIVE_REGRESSION = Estimator(
+    name="AdditiveRegression",
+    summary="One short curve or list for each column, and a few rules, which add up to the prediction.",
+    options=RegressionOptions,
+    fit=fit_regression,
+    positional=(),
+    form="additive",
+    fills_numbers=False,
+    out_of_core=True,
+)
+ADDITIVE_CLASSIFIER = replace(
+    ADDITIVE_REGRESSION,
+    name="AdditiveClassifier",
+    summary="One short curve or list for each column, and a few rules, which add up to the log-odds.",
+    options=ClassifierOptions,
+    fit=fit_classifier,
+    task="classification",
+)

@@ -1,0 +1,225 @@
+"""Rules over two or three columns that explain what the curves leave over.
+
+Histograms of the loss's slopes nominate the pairs whose 2 × 2 table is least additive. Each nominee is then judged by
+its score test against the whole table, with a variance that a few wild rows cannot fool.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations, product
+
+import numpy as np
+
+from linfit.models.additive.effects import Bands, Effect, Groups, Lines, Rule, is_interaction
+from linfit.models.additive.options import AdditiveOptions
+from linfit.models.additive.posterior import Posterior
+from linfit.models.base.arrays import BoolArray, FloatArray
+from linfit.models.base.encoder import Encoder
+from linfit.models.base.estimator import Problem
+from linfit.models.base.frame import Column, Frame
+from linfit.models.base.terms import Condition, Term, term_text
+from linfit.models.rules import binning
+from linfit.models.rules.search import Histograms
+
+AUTO_RULES = 30
+# The z² that a rule must reach: about the largest that a search of this size finds in noise. It falls as rules are
+# found far beyond it, since where interactions abound a middling one is likely to be real too.
+_FIRST_PRICE, _LEAST_PRICE, _DISCOUNT = 21.0, 8.0, 30.0
+# One rule counts for no more than this, so it takes several to lower the price.
+_MAX_SURPLUS = 20.0
+# Of two rules that say the same, the one for fewer rows reads better, as an exception. It is this much cheaper.
+_BREADTH = 0.1
+_THIRD_CONDITION_PRICE = 3.0
+# With many rows everything is significant, so a rule must also be this share of all that the table explains.
+_RULE_SHARE = 3e-4
+# A rule that is in the table stays while it is worth this share of the price.
+_STAYING = 0.7
+# The 2 × 2 table must show this share of the price, or the rule would only be mending one column's curve.
+_NOMINATING = 0.6
+_MAX_ROUNDS, _MAX_FIRST_PARENTS, _PAIRS, _EXTENDED_PAIRS = 10, 100, 45, 20
+_MIN_ROWS = 20
+_MAX_OVERLAP = 0.8
+_MAX_TEXT = 62
+_MAX_TESTED_LEVELS = 60
+
+
+class RuleSearch:
+    """Conditions cut numbers only at the knots that their curves were offered, so they are as round as those."""
+
+    def __init__(self, problem: Problem, frame: Frame, effects: Sequence[Effect], options: AdditiveOptions) -> None:
+        self._options = options
+        self.most = AUTO_RULES if options.interactions == "auto" else options.interactions
+        self._knots = {effect.column: _cuts(effect) for effect in effects if isinstance(effect, Lines | Bands)}
+        self._kinds = {feature.name: feature.kind for feature in problem.features}
+        used = {effect.column for effect in effects if isinstance(effect, Lines | Bands | Groups)}
+        features = [
+            replace(f, levels=f.levels[:_MAX_TESTED_LEVELS]) if f.kind == "categorical" else replace(f, kind="number")
+            for f in problem.features
+            if f.name in used
+        ]
+        binned = frame.adding({name: _binned(frame[name], knots) for name, knots in self._knots.items()})
+        coarse = replace(problem, source=binned, encoder=Encoder({f.name: f for f in features}), weight=None)
+        self._conditions = binning.Conditions(coarse, features, {name: len(k) for name, k in self._knots.items()})
+        self._bitsets = binning.RowBitsets(self._conditions, self._conditions.bins)
+        self._histograms = Histograms(self._bitsets)
+        self._tests = np.arange(1, self._conditions.count)
+        names = [self._conditions.describe((test,))[0].column for test in self._tests.tolist()]
+        self._columns = np.append(-1, np.unique(names, return_inverse=True)[1])
+        self._parents = self._tests[:: -(-len(self._tests) // _MAX_FIRST_PARENTS) or 1].tolist()
+        self._found: dict[tuple[Condition, ...], binning.Rule] = {}
+        self._surplus = 0.0  # of the rules' z² over the first price
+
+    def staying_price(self, fit: Posterior) -> float:
+        return _STAYING * self._price(fit)
+
+    def extended(self, fit: Posterior) -> Posterior:
+        """The fit with more rules: up to twice as many as may stay, for pruning to choose among."""
+        for _ in range(_MAX_ROUNDS):
+            rules = [self._found[e.conditions] for e in fit.effects if isinstance(e, Rule) and is_interaction(e)]
+            room = 2 * self.most - len(rules)
+            if room <= 0 or not (nominees := self._nominees(fit, rules)):
+                break
+            if not (admitted := self._admitted(fit, nominees, rules, room)):
+                break
+            fit = Posterior(fit.task, [*fit.effects, *admitted], fit).fitted()
+        return fit
+
+    def _price(self, fit: Posterior) -> float:
+        significant = _FIRST_PRICE - _DISCOUNT * np.log(max(self._surplus / _FIRST_PRICE, 1.0))
+        return max(significant, _LEAST_PRICE, _RULE_SHARE * fit.explained)
+
+    def _nominees(self, fit: Posterior, rules: Sequence[binning.Rule]) -> list[binning.Rule]:
+        if not self._parents:
+            return []
+        least = _NOMINATING * self._price(fit)
+        pairs = self._best_children(fit, [(test,) for test in self._parents])
+        # The best partner of a coarse cut finds the fine one.
+        partners = list(dict.fromkeys(test for _, _, test in pairs[: 2 * _PAIRS]))
+        pairs = sorted({*pairs, *self._best_children(fit, [(t,) for t in partners if t not in self._parents])})
+        self._parents = list(dict.fromkeys(t for _, (parent,), test in pairs[: 2 * _PAIRS] for t in (parent, test)))
+        cells = [
+            cell
+            for minus_z2, (parent,), test in pairs[:_PAIRS]
+            if -minus_z2 > least
+            for cell in product(self._either_way(parent), self._either_way(test))
+        ]
+        parents = _distinct(cells[: 4 * _EXTENDED_PAIRS] + [pair for rule in rules for pair in combinations(rule, 2)])
+        triples = [
+            (*parent, condition)
+            for minus_z2, parent, test in self._best_children(fit, parents)[:_PAIRS]
+            if -minus_z2 > least
+            for condition in self._either_way(test)
+        ]
+        return [rule for rule in _distinct(cells + triples) if self._is_allowed(rule)]
+
+    def _either_way(self, test: int) -> tuple[int, int]:
+        return test, test + self._conditions.count
+
+    def _best_children(self, fit: Posterior, parents: Sequence[binning.Rule]) -> list[tuple[float, binning.Rule, int]]:
+        """For each parent, the test that interacts with it most, after −z². The strongest come first."""
+        if not parents:
+            return []
+        values = np.array([fit.slopes, fit.curvatures], dtype=np.float32)
+        sums = self._histograms.sums([self._bitsets.of(rule) for rule in [(), *parents]], values)
+        sums = sums[:, :, : self._conditions.count].astype(float)
+        both, parent, test, whole = sums[:, 1:], sums[:, 1:, :1], sums[:, :1], sums[:, :1, :1]
+        slopes, curvatures = np.stack([both, both - parent, both - test, whole - parent - test + both], axis=1)
+        # A few rows' worth in each cell keeps an all but empty one from looking extreme.
+        variances = 1 / (np.abs(curvatures) + 5 * fit.curvatures.mean())
+        z2 = (slopes * variances).sum(axis=0) ** 2 / variances.sum(axis=0) / fit.dispersion
+        if len(parents[0]) == 1:
+            z2[self._columns[np.ravel(parents)][:, None] == self._columns] = 0.0
+        z2[:, binning.ALWAYS] = -1.0
+        return sorted(zip((-z2.max(axis=1)).tolist(), parents, z2.argmax(axis=1).tolist(), strict=True))
+
+    def _is_allowed(self, rule: binning.Rule) -> bool:
+        conditions = self._described(rule)
+        is_short = len(rule) == 2 or len(term_text(Term(0.0, conditions), self._kinds)) <= _MAX_TEXT
+        return is_short and len(self._signs(conditions)) < 2 and self._bitsets.of(rule).bit_count() >= _MIN_ROWS
+
+    def _signs(self, conditions: Sequence[Condition]) -> set[int]:
+        """Those that the rule's coefficient must have, for every monotone column in it to stay so."""
+        ways = {">": 1, "<=": -1}
+        return {ways.get(test.op, 0) * self._options.sign(test.column) for test in conditions} - {0}
+
+    def _described(self, rule: binning.Rule) -> tuple[Condition, ...]:
+        return tuple(
+            replace(test, value=float(self._knots[test.column][int(test.value)]))
+            if isinstance(test.value, float)
+            else test
+            for test in self._conditions.describe(rule)
+        )
+
+    def _admitted(
+        self, fit: Posterior, nominees: Sequence[binning.Rule], rules: Sequence[binning.Rule], room: int
+    ) -> list[Rule]:
+        """Forward selection among the nominees, while they are worth their price and half as much as the first."""
+        bitsets = [self._bitsets.of(rule) for rule in nominees]
+        holds = binning.unpacked(self._bitsets.packed(bitsets), 0, len(fit.score)).view(bool)
+        # A rule is expected to be about as large as one row's noise, but on a log scale no larger than 1.
+        noise = fit.dispersion * fit.task.repeats.sum() / fit.curvatures.sum()
+        prior = noise if fit.task.family.link == "identity" else min(noise, 1.0)
+        scores, information, inflation = _score_tests(fit, holds)
+        information += np.eye(len(nominees)) / prior
+        signs = np.array([sum(self._signs(self._described(rule))) for rule in nominees])
+        extras = np.array([_THIRD_CONDITION_PRICE * (len(rule) - 2) for rule in nominees])
+        prices = (self._price(fit) + extras) * (1 + _BREADTH * holds.mean(axis=1))
+        taken, is_open = [self._bitsets.of(rule) for rule in rules], np.ones(len(nominees), dtype=bool)
+        admitted: list[Rule] = []
+        least = 1.0
+        while len(admitted) < room:
+            z2 = scores**2 / np.maximum(information.diagonal(), 1 / prior) / inflation
+            worth = z2 / prices * (is_open & (signs * scores >= 0))
+            if worth[best := worth.argmax()] < least:
+                break
+            is_open[best] = False
+            rule = self._bitsets.without_redundancy(nominees[best], bitsets[best])
+            conditions = self._described(rule)
+            is_copy = any(_overlap(bitsets[best], rows) > _MAX_OVERLAP for rows in taken)
+            if is_copy or len({test.column for test in conditions}) < 2:
+                continue
+            least = max(least, worth[best] / 2)
+            self._surplus += np.clip(z2[best] - _FIRST_PRICE - extras[best], 0.0, _MAX_SURPLUS)
+            self._found[conditions] = rule
+            taken.append(bitsets[best])
+            admitted.append(Rule(prior=np.array([[prior]]), sign=sum(self._signs(conditions)), conditions=conditions))
+            gains = information[best] / information[best, best]
+            scores, information = scores - gains * scores[best], information - np.outer(gains, information[best])
+        return admitted
+
+
+def _score_tests(fit: Posterior, holds: BoolArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """For new columns, net of the table's: their scores and information, and how far that understates the variance."""
+    fit.refresh()
+    columns, curvatures = holds.astype(float), fit.curvatures / fit.dispersion
+    weighted = columns * curvatures
+    crossed = fit.X.transposed_times(weighted.T)
+    projections = fit.covariance @ crossed
+    scores = projections.T @ fit.gradient - columns @ fit.slopes / fit.dispersion
+    information = weighted @ columns.T - projections.T @ crossed
+    columns -= fit.X.times(projections).T
+    columns *= columns
+    squares = fit.slopes**2 / fit.task.repeats
+    observed = columns @ squares / np.maximum(columns @ fit.curvatures, 1e-300)
+    return scores, information, np.maximum(observed / max(squares.sum() / fit.curvatures.sum(), 1e-300), 1.0)
+
+
+def _overlap(first: int, second: int) -> float:
+    """The rows in both bitsets, over the rows in either."""
+    return (first & second).bit_count() / (first | second).bit_count()
+
+
+def _cuts(curve: Lines | Bands) -> FloatArray:
+    """Where a rule may cut the column. The user's knots for lines do not include the ends of the range."""
+    if isinstance(curve, Bands):
+        return curve.knots
+    return curve.knots[1:-1] if curve.is_fixed else curve.knots[:-1]
+
+
+def _binned(column: Column, knots: FloatArray) -> Column:
+    """The number of knots below each value, so that `bin > k` is `value > knots[k]`."""
+    return Column("number", np.where(column.missing(), np.nan, knots.searchsorted(column.values)))
+
+
+def _distinct(rules: Sequence[Sequence[int]]) -> list[binning.Rule]:
+    return list(dict.fromkeys(tuple(sorted(rule)) for rule in rules))

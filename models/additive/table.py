@@ -1,0 +1,81 @@
+"""The chosen effects as a ridge problem over all the training rows, and the way back from its solution to terms."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from linfit.models.additive.effects import Effect
+from linfit.models.additive.posterior import places_of
+from linfit.models.additive.selection import Selection
+from linfit.models.base.arrays import FloatArray
+from linfit.models.base.estimator import Problem
+from linfit.models.base.families import Units
+from linfit.models.base.frame import Frame
+from linfit.models.base.terms import Condition, Term
+from linfit.models.base.threads import thread_map
+from linfit.models.design import sensitive_values
+from linfit.models.solvers.rows import Block, Matrix, Rows
+from linfit.models.solvers.solution import Penalty
+
+# A larger matrix is not kept, but made again on every pass, a few rows at a time.
+_MAX_KEPT_CELLS = 2**25
+_CHUNK_ROWS = 2**13
+
+
+class Table:
+    """The solvers penalise each coefficient on its own, so an effect's columns are turned to the axes of its prior."""
+
+    def __init__(self, problem: Problem, selection: Selection, units: Units) -> None:
+        self._problem, self._effects = problem, selection.effects
+        self.smoothing = selection.smoothing
+        axes = [_axes(effect) for effect in self._effects]
+        self._rotations = [rotation for rotation, _ in axes]
+        ridge = selection.ridge * units.loss / units.size**2
+        l2 = np.concatenate([[0.0], *(ridge / variances for _, variances in axes)])
+        is_bounded = [False, *(effect.sign != 0 for effect in self._effects for _ in range(effect.width))]
+        self.penalty = Penalty(np.zeros(len(l2)), l2, np.array(is_bounded))
+
+    def rows(self) -> Rows:
+        source, width = self._problem.source, len(self.penalty.l2)
+        if isinstance(source, Frame) and source.rows * width <= _MAX_KEPT_CELLS:
+            return Rows.in_memory(self._block(source))
+
+        def over_blocks(function: Callable[[Block], Any]) -> Iterable[Any]:
+            def over_frame(frame: Frame) -> list[Any]:
+                chunks = [slice(start, start + _CHUNK_ROWS) for start in range(0, frame.rows, _CHUNK_ROWS)]
+                return list(thread_map(lambda rows: function(self._block(frame.take(rows))), chunks))
+
+            for results in source.map(over_frame):
+                yield from results
+
+        return Rows(source.rows, width, True, over_blocks)
+
+    def terms(self, coef: FloatArray) -> tuple[Term, ...]:
+        """The intercept, each column's terms, then the interactions."""
+        sums: dict[tuple[tuple[Condition, ...], str | None], float] = {((), None): coef[0]}
+        order = {name: j for j, name in enumerate(self._problem.encoder.features)}
+        parts = zip(self._effects, self._rotations, places_of(self._effects), strict=True)
+        for effect, rotation, place in sorted(parts, key=lambda part: order.get(part[0].column, len(order))):
+            for term in effect.terms(coef[place] @ rotation):
+                shape = term.conditions, term.column
+                sums[shape] = sums.get(shape, 0.0) + term.coefficient
+        terms = (Term(float(value) + 0.0, *shape) for shape, value in sums.items())
+        return tuple(term for term in terms if term.coefficient or term.is_intercept)
+
+    def _block(self, frame: Frame) -> Block:
+        problem, columns = self._problem, np.empty((len(self.penalty.l2) - 1, frame.rows))
+        for effect, rotation, place in zip(self._effects, self._rotations, places_of(self._effects, 0), strict=True):
+            basis = np.empty((effect.width, frame.rows))
+            effect.basis(frame, basis)
+            np.matmul(rotation, basis, out=columns[place])
+        X = Matrix(columns.T, intercept=True)
+        return Block(X, problem.targets(frame), problem.weights(frame), sensitive_values(problem, frame))
+
+
+def _axes(effect: Effect) -> tuple[FloatArray, FloatArray]:
+    """New columns × old, and the prior variance of each new coefficient. Under a bound, the prior is diagonal."""
+    if effect.sign:
+        return effect.sign * np.eye(effect.width), effect.prior.diagonal()
+    variances, axes = np.linalg.eigh(effect.prior)
+    return axes.T, variances
