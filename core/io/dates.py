@@ -32,13 +32,12 @@ from linfit.io.cells import (
     text_of,
     values_of,
 )
-from linfit.io.formats import ColumnFormat
+from linfit.io.formats import LOCAL, ColumnFormat
 from linfit.models.base.arrays import FloatArray, IntArray
 from linfit.models.base.errors import DataError
 from linfit.models.base.frame import SECONDS_PER_DAY
 
 MINUTE = 60_000_000  # microseconds
-LOCAL = "local"  # in place of a zone, where each time is on a clock of its own
 
 # Text holds offsets and no zone. Here is one zone for each usual rule of daylight saving.
 _DAYLIGHT_SAVING = (

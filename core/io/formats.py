@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # What training asks of a column. `optional` is a feature that nobody named, so it may be left out.
 Want = Literal["feature", "optional", "number", "categorical", "as_typed"]
 
+LOCAL = "local"  # in place of a zone, where each time is on a clock of its own
 SPACES = " "  # as a separator: any run of spaces and tabs
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES, "whitespace": SPACES, "comma": ",", "semicolon": ";"}
 

@@ -5,8 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from linfit.io.dates import LOCAL
-from linfit.io.formats import ColumnFormat
+from linfit.io.formats import LOCAL, ColumnFormat
 from linfit.model.effects import CURVE_POINTS
 from linfit.model.predictor import Predictor
 from linfit.model.roles import GroupKey, Roles, group_text
