@@ -73,7 +73,7 @@ def load_job(source: str | os.PathLike[str] | Mapping[str, Any], settings: Itera
             config = replace(config, validation=Validation())
         estimator = _estimator(config.estimator, file)
         candidates = _candidates(config, estimator)
-        _check_combinations(config, estimator, candidates[0])
+        _check_combinations(config, estimator, candidates)
     return Job(config, estimator, candidates, document, file)
 
 
@@ -127,8 +127,18 @@ def _candidates(config: Config, estimator: Estimator) -> tuple[Options, ...]:
         raise OptionError((section, *error.key), error.problem) from None
 
 
-def _check_combinations(config: Config, estimator: Estimator, options: Options) -> None:
+def _check_combinations(config: Config, estimator: Estimator, candidates: tuple[Options, ...]) -> None:
+    options = candidates[0]
     quantiles = options.quantiles()
+    if estimator.task == "classification":
+        for key, given in [(("clip",), config.clip), (("data", "exposure"), config.data.exposure)]:
+            if given is not None:
+                raise OptionError(key, f"is for regression, and {estimator.name} is a classifier. Remove it.")
+    elif config.decision or config.points:
+        key = ("decision" if config.decision else "points",)
+        raise OptionError(key, f"is for classifiers, and {estimator.name} predicts a number. Remove it.")
+    if config.points and not config.decision:
+        raise OptionError("points", "needs the bad outcome. Add it, as in decision: {positive: bad}.")
     if config.calibrate and (len(quantiles) < 2 or quantiles[0] == 0 or quantiles[-1] == 1):
         raise OptionError("calibrate", "needs several quantiles between 0 and 1, as in quantile: [0.1, 0.5, 0.9].")
     if config.inference and estimator.form in ("rules", "additive"):
@@ -139,10 +149,12 @@ def _check_combinations(config: Config, estimator: Estimator, options: Options) 
         )
     if config.inference and estimator.form == "smoother":
         raise OptionError("inference", f"needs coefficients, and {estimator.name} has none.")
-    if config.validation and config.validation.path and config.validation.time and not config.calibrate:
-        raise OptionError(
-            ("validation", "time"), "has nothing to split, since path gives the held-out rows. Remove one."
-        )
+    splits_inside = config.calibrate or any("auto" in vars(candidate).values() for candidate in candidates)
+    for name in ("time", "group"):
+        if config.validation and config.validation.path and getattr(config.validation, name) and not splits_inside:
+            raise OptionError(
+                ("validation", name), "has nothing to split, since path gives the held-out rows. Remove one."
+            )
     if config.data.features == ():
         raise OptionError(("data", "features"), "is an empty list. Name some columns, or remove it to use all.")
     known = metric_names(estimator, options)

@@ -22,6 +22,9 @@ class Data:
         tuple[str, ...], Option("Columns whose cells are labels as typed, leading zeros and letter case included.")
     ] = ()
     weight: Annotated[str | None, Option("The column of row weights.")] = None
+    exposure: Annotated[
+        str | None, Option("The column of time or size at risk. The model predicts the target per unit of it.")
+    ] = None
     standardize: Annotated[
         bool, Option("Penalties and distances use unit-variance columns. Tables stay in your units.")
     ] = False
@@ -39,11 +42,48 @@ class Validation:
     ] = None
     path: Annotated[str | None, Option("A file of held-out rows.")] = None
     time: Annotated[str | None, Option("A date or number column: always test on rows later than those fitted.")] = None
+    horizon: Annotated[
+        float | None, Option("With time: test each split on this many days (or units), the latest such windows.", gt=0)
+    ] = None
+    group: Annotated[str | None, Option("A column whose rows stay in one fold, such as the customer.")] = None
 
     def __post_init__(self) -> None:
-        given = [name for name in ("folds", "holdout", "path") if getattr(self, name) is not None]
-        if len(given) > 1:
-            raise OptionError(given[1], f"cannot be used together with {given[0]}. Keep one of them.")
+        for names in [("folds", "holdout", "path"), ("holdout", "path", "horizon"), ("time", "group")]:
+            _refuse_several(self, *names)
+        if self.horizon is not None and self.time is None:
+            raise OptionError("horizon", "needs validation.time: the column whose days or units it counts.")
+
+
+def _refuse_several(keys: object, *names: str) -> None:
+    given = [name for name in names if getattr(keys, name) is not None]
+    if len(given) > 1:
+        raise OptionError(given[1], f"cannot be used together with {given[0]}. Keep one of them.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Costs:
+    false_positive: Annotated[float, Option("The cost of giving the positive class wrongly.", gt=0)]
+    false_negative: Annotated[float, Option("The cost of missing the positive class.", gt=0)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecisionKeys:
+    positive: Annotated[str, Option("The class to detect, such as bad.")]
+    threshold: Annotated[
+        float | None,
+        Option("The probability from which a row gets it; 0.5 by default.", gt=0, lt=1, hint="For 20%, write 0.2."),
+    ] = None
+    costs: Annotated[Costs | None, Option("In place of a threshold: use the one with the least expected cost.")] = None
+
+    def __post_init__(self) -> None:
+        _refuse_several(self, "threshold", "costs")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PointsKeys:
+    base: Annotated[float, Option("The score at the odds below.")] = 600.0
+    odds: Annotated[float, Option("Good outcomes for each bad one at the base score.", gt=0)] = 50.0
+    double: Annotated[float, Option("The points that double the odds.", gt=0)] = 20.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +128,9 @@ class Config:
         dict[str, Limit], Option("Limits on metrics. If one is missed, the old model stays and the exit code is 5.")
     ] = field(default_factory=dict)
     calibrate: Annotated[bool, Option("Shift several quantiles to their nominal coverage on held-out rows.")] = False
+    clip: Annotated[Limit | None, Option("Bounds on a regression's predictions.")] = None
+    decision: Annotated[DecisionKeys | None, Option("For two classes: when a row gets the positive one.")] = None
+    points: Annotated[PointsKeys | None, Option("A scorecard, with decision.positive as the bad outcome.")] = None
     inference: Annotated[Inference | None, Option("Bootstrap standard errors and intervals for explain.")] = None
     seed: Annotated[int, Option("Seed of every random choice.", ge=0, le=2**32 - 1)] = 0
     output: Annotated[str | None, Option(f"The model file; by default {DEFAULT_OUTPUT} in the current folder.")] = None

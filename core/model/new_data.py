@@ -49,7 +49,7 @@ class NewData:
         strict: bool = False,
     ) -> None:
         roles = predictor.roles
-        needed = [*roles.inputs, *([roles.target] if scored else [])]
+        needed = [*roles.inputs, *(name for name in (roles.target, roles.exposure) if scored and name)]
         optional = [name for name in (roles.weight, *roles.sensitive) if scored and name and name not in needed]
         self.table = open_table(
             data, carried_over(build(ReadOptions, predictor.read), read or {}), [*needed, *keep], optional

@@ -9,12 +9,14 @@ import numpy as np
 
 from linfit.io.formats import match_name
 from linfit.model.calendar import with_calendar
-from linfit.models.base.arrays import BoolArray, IntArray
+from linfit.models.base.arrays import BoolArray, FloatArray, IntArray
 from linfit.models.base.errors import ConfigError, DataError, Note, counted, listed, suggest
 from linfit.models.base.estimator import Options
 from linfit.models.base.families import Family
-from linfit.models.base.frame import MISSING, Frame, Kind
+from linfit.models.base.frame import LARGEST, MISSING, Column, Frame, Kind
 from linfit.models.fairness import FairnessOptions
+
+_EXPOSED_WEIGHT = " weight × exposure"
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Roles:
     exposure: str | None = None  # the target is fitted, and predicted, per unit of this
     by: tuple[str, ...] = ()
     time: str | None = None  # orders the rows for validation and calibration
+    group: str | None = None  # its rows share a fold
+    baseline: str | None = None  # a column of predictions to beat
     cluster: str | None = None  # its rows are resampled together
     sensitive: Mapping[str, Kind] = field(default_factory=dict)
     calendar: Mapping[str, Sequence[str]] = field(default_factory=dict)  # feature: (date column, part)
@@ -36,6 +40,16 @@ class Roles:
         """The columns that a prediction needs."""
         read = [self.calendar[name][0] if name in self.calendar else name for name in self.features]
         return tuple(dict.fromkeys([*read, *self.by]))
+
+    @property
+    def row_weight(self) -> str | None:
+        """The column by which `usable_rows` count, in fits and metrics alike."""
+        return _EXPOSED_WEIGHT if self.exposure else self.weight
+
+    def weights(self, frame: Frame) -> FloatArray:
+        """Of `usable_rows`."""
+        column = frame.columns.get(self.row_weight) if self.row_weight else None
+        return np.ones(frame.rows) if column is None else column.values
 
 
 def column_names(
@@ -93,7 +107,10 @@ def group_text(key: Sequence[str | None]) -> str:
 def usable_rows(
     frame: Frame, roles: Roles, where: Callable[[int], str], *families: Family
 ) -> tuple[Frame, Counter[str]]:
-    """The rows, with their calendar parts, and how many were dropped for each reason."""
+    """The rows, with their calendar parts, and how many were dropped for each reason.
+
+    With an exposure, the target becomes a rate and the weight is multiplied by the exposure: here and nowhere else.
+    """
 
     def refuse(faulty: BoolArray, problem: str) -> None:
         if faulty.any():
@@ -107,7 +124,19 @@ def usable_rows(
         refuse(keep & ~(weights >= 0), f"the weight {roles.weight!r} is empty or negative. Write 0 to leave a row out.")
         dropped["a weight of 0"] = int((keep & (weights == 0)).sum())
         keep &= weights > 0
-    for name in (roles.time, roles.cluster):
+    if roles.exposure:
+        exposures, named = frame[roles.exposure].values, f"the exposure {roles.exposure!r}"
+        refuse(keep & ~(exposures >= 0), f"{named} is empty or negative. Correct the row.")
+        unexposed = keep & (exposures == 0)
+        refuse(unexposed & (target.values != 0), f"{named} is 0, but {roles.target!r} is not. Correct one of them.")
+        dropped["an exposure of 0"] = int(unexposed.sum())
+        keep &= ~unexposed
+        refuse(keep & (np.abs(target.values) > LARGEST * exposures), f"{named} is too small to divide by.")
+        rates = np.divide(target.values, exposures, out=np.zeros(frame.rows), where=keep)
+        if roles.weight and roles.weight in frame.columns:
+            exposures = exposures * frame[roles.weight].values
+        frame = frame.adding({roles.target: Column("number", rates), _EXPOSED_WEIGHT: Column("number", exposures)})
+    for name in (roles.time, roles.group, roles.cluster):
         if name and name in frame.columns:
             refuse(
                 keep & frame[name].missing(), f"{name!r} is empty, but splitting or resampling by it needs every row's."

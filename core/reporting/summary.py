@@ -65,9 +65,11 @@ def columns_table(
         "target": [roles.target],
         "feature": roles.features,
         "weight": [roles.weight],
+        "exposure": [roles.exposure],
         "by": roles.by,
         "sensitive": roles.sensitive,
         "time": [roles.time],
+        "group": [roles.group],
         "cluster": [roles.cluster],
     }
 

@@ -1,18 +1,22 @@
 """From a config and a table to the training rows: which columns, in which roles, in memory or out-of-core."""
 
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
+
+import numpy as np
 
 from linfit.cluster import current_client
 from linfit.config.job import Job
 from linfit.io.formats import ColumnFormat, Want, match_level, match_name
 from linfit.io.learning import Loaded
 from linfit.io.levels import BOOLEANS
-from linfit.io.table import Batch, Part, Table, map_batches, open_table
+from linfit.io.table import Batch, Part, Table, _stacked, map_batches, open_table
 from linfit.model.calendar import part_name
 from linfit.model.roles import Roles, dropped_notes, sensitive_names, trains_on_sensitive, usable_rows
+from linfit.models.base.decisions import Decision
 from linfit.models.base.errors import DataError, Note, counted, listed, suggest
 from linfit.models.base.families import Family
 from linfit.models.base.frame import Frame, Source, refuse_extremes
@@ -29,15 +33,15 @@ def named_columns(job: Job) -> list[str]:
     config, data = job.config, job.config.data
     sensitive = job.options.sensitive_cols or () if isinstance(job.options, FairnessOptions) else ()
     names = [data.target, *(data.features or ()), *data.exclude, *data.categorical, *config.by, *sensitive]
-    return [name for name in (*names, data.weight, _time(job), _cluster(job)) if isinstance(name, str)]
+    return [name for name in (*names, *_single_columns(job).values()) if isinstance(name, str)]
 
 
-def _time(job: Job) -> str | None:
-    return job.config.validation.time if job.config.validation else None
-
-
-def _cluster(job: Job) -> str | None:
-    return job.config.inference.cluster if job.config.inference else None
+def _single_columns(job: Job) -> dict[str, str | None]:
+    """By their fields in `Selection`."""
+    config = job.config
+    keys = {"weight": config.data, "exposure": config.data, "time": config.validation, "group": config.validation}
+    found = {name: getattr(section, name, None) for name, section in (keys | {"cluster": config.inference}).items()}
+    return found | {"baseline": None}
 
 
 @dataclass(frozen=True)
@@ -51,8 +55,11 @@ class Selection:
     target: str
     by: tuple[str, ...]
     weight: str | None
+    exposure: str | None
     time: str | None
+    group: str | None
     cluster: str | None
+    baseline: str | None
 
     def roles(self, formats: Mapping[str, ColumnFormat]) -> Roles:
         """The roles, but for the classes, which only the rows in use can tell."""
@@ -72,8 +79,11 @@ class Selection:
             features=features | dict.fromkeys(calendar, "categorical"),
             target=self.target,
             weight=self.weight,
+            exposure=self.exposure,
             by=self.by,
             time=self.time,
+            group=self.group,
+            baseline=self.baseline,
             cluster=self.cluster,
             sensitive={name: formats[name].kind for name in self.sensitive},
             calendar=calendar,
@@ -86,12 +96,10 @@ def select_columns(job: Job, names: Sequence[str]) -> Selection:
     def spelt(given: Iterable[str]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(match_name(name, names) or name for name in given))
 
-    def one(name: str | None) -> str | None:
-        return None if name is None else spelt([name])[0]
-
     (target,), by, categorical = spelt([data.target]), spelt(job.config.by), spelt(data.categorical)
-    weight, time, cluster = one(data.weight), one(_time(job)), one(_cluster(job))
-    defaults = [name for name in names if name not in (target, weight, cluster, *by)]
+    singles = {role: name and spelt([name])[0] for role, name in _single_columns(job).items()}
+    numbers, units = (singles["weight"], singles["exposure"]), (singles["group"], singles["cluster"])
+    defaults = [name for name in names if name not in (target, *numbers, *units, *by)]
     excluded = set(spelt(data.exclude))
     offered = [name for name in (spelt(data.features) if data.features else defaults) if name not in excluded]
     sensitive = sensitive_names(job.options, offered, names)
@@ -103,17 +111,16 @@ def select_columns(job: Job, names: Sequence[str]) -> Selection:
 
     is_classifier = job.estimator.task == "classification"
     wants: dict[str, Want] = dict.fromkeys(features, "feature" if data.features else "optional")
-    wants |= {name: "feature" for name in (*sensitive, time) if name is not None}
-    wants |= {name: "categorical" for name in (*by, None if cluster in wants else cluster) if name is not None}
+    wants |= {name: "feature" for name in (*sensitive, singles["time"]) if name is not None}
+    wants |= {name: "categorical" for name in (*by, *(name for name in units if name not in wants)) if name}
     wants[target] = "categorical" if is_classifier else "number"
-    if weight is not None:
-        wants[weight] = "number"
+    wants |= {name: "number" for name in (*numbers, singles["baseline"]) if name not in (None, target, *by)}  # type: ignore[misc]
     for name in categorical:
         if wants.get(name) == "number":
             raise job.error(("data", "categorical"), f"lists {name!r}, which must hold numbers. Remove it there.")
         if name in wants:
             wants[name] = "as_typed"
-    selection = Selection(job, wants, tuple(features), sensitive, target, by, weight, time, cluster)
+    selection = Selection(job, wants, tuple(features), sensitive, target, by, **singles)
     _refuse_clashes(selection)
     return selection
 
@@ -123,10 +130,15 @@ def _refuse_clashes(chosen: Selection) -> None:
     by, weight, sensitive = ("by",), ("data", "weight"), ("params", "sensitive_cols")
     time = ("validation", "time")
     named = {("data", "features"): chosen.features, by: chosen.by, sensitive: chosen.sensitive, weight: [chosen.weight]}
-    named[time] = [chosen.time]
+    exposure, baseline = ("data", "exposure"), ("baseline", "column")
+    named |= {time: [chosen.time], exposure: [chosen.exposure], baseline: [chosen.baseline]}
+    named["validation", "group"] = [chosen.group]
     as_levels = [name for name, want in chosen.wants.items() if want in ("categorical", "as_typed")]
     clashes = [(key, [chosen.target], "is the target, and is not known when predicting") for key in named] + [
         (by, [chosen.weight], "is the weight"),
+        (exposure, [chosen.weight], "is the weight, and exposure weighs the rows already"),
+        (by, [chosen.exposure], "is the exposure"),
+        (by, [chosen.baseline], "is the baseline"),
         (by, chosen.sensitive, "is sensitive: no bound can compare groups that have separate models"),
         (time, as_levels, "is read as categorical for by, cluster or data.categorical"),
     ]
@@ -150,17 +162,29 @@ def ordered_classes(labels: Iterable[str], target: str) -> tuple[str, ...]:
         return tuple(classes)
 
 
-def positive_class(given: str | None, classes: Sequence[str], target: ColumnFormat) -> str | None:
-    """The class that `positive_target` names or, of 0/1 and false/true, the second."""
+def positive_class(
+    given: str | None, classes: Sequence[str], target: ColumnFormat, key: str = "positive_target"
+) -> str | None:
+    """The class that is `given` or, of 0/1 and false/true, the second."""
     if given is None:
         return classes[1] if tuple(map(str.casefold, classes)) in (("0", "1"), ("false", "true")) else None
     # As in Python, true is 1.
     label = match_level(given, target) or match_level(str(BOOLEANS.get(given.casefold(), given)), target)
     if label not in classes:
-        raise DataError(
-            f"positive_target is {given!r}, which is not a label of {target.name!r}. {suggest(given, classes)}"
-        )
+        raise DataError(f"{key} is {given!r}, which is not a label of {target.name!r}. {suggest(given, classes)}")
     return label
+
+
+def _decision(job: Job, classes: Sequence[str], target: ColumnFormat) -> Decision | None:
+    if (keys := job.config.decision) is None:
+        return None
+    if len(classes) != 2:
+        raise job.error(("decision",), f"is for two classes, and {target.name!r} has {len(classes)}. Remove it.")
+    positive = classes.index(positive_class(keys.positive, classes, target, "decision.positive"))
+    if keys.costs is None:
+        return Decision(positive, keys.threshold or 0.5)
+    costs = keys.costs.false_positive, keys.costs.false_negative
+    return Decision(positive, costs[0] / sum(costs), costs)
 
 
 @dataclass(frozen=True)
@@ -169,6 +193,7 @@ class Dataset:
     roles: Roles
     formats: dict[str, ColumnFormat]
     notes: tuple[Note, ...]
+    decision: Decision | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -186,7 +211,7 @@ def load_dataset(job: Job, table: Table) -> TableDataset:
     report_progress("Reading")
     selection = select_columns(job, table.names)
     if _goes_out_of_core(job, table, len(selection.wants)):
-        dataset = _out_of_core(selection, table)
+        dataset = _out_of_core(selection, table, {})
     else:
         dataset = dataset_of(selection, table.learn(selection.wants), table.name)
     return TableDataset(**vars(dataset), table=table)
@@ -202,10 +227,11 @@ def dataset_of(selection: Selection, loaded: Loaded, name: str = "X") -> Dataset
     return _completed(dataset, selection.job, name, dropped, _classes_in(frame, roles))
 
 
-def _out_of_core(selection: Selection, table: Table) -> Dataset:
+def _out_of_core(selection: Selection, table: Table, extra: Mapping[str, ColumnFormat]) -> Dataset:
     formats, notes = table.learn_formats(selection.wants)
     roles = selection.roles(formats)
-    source, dropped, classes = FileSource(table.parts() or (), formats, roles).screened(selection.job.families)
+    files = FileSource(table.parts() or (), {**formats, **extra}, roles)
+    source, dropped, classes = files.screened(selection.job.families)
     note = Note(f"Trained out-of-core: {table.name} was not held in memory.")
     return _completed(Dataset(source, roles, formats, (*notes, note)), selection.job, table.name, dropped, classes)
 
@@ -225,6 +251,7 @@ def _completed(dataset: Dataset, job: Job, name: str, dropped: Counter[str], fou
         classes = ordered_classes(found, roles.target)
         given = getattr(job.options, "positive_target", None)
         roles = replace(roles, classes=classes, positive=positive_class(given, classes, dataset.formats[roles.target]))
+        dataset = replace(dataset, decision=_decision(job, classes, dataset.formats[roles.target]))
     return replace(dataset, roles=roles, notes=(*dataset.notes, *dropped_notes(dropped), *_clock_notes(dataset)))
 
 
@@ -251,8 +278,7 @@ def _obstacle_to_out_of_core(job: Job) -> str | None:
     config = job.config
     if not job.estimator.out_of_core:
         return f"{job.estimator.name} needs all rows in memory. Train on a sample, or use a linear model on Parquet."
-    splits = config.validation is not None and config.validation.path is None
-    uses = {"by": config.by, "calibrate": config.calibrate, "inference": config.inference, "folds or holdout": splits}
+    uses = {"by": config.by, "calibrate": config.calibrate, "inference": config.inference}
     needs_rows = [name for name, used in uses.items() if used]
     return f"Without {' and '.join(needs_rows)}, linfit can train out-of-core on Parquet." if needs_rows else None
 
@@ -269,6 +295,19 @@ class FileSource:
     def map(self, function: Callable[[Frame], T]) -> Iterator[T]:
         for results in self._each_batch(lambda frame, _: [function(frame)] if frame.rows else []):
             yield from results
+
+    def sample(self, size: int, seed: int) -> Frame:
+        """About `size` rows at random, in their order."""
+        share = size / self.rows
+
+        def draw(frame: Frame) -> Frame:
+            # Batches of one length must not all give up the same positions.
+            batch = zlib.crc32(b"".join(frame[name].values[:64].tobytes() for name in frame.columns))
+            return frame.take(np.flatnonzero(np.random.default_rng([seed, batch]).random(frame.rows) < share))
+
+        frames = list(self.map(draw))
+        columns = {name: _stacked([frame[name] for frame in frames]) for name in frames[0].columns}
+        return Frame(columns, sum(frame.rows for frame in frames))
 
     def screened(self, families: Sequence[Family]) -> tuple["FileSource", Counter[str], set[str]]:
         """A first pass: this source with its rows counted, the rows that it drops, and the target's classes."""

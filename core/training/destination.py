@@ -29,8 +29,11 @@ def check_destination(job: Job, path: Path, data_files: Iterable[Path], is_defau
         return
     advice = f"Add `output:` to the config or pass -o; `-o {path}` replaces it."
     try:
-        origin = load(path).record.config_file
+        saved = load(path)
     except DataError as error:
         raise ConfigError(f"{error} It may belong to another config, so it stays. {advice}") from None
+    if saved.predictor.edited:
+        raise ConfigError(f"{path} holds an edited table, so it stays. {advice}")
+    origin = saved.record.config_file
     if origin is None or (path.resolve().parent / origin).resolve() != job.file.resolve():
         raise ConfigError(f"{path} came from another config ({origin or 'in Python'}), so it stays. {advice}")

@@ -13,6 +13,7 @@ from linfit.evaluation.metrics import best_constant
 from linfit.model.predictor import Predictor
 from linfit.model.roles import MIN_GROUP_ROWS, GroupKey, Roles, group_text, split_rows
 from linfit.models.base.arrays import FloatArray
+from linfit.models.base.decisions import Decision, Points
 from linfit.models.base.encoder import Encoder, learn_features
 from linfit.models.base.errors import DataError, LinfitError, Note, counted, listed
 from linfit.models.base.estimator import Estimator, Options, Problem
@@ -20,10 +21,11 @@ from linfit.models.base.frame import Frame, Source
 from linfit.models.base.scores import scores
 from linfit.models.base.terms import Fill, Fit, Output, Term
 from linfit.training.parallel import run_all
-from linfit.training.splits import hold_out
+from linfit.training.splits import calibration_splits
 from linfit.training.term_statistics import measure_terms, with_intervals
 
-CALIBRATION_SHARE = 0.2
+# With this many residuals for each model, more folds would move its coverage by well under 1%.
+_ENOUGH_RESIDUALS = 5000
 # An interval from n rows covers up to 2 / (n + 1) too much, so a group with fewer borrows all groups' rows.
 _MIN_CALIBRATION_ROWS = 100
 
@@ -31,7 +33,7 @@ _MIN_CALIBRATION_ROWS = 100
 @dataclass(frozen=True)
 class Fitted:
     predictor: Predictor
-    problem: Problem  # of the pooled fit, so without the rows that were set aside for calibration
+    problem: Problem  # of the pooled fit
     notes: tuple[Note, ...]
 
 
@@ -44,28 +46,54 @@ class Recipe:
     options: Options
     roles: Roles
     for_saving: bool = False  # also measure the terms and run inference, which predictions do not need
+    decision: Decision | None = None
 
     @classmethod
-    def of(cls, job: Job, options: Options, roles: Roles, for_saving: bool = False) -> "Recipe":
+    def of(
+        cls, job: Job, options: Options, roles: Roles, for_saving: bool = False, decision: Decision | None = None
+    ) -> "Recipe":
         """For one of the job's candidates, with `positive_target` spelt as the data spells it."""
         if getattr(options, "positive_target", None) is not None:
             options = replace(options, positive_target=roles.positive)  # type: ignore[call-arg]
-        return cls(job.config, job.estimator, options, roles, for_saving)
+        return cls(job.config, job.estimator, options, roles, for_saving, decision)
+
+    @property
+    def points(self) -> Points | None:
+        keys = self.config.points
+        return Points(**vars(keys), bad=self.decision.positive) if keys and self.decision else None
 
     def fit(self, source: Source, fill: Fill | None = None) -> Fitted:
         """The fill values are learned from the rows, unless they are given."""
+        fitted = self._fit_all(source, fill)
         if not self.config.calibrate:
-            return self._fit_all(source, fill)
-        assert isinstance(source, Frame)
-        held = hold_out(source, self.roles, CALIBRATION_SHARE, self.config.seed)
-        fitted = self._fit_all(source.take(np.flatnonzero(~held)), fill)
-        predictor = calibrated(fitted.predictor, source.take(np.flatnonzero(held)), self.options.quantiles())
-        return replace(fitted, predictor=replace(predictor, calibration_rows=int(held.sum())))
+            return fitted
+        return replace(fitted, predictor=self._calibrated(fitted.predictor, fitted.problem.frame))
+
+    def _calibrated(self, predictor: Predictor, frame: Frame) -> Predictor:
+        """Cross-conformal: the model of all rows is shifted by the residuals of models that had not seen theirs."""
+        settled = {name: value for name, value in predictor.pooled.chosen.items() if name in vars(self.options)}
+        # Searching for the options again would take many times as long. Groups each have their own.
+        options = self.options if self.roles.by else replace(self.options, **settled)
+        recipe = replace(self, options=options, for_saving=False)
+        splits = calibration_splits(frame, self.roles, self.config.seed)
+        held, residuals = [], []
+        for segment in reversed(splits.tested):
+            fitted, rows = splits.rows(segment)
+            other, unseen = recipe._fit_all(frame.take(fitted), None).predictor, frame.take(rows)
+            sums = [other.scores(unseen), *([scores(other.pooled, unseen, other.fill)] if predictor.groups else [])]
+            held.append(rows)
+            residuals.append(unseen[self.roles.target].values[:, None] - np.array(sums))
+            if not splits.in_time and sum(map(len, held)) >= _ENOUGH_RESIDUALS * len(predictor.fits):
+                break
+        return _with_shifts(predictor, frame.take(np.concatenate(held)), np.concatenate(residuals, axis=1))
 
     def _fit_all(self, source: Source, fill: Fill | None) -> Fitted:
         problem = self._problem(source, fill)
         pooled = self._fit_one(problem, is_pooled=True)
-        groups, group_notes = self._fit_groups(problem.frame, problem.fill) if self.roles.by else ({}, [])
+        groups, constants, group_notes = (
+            self._fit_groups(problem.frame, problem.fill) if self.roles.by else ({}, {}, [])
+        )
+        clip = self.config.clip
         predictor = Predictor(
             estimator=self.estimator.name,
             form=self.estimator.form,
@@ -76,6 +104,10 @@ class Recipe:
             pooled=pooled,
             groups=groups,
             baseline=best_constant(problem, self.options),
+            group_baselines=constants,
+            clip=(clip.min, clip.max) if clip else (None, None),
+            decision=self.decision,
+            points=self.points,
         )
         pooling_notes = [
             Note(f"Column {f.name!r} has many levels: all but the {len(f.levels):,} most frequent are pooled.")
@@ -86,10 +118,14 @@ class Recipe:
         return Fitted(predictor, problem, (*pooling_notes, *own_notes, *group_notes))
 
     def _problem(self, source: Source, fill: Fill | None) -> Problem:
-        return make_problem(source, self.roles, self.estimator, self.config.data.standardize, self.config.seed, fill)
+        problem = make_problem(source, self.roles, self.estimator, self.config.data.standardize, self.config.seed, fill)
+        if self.decision is None:
+            return problem
+        is_banded = getattr(self.options, "shape", None) == "bands"
+        return replace(problem, decision=self.decision, whole_points=self.points if is_banded else None)
 
     def _fit_one(self, problem: Problem, is_pooled: bool = False) -> Fit:
-        fit = self.estimator.fit(problem, self.options)
+        fit = problem.rounded(self.estimator.fit(problem, self.options))
         if not self.for_saving:
             return fit
         fit = measure_terms(fit, problem, self._described(fit, problem.source, is_pooled))
@@ -108,7 +144,10 @@ class Recipe:
         used = {name for output in fit.outputs for term in output.terms for name in term.columns}
         return [name for name in self.roles.features if name in used]
 
-    def _fit_groups(self, frame: Frame, fill: Fill) -> tuple[dict[GroupKey, Fit], list[Note]]:
+    def _fit_groups(
+        self, frame: Frame, fill: Fill
+    ) -> tuple[dict[GroupKey, Fit], dict[GroupKey, tuple[float, ...]], list[Note]]:
+        """Each group's fit and best constant."""
         groups = split_rows(frame, self.roles.by)
         target = frame[self.roles.target]
         small = [key for key, rows in groups.items() if len(rows) < MIN_GROUP_ROWS]
@@ -121,21 +160,23 @@ class Recipe:
         ]
         keys = sorted(groups.keys() - {*small, *lacking}, key=group_text)
         tasks = (partial(self._fit_group, key, frame.take(groups[key]), fill) for key in keys)
-        fits = dict(zip(keys, run_all("Fitting groups", tasks, len(keys)), strict=True))
+        found = dict(zip(keys, run_all("Fitting groups", tasks, len(keys)), strict=True))
+        fits = {key: fit for key, (fit, _) in found.items()}
         notes = [
             Note(
-                f"The pooled model serves {counted(len(found), 'group')} {why}: {listed(map(group_text, found))}.",
+                f"The pooled model serves {counted(len(some), 'group')} {why}: {listed(map(group_text, some))}.",
                 quotes_data=True,
             )
-            for why, found in {f"with under {MIN_GROUP_ROWS} rows": small, "that lack a class": lacking}.items()
-            if found
+            for why, some in {f"with under {MIN_GROUP_ROWS} rows": small, "that lack a class": lacking}.items()
+            if some
         ]
-        return fits, notes + _group_notes(fits)
+        return fits, {key: constant for key, (_, constant) in found.items()}, notes + _group_notes(fits)
 
-    def _fit_group(self, key: GroupKey, frame: Frame, fill: Fill) -> Fit:
+    def _fit_group(self, key: GroupKey, frame: Frame, fill: Fill) -> tuple[Fit, tuple[float, ...]]:
         """All groups share the fill values, so that the model has one list of them."""
         try:
-            return self._fit_one(self._problem(frame, fill))
+            problem = self._problem(frame, fill)
+            return self._fit_one(problem), best_constant(problem, self.options)
         except LinfitError as error:
             located = LinfitError(f"In group {group_text(key)}: {error}")
             located.exit_code = error.exit_code
@@ -173,35 +214,44 @@ def make_problem(
         source=source,
         encoder=encoder,
         target=roles.target,
-        weight=roles.weight,
+        weight=roles.row_weight,
         classes=roles.classes,
         sensitive=tuple(learn_features(source, roles.sensitive).values()) if roles.sensitive else (),
         standardize=standardize,
         seed=seed,
+        group=roles.group,
+        time=roles.time,
     )
 
 
-def calibrated(predictor: Predictor, held: Frame, quantiles: Sequence[float]) -> Predictor:
-    """Split conformal: shift each quantile until the held-out rows fall below it at its nominal rate."""
-    roles = predictor.roles
-    targets = held[roles.target].values[:, None]
-    weights = held[roles.weight].values if roles.weight else np.ones(held.rows)
+def _with_shifts(predictor: Predictor, held: Frame, both: FloatArray) -> Predictor:
+    """Shift each quantile until the held-out rows fall below it at its nominal rate.
+
+    `both` holds their residuals, rows × quantiles, under their groups' models and under the pooled one.
+    """
+    weights, quantiles, residuals = predictor.roles.weights(held), predictor.quantiles, both[0]
+    predictor = replace(predictor, calibration_rows=held.rows)
     if not _is_enough(held.rows, quantiles):
         raise DataError(
             f"calibrate has {counted(held.rows, 'held-out row')}, too few to place quantiles as far out as "
             f"{quantiles[0]:g} and {quantiles[-1]:g}. Give more rows, or remove calibrate."
         )
-    residuals = targets - predictor.scores(held)
-    shared = _shifts(residuals, weights, quantiles)
+
+    def shifts(residuals: FloatArray, weights: FloatArray) -> list[float]:
+        # In time, the median's residuals are the drift of a few stretches, which the saved model has since seen.
+        is_kept = [quantile == 0.5 and predictor.roles.time is not None for quantile in quantiles]
+        return np.where(is_kept, 0.0, _shifts(residuals, weights, quantiles)).tolist()
+
+    shared = shifts(residuals, weights)
     if not predictor.groups:
         return replace(predictor, pooled=_shifted(predictor.pooled, shared))
     own = {
-        key: _shifts(residuals[rows], weights[rows], quantiles)
+        key: shifts(residuals[rows], weights[rows])
         for key, rows in predictor.assign(held)
         if len(weights[rows]) >= _MIN_CALIBRATION_ROWS and _is_enough(len(weights[rows]), quantiles)
     }
     # The pooled model serves groups that it has never seen, so it is calibrated on the rows of all of them.
-    pooled = _shifts(targets - scores(predictor.pooled, held, predictor.fill), weights, quantiles)
+    pooled = shifts(both[1], weights)
     return replace(
         predictor,
         pooled=_shifted(predictor.pooled, pooled),

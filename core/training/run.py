@@ -33,8 +33,7 @@ from linfit.progress import report_progress
 from linfit.training.dataset import Dataset, TableDataset, load_dataset, open_training_table
 from linfit.training.fit import Fitted, Recipe, make_problem
 from linfit.training.memory import require_room
-from linfit.training.splits import make_splits
-from linfit.training.validation import missed_limits, open_validation_table, read_held_out, validate
+from linfit.training.validation import missed_limits, open_validation_table, read_held_out, split_dataset, validate
 
 # A smoother visits its training rows for each prediction, so scoring them all would take quadratic time.
 _SMOOTHER_ROWS_SCORED = 10_000
@@ -60,7 +59,7 @@ def train(config: str | os.PathLike[str] | Mapping[str, Any]) -> Model:
 def run_job(job: Job, dataset: TableDataset) -> Run:
     """Validate the candidates, fit the best to all rows, and score it on them."""
     check_dataset(job, dataset)
-    recipes = [Recipe.of(job, options, dataset.roles) for options in job.candidates]
+    recipes = [Recipe.of(job, options, dataset.roles, decision=dataset.decision) for options in job.candidates]
     hashing = ThreadPoolExecutor(1)
     digest = hashing.submit(dataset.table.digest)
     hashing.shutdown(wait=False)
@@ -72,8 +71,8 @@ def run_job(job: Job, dataset: TableDataset) -> Run:
     fit_seconds = time.perf_counter() - start
     report_progress("Scoring")
     scores, scoring_notes = _training_scores(fitted)
-    if fitted.predictor.groups:
-        _require_joint_ratio(recipe.options, scores["metrics"])
+    if fitted.predictor.groups or fitted.problem.whole_points:
+        _require_ratio(recipe.options, scores["metrics"], bool(fitted.predictor.groups))
     config = _stated_config(job)
     model = make_model(fitted, dataset, config["data"]["read"])
     record = replace(
@@ -95,11 +94,16 @@ def enforce_requirements(job: Job, model: Model) -> None:
         raise RequirementError(f"{best} {where}, {'; '.join(missed)}. No model was saved.")
 
 
-def _require_joint_ratio(options: Options, metrics: Mapping[str, float | None]) -> None:
-    """Groups whose own models each reach `min_ratio` need not reach it together."""
+def _require_ratio(options: Options, metrics: Mapping[str, float | None], has_groups: bool) -> None:
+    """Groups whose own models each reach `min_ratio` need not reach it together, nor need a table once rounded."""
     if not isinstance(options, FairnessOptions) or options.min_ratio is None:
         return
     reached = metrics.get(RATIOS[options.criterion() == "equal_opportunity"]) or 0.0
+    if reached < options.min_ratio and not has_groups:
+        raise RequirementError(
+            f"With whole points the ratio is {reached:.4f}, which misses min_ratio {options.min_ratio:g}. "
+            "Raise points.double, so that rounding changes less."
+        )
     if reached < options.min_ratio:
         raise RequirementError(
             f"Each group's own model reaches min_ratio {options.min_ratio:g}, but over all training rows the ratio is "
@@ -141,7 +145,8 @@ def check_dataset(job: Job, dataset: Dataset) -> None:
     for name in roles.sensitive:
         if all(source.map(lambda frame, name=name: bool(frame[name].missing().all()))):  # type: ignore[misc]
             raise DataError(f"Sensitive column {name!r} is empty, so nothing can be bounded by it. Check the export.")
-    if isinstance(source, Frame) and job.estimator.form == "linear" and "categorical" in roles.features.values():
+    copies_rows = job.estimator.form == "linear" and not job.estimator.out_of_core
+    if isinstance(source, Frame) and copies_rows and "categorical" in roles.features.values():
         layout = Layout(make_problem(source, roles, job.estimator, fill={}), intercept=True)
         require_room(source.rows, layout.dense_width, "Use fewer rows or text columns.", copies=1.5)
 
@@ -158,14 +163,17 @@ def check_job(job: Job, dataset: Dataset) -> list[Note]:
     if (table := open_validation_table(job, dataset)) is not None:
         read_held_out(job, table, dataset, notes)
     elif job.config.validation and isinstance(dataset.source, Frame):
-        make_splits(dataset.source, dataset.roles, job.config.validation, job.config.seed)
+        split_dataset(job, dataset, notes)
     return notes
 
 
 def make_model(fitted: Fitted, dataset: Dataset, read: dict[str, Any] | None = None) -> Model:
     """`read` holds the settings under which the data was read. The record has no config and no scores yet."""
     roles, predictor = dataset.roles, fitted.predictor
-    features, kept = predictor.encoder.features, {*roles.inputs, roles.target, roles.weight, *roles.sensitive}
+    features, kept = (
+        predictor.encoder.features,
+        {*roles.inputs, roles.target, roles.weight, roles.exposure, *roles.sensitive},
+    )
     formats = {name: found for name, found in dataset.formats.items() if name in kept}
     # True and false stand for 1 and 0 only in a column that held nothing else.
     for name in formats.keys() & features.keys():

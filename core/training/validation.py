@@ -1,7 +1,7 @@
 """Scoring candidates on held-out rows, and choosing among them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -14,10 +14,13 @@ from linfit.io.table import Table, open_table
 from linfit.model.roles import dropped_notes, usable_rows
 from linfit.models.base.errors import DataError, LinfitError, Note, RequirementError, SolverError
 from linfit.models.base.frame import Frame, Source
-from linfit.training.dataset import Dataset
+from linfit.training.dataset import Dataset, FileSource
 from linfit.training.fit import Recipe
 from linfit.training.parallel import run_all
-from linfit.training.splits import Splits, make_splits
+from linfit.training.splits import Splits, make_splits, telling_date
+
+# Rows × columns of the sample on which data that is not in memory is validated.
+_SAMPLE_CELLS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,28 @@ def open_validation_table(job: Job, dataset: Dataset) -> Table | None:
 
 def _scored_columns(dataset: Dataset) -> list[str]:
     roles = dataset.roles
-    return [*roles.inputs, roles.target, *roles.sensitive, *([roles.weight] if roles.weight else [])]
+    return [*roles.inputs, roles.target, *roles.sensitive, *filter(None, [roles.weight, roles.exposure])]
+
+
+def split_dataset(job: Job, dataset: Dataset, notes: list[Note]) -> tuple[Frame, Splits]:
+    """The rows to validate on, which are a sample of those that do not fit in memory, and their splits."""
+    assert job.config.validation is not None
+    frame, roles = dataset.source, dataset.roles
+    if isinstance(frame, FileSource):
+        frame = frame.sample(_SAMPLE_CELLS // len(frame.formats), job.config.seed)
+    assert isinstance(frame, Frame)
+    splits = make_splits(frame, roles, job.config.validation, job.config.seed)
+    notes += splits.notes
+    if frame.rows < dataset.source.rows:
+        splits = replace(splits, method=f"{splits.method}, on a random sample of {frame.rows:,} rows")
+    dates = [] if roles.time else [name for name, kind in roles.features.items() if kind == "date"]
+    if date := telling_date(frame, roles.target, dates, roles.by):
+        text = (
+            f"Rows close in {date!r} have similar {roles.target!r}, so shuffled validation flatters a model of "
+            f"later rows. To test on later rows, write validation: {{time: {date}}}."
+        )
+        notes.append(Note(text, warning=True))
+    return frame, splits
 
 
 def validate(job: Job, dataset: Dataset, recipes: Sequence[Recipe]) -> Validated:
@@ -48,9 +72,9 @@ def validate(job: Job, dataset: Dataset, recipes: Sequence[Recipe]) -> Validated
         method, held = f"the rows of {table.name}", read_held_out(job, table, dataset, notes)
         trials = [partial(_trial, dataset.source, held)]
     else:
-        assert isinstance(dataset.source, Frame)
-        splits = make_splits(dataset.source, dataset.roles, job.config.validation, job.config.seed)
-        method, trials = splits.method, [partial(_split_trial, dataset.source, splits, k) for k in splits.tested]
+        frame, splits = split_dataset(job, dataset, notes)
+        method = splits.method
+        trials = [partial(_split_trial, frame, splits, segment) for segment in splits.tested]
     tasks = (partial(trial, recipe) for recipe in recipes for trial in trials)
     results = run_all("Tuning" if job.config.tune else "Validating", tasks, len(recipes) * len(trials))
     outcomes = [_outcome(recipe, list(islice(results, len(trials)))) for recipe in recipes]

@@ -1,15 +1,19 @@
 """The declaration that each estimator makes of itself, and the problem that it is given to fit."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
-from linfit.models.base.arrays import FloatArray
+from linfit.models.base.arrays import FloatArray, IntArray
+from linfit.models.base.decisions import Decision, Points
 from linfit.models.base.encoder import Encoder, Feature, learn_features
 from linfit.models.base.errors import DataError
 from linfit.models.base.families import SQUARED, Family
+from linfit.models.base.folds import find_units, stretches
 from linfit.models.base.frame import Frame, Kind, Source
 from linfit.models.base.terms import Fill, Fit
+
+_STRETCHES = 10
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,10 @@ class Problem:
     sensitive: tuple[Feature, ...] = ()  # they are among `features` too only if they are to be trained on
     standardize: bool = False  # penalties and distances use unit-variance columns
     seed: int = 0
+    group: str | None = None  # rows that share its value share a fold
+    time: str | None = None  # orders the rows
+    decision: Decision | None = None
+    whole_points: Points | None = None  # the scale on which the terms will be rounded
 
     @property
     def features(self) -> tuple[Feature, ...]:
@@ -46,6 +54,19 @@ class Problem:
 
     def weights(self, frame: Frame) -> FloatArray | None:
         return None if self.weight is None else frame[self.weight].values
+
+    def units(self, frame: Frame) -> IntArray | None:
+        """For cross-validation inside a fit: rows with one number share a fold. None if each row stands alone."""
+        if self.time is not None and (units := stretches(frame[self.time].values, _STRETCHES)).any():
+            return units
+        found = find_units(frame, self.encoder.features, self.target, self.group)
+        return found if found is not None and found.any() else None
+
+    def rounded(self, fit: Fit) -> Fit:
+        """The fit as it will predict. Rounding moves it off the optimum, so its objective and certificate go."""
+        if self.whole_points is None:
+            return fit
+        return replace(self.whole_points.rounded(fit), objective=None, gap=None)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -64,7 +64,7 @@ def test_five_folds_cost_five_fits_beside_the_saved_one_and_one_read(monkeypatch
     calls = []
     for owner, name in [(fitting.Recipe, "_fit_one"), (Table, "learn"), (Table, "batches")]:
         original = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *given, run=original, name=name: calls.append(name) or run(*given))
+        monkeypatch.setattr(owner, name, lambda *a, run=original, name=name, **k: calls.append(name) or run(*a, **k))
     train(line(), "LADRegression", validation={"folds": 5})
     assert calls == ["learn", *["_fit_one"] * 6]
 
@@ -118,22 +118,28 @@ def test_a_calibrated_interval_covers_its_nominal_share():
     # The penalty also leaves the rule table's own quantiles far from nominal.
     for estimator, params in [("QuantileRegression", {"alpha": 1}), ("LinearRuleRegression", {"loss": "quantile"})]:
         done = train(draw(20_000, 0), estimator, INTERVAL | params, by=["shop"], calibrate=True).json
-        assert (done["rows"], done["calibration_rows"]) == (20_000, 4000)
+        assert (done["rows"], done["calibration_rows"]) == (20_000, 16_000)
         test = draw(20_000, 1)
         low, _, high = predict(test).frame.to_numpy().T
         assert ((low <= test.y) & (test.y <= high)).mean() == approx(0.8, abs=0.02)
 
 
-def test_calibration_sets_the_latest_rows_aside_and_corrects_for_them():
-    table = line(1000).assign(t=np.arange(1000))
-    table.loc[800:, "y"] += 50
-    data = {"exclude": ["t"]}
-    earlier = train(table[:800], "QuantileRegression", INTERVAL, data).json
-    done = train(table, "QuantileRegression", INTERVAL, data, validation={"time": "t", "folds": 2}, calibrate=True).json
-    assert done["objective"] == approx(earlier["objective"])
-    low, _, high = predict(table[800:]).frame.to_numpy().T
-    assert ((low <= table.y[800:]) & (table.y[800:] <= high)).mean() == approx(0.8, abs=0.015)
-    assert "too few" in train(line(30), "QuantileRegression", INTERVAL, calibrate=True, code=3).err
+def test_calibration_in_time_leaves_the_saved_model_all_rows_and_keeps_its_coverage():
+    rng = np.random.default_rng(0)
+    days = pd.date_range("2024-01-01", "2024-12-29").repeat(30)
+    table = pd.DataFrame({"day": days, "x": rng.normal(size=len(days))})
+    table["y"] = table.x + 0.5 * (table.day.dt.month == 12) + rng.normal(size=len(days))
+    past, next_fortnight = table[table.day <= "2024-12-15"], table[table.day > "2024-12-15"]
+    keys = {"data": {"calendar": ["month"]}, "validation": {"time": "day", "folds": 2}}
+    plain = train(past, "QuantileRegression", INTERVAL, **keys).json
+    best = (predict(next_fortnight).frame["q0.5"] - next_fortnight.y.values).abs().mean()
+    assert train(past, "QuantileRegression", INTERVAL, calibrate=True, **keys).json["objective"] == plain["objective"]
+    done = predict(next_fortnight)
+    low, median, high = done.frame.to_numpy().T
+    assert "unseen" not in done.err
+    assert (median - next_fortnight.y).abs().mean() < 1.02 * best
+    assert next_fortnight.y.between(low, high).mean() == approx(0.8, abs=0.05)
+    assert "too few" in train(line(8), "QuantileRegression", INTERVAL, calibrate=True, code=3).err
 
 
 def standard_errors(table, **inference):
