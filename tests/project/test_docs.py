@@ -1,40 +1,38 @@
 import re
-import shlex
-import shutil
-from pathlib import Path
 
 import pytest
-from command_line import ROOT, run
+from command_line import ROOT
+from manual import PAGES, refreshed
 
 from linfit.cli.app import app
 from linfit.config.reference import reference_page
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RUNNABLE = [page for page in PAGES if page.name.startswith(("README", "guide-", "python", "moving"))]
+COUNTING = "```sh\nhead -n 5 numbers.txt\n```\n\n```text\n{}```\n"
+NUMBERS = "```text title=numbers.txt\n1.2345 in 3 ms\n20 rows\nc\nd\ne\n```\n\n"
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.usefixtures("folder")
+def test_the_examples_print_what_the_page_shows(page):
+    text = page.read_text(encoding="utf-8")
+    assert text == refreshed(text), f"If the change is meant, run: python tests/manual.py {page.relative_to(ROOT)}"
+    assert not re.search(r"```text\n\$ ", text), "Commands with their output go in a console block."
 
 
-@pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.stem)
-def test_the_commands_and_code_in_a_page_run(page, folder):
-    for name in ("configs", "sample_data"):
-        shutil.copytree(ROOT / name, name, ignore=shutil.ignore_patterns("*.pkl"))
-    lines = (
-        "".join(blocks(page, "sh")).replace("\\\n", "").replace(" && ", "\n").replace(".ci/uv run ", "").splitlines()
-    )
-    commands = [line for line in lines if line.startswith("linfit ")]
-    for line in commands:
-        expected = re.search(r"# exits with (\d)", line)
-        words = shlex.split(line, comments=True)[1:]
-        arguments, redirect = (words[:-2], words[-1]) if ">" in words else (words, None)
-        done = run(*arguments, code=int(expected[1]) if expected else 0)
-        if redirect:
-            Path(redirect).write_text(done.out, encoding="utf-8")
-    code = "".join(blocks(page, "python"))
-    exec(code, {})
-    assert commands or code
+@pytest.mark.parametrize(
+    ("shown", "right"),
+    [
+        ("1.2346  in 1.5 s\n...\n", None),
+        ("...\nc\n...\ne\n", None),
+        ("1.2348 in 3 ms\n...\n", "1.2345 in 3 ms\n...\n"),
+        ("...\n21 rows\n...\n", "...\n20 rows\n...\n"),
+        ("...\nd\n", "...\ne\n"),
+        ("", "1.2345 in 3 ms\n20 rows\nc\nd\ne\n"),
+    ],
+)
+@pytest.mark.usefixtures("folder")
+def test_stale_output_is_found_but_times_and_last_digits_may_vary(shown, right):
+    assert refreshed(NUMBERS + COUNTING.format(shown)) == NUMBERS + COUNTING.format(right or shown)
 
 
 def test_the_reference_is_current():
