@@ -16,10 +16,10 @@ from linfit.models.base.estimator import Problem
 from linfit.models.base.frame import Frame, Kind
 from linfit.models.base.terms import Fit, cut_values
 
-# A share is then within 0.005, and the sample adds about 0.0002 to a population stability index.
-_SAMPLE_ROWS = 50_000
-# Where there are hundreds of features, the sample is smaller, down to a fifth.
-_SAMPLE_CELLS = 2**22
+# A share is then within 0.007, and the sample adds about 0.0005 to a population stability index.
+_SAMPLE_ROWS = 20_000
+# For a fit with cut points, which is slower anyway, and whose table prints the shares between them.
+_LARGER_SAMPLE_ROWS = 100_000
 # To be round, a cut may stray from its decile by 0.02 of the rows.
 _AROUND_DECILES = np.arange(1, 10)[:, None] / 10 + [-0.02, 0.02]
 _HISTOGRAM_BINS = 32
@@ -35,9 +35,9 @@ class Tally:
     sample_weights: FloatArray | None
 
 
-def tally(frame: Frame, problem: Problem, names: Collection[str]) -> Tally:
+def tally(frame: Frame, problem: Problem, names: Collection[str], has_cuts: bool) -> Tally:
     weights = problem.weights(frame)
-    rate = max(min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(len(names), 1)), _SAMPLE_ROWS // 5) / problem.source.rows
+    rate = (_LARGER_SAMPLE_ROWS if has_cuts else _SAMPLE_ROWS) / problem.source.rows
     picks = _picks(frame.rows, rate, problem.seed)
     counts: dict[str, Mapping[str | None, float]] = {}
     sample = {}
@@ -65,21 +65,31 @@ def _picks(rows: int, rate: float, seed: int) -> slice | np.ndarray:
     return picks[picks < rows]
 
 
-def distributions(tallies: Sequence[Tally], problem: Problem, fit: Fit) -> dict[str, Distribution]:
-    total = sum(part.weight for part in tallies)
+def level_shares(tallies: Sequence[Tally]) -> dict[str, dict[str | None, float]]:
+    """By feature, the share of each level; None is missing."""
+    total, shares = sum(part.weight for part in tallies), {}
+    for name in tallies[0].counts:
+        counts: Counter[str | None] = Counter()
+        for part in tallies:
+            counts.update(part.counts[name])
+        shares[name] = {level: count / total for level, count in counts.items()}
+    return shares
+
+
+def distributions(
+    tallies: Sequence[Tally], shares: Mapping[str, Mapping[str | None, float]], problem: Problem, fit: Fit
+) -> dict[str, Distribution]:
+    """Of the features that `shares` has."""
     sampled_weights = [part.sample_weights for part in tallies if part.sample_weights is not None]
     weights = np.concatenate(sampled_weights) if sampled_weights else None
     by_output = [additive_terms(output) for output in fit.outputs]
     found = {}
-    for name in tallies[0].counts:
-        feature = problem.encoder.features[name]
-        counts: Counter[str | None] = Counter()
-        for part in tallies:
-            counts.update(part.counts[name])
-        missing = counts.pop(None, 0) / total
+    for name in shares:
+        feature, rest = problem.encoder.features[name], dict(shares[name])
+        missing = rest.pop(None, 0.0)
         if feature.kind == "categorical":
-            levels = {level: counts.pop(level, 0) / total for level in feature.levels}
-            found[name] = Distribution(missing, levels, counts.total() / total)
+            levels = {level: rest.pop(level, 0.0) for level in feature.levels}
+            found[name] = Distribution(missing, levels, sum(rest.values()))
         else:
             values = np.concatenate([part.sample[name] for part in tallies])
             cuts = cut_values(term for terms in by_output for term in terms.get(name, ()))

@@ -9,11 +9,12 @@ import numpy as np
 from linfit.models.base.arrays import FloatArray, IntArray
 from linfit.models.base.errors import DataError
 from linfit.models.base.estimator import Estimator, Options, Problem
+from linfit.models.base.folds import numbered
 from linfit.models.base.frame import Column, Frame
 from linfit.models.base.scores import Evaluator, chunks, is_level
 from linfit.models.base.terms import Fit, Margin, Term
 from linfit.models.base.threads import thread_map
-from linfit.training.distributions import Tally, distributions, tally
+from linfit.training.distributions import Tally, distributions, level_shares, tally
 from linfit.training.parallel import run_all
 
 _WEIGHT = " resampled"
@@ -33,17 +34,25 @@ def measure_terms(fit: Fit, problem: Problem, described: Collection[str] = ()) -
     measured: dict[object, list[float]] = {((), None): [1.0, 1.0, 0.0]}
     if shapes:
         measured |= {((), name): [1.0, *found] for name, found in _matrix_moments(problem).items()}
-    rest = {shape: term for shape, term in shapes.items() if shape not in measured}
-    terms = list(rest.values())
+    levels = {shape: term.conditions[0] for shape, term in shapes.items() if is_level(term)}
+    rest = {shape: term for shape, term in shapes.items() if shape not in measured and shape not in levels}
+    terms, counted = list(rest.values()), list(dict.fromkeys([*described, *(test.column for test in levels.values())]))
+    has_cuts = any(test.op in ("<=", ">") for term in terms for test in term.conditions)
 
     def of_frame(frame: Frame) -> tuple[list[tuple[float, FloatArray]], Tally]:
         moments = thread_map(lambda chunk: _moments(terms, chunk, problem), list(chunks(frame))) if terms else []
-        return list(moments), tally(frame, problem, described)
+        return list(moments), tally(frame, problem, counted, has_cuts)
 
-    if rest or described:
+    if rest or counted:
         by_frame, tallies = zip(*problem.source.map(of_frame), strict=True)
         measured |= zip(rest, _pooled([part for found in by_frame for part in found]), strict=True)
-        fit = replace(fit, distributions=distributions(tallies, problem, fit))
+        shares = level_shares(tallies)
+        for shape, test in levels.items():
+            share = min(shares[test.column].get(str(test.value), 0.0), 1.0)
+            measured[shape] = [share, share, share * (1 - share)]
+        fit = replace(
+            fit, distributions=distributions(tallies, {name: shares[name] for name in described}, problem, fit)
+        )
 
     def with_measures(term: Term) -> Term:
         support, mean, variance = measured[term.conditions, term.column]
@@ -85,20 +94,12 @@ def _moments(terms: Sequence[Term], frame: Frame, problem: Problem) -> tuple[flo
     weights = problem.weights(frame)
     total = frame.rows if weights is None else float(weights.sum())
     evaluator = Evaluator(frame, problem.fill)
-    level_weights: dict[str, dict[object, float]] = {}
 
     def support(term: Term) -> float:
         if not term.conditions:
             return 1.0
-        if not is_level(term):
-            holds = evaluator.holds(term.conditions)
-            return (int(np.count_nonzero(holds)) if weights is None else float(weights @ holds)) / total
-        name = term.conditions[0].column
-        if name not in level_weights:
-            levels = frame[name].levels
-            sums = np.bincount(frame[name].values + 1, weights, minlength=len(levels) + 1)[1:]
-            level_weights[name] = dict(zip(levels, sums.tolist(), strict=True))
-        return level_weights[name].get(term.conditions[0].value, 0.0) / total
+        holds = evaluator.holds(term.conditions)
+        return (int(np.count_nonzero(holds)) if weights is None else float(weights @ holds)) / total
 
     def moments(term: Term) -> tuple[float, float, float]:
         share = min(support(term), 1.0)
@@ -117,7 +118,7 @@ def with_intervals(
 ) -> Fit:
     """Each resample gives every row, or cluster, a random exponential weight (Rubin's Bayesian bootstrap).
 
-    That has the spread of drawing with replacement, but no rare label or class ever drops out of a resample.
+    That has the spread of drawing with replacement, but no rare level or class ever drops out of a resample.
     """
     units = np.arange(problem.frame.rows) if cluster is None else _clusters(problem.frame[cluster], cluster)
     if "covariance_threshold" in fit.chosen:
@@ -137,11 +138,10 @@ def with_intervals(
 
 
 def _clusters(column: Column, name: str) -> IntArray:
-    """Numbered in order of appearance, so that the draws do not depend on how levels were coded."""
-    _, first_rows, units = np.unique(column.values, return_index=True, return_inverse=True)
-    if len(first_rows) < 2:
+    units = numbered(column.values)
+    if not units.any():
         raise DataError(f"inference.cluster {name!r} has one value in the rows of a model, and needs several.")
-    return np.argsort(np.argsort(first_rows))[units]
+    return units
 
 
 def _resampled(problem: Problem, estimator: Estimator, options: Options, units: IntArray, draw: int) -> FloatArray:

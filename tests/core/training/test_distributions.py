@@ -66,7 +66,7 @@ def test_a_sample_of_many_rows_is_not_misled_by_their_order(parts):
     values = np.where(rows == 77, np.nan, rows % 8 * 1000 + rows / 1000)
     found = measured(values, parts)
     assert found.missing == approx(1 / len(rows))
-    assert found.deciles.shares == approx(shares_in(values, found.deciles.cuts), abs=0.005)
+    assert found.deciles.shares == approx(shares_in(values, found.deciles.cuts), abs=0.007)
 
 
 def test_levels_that_the_table_does_not_show_are_counted_but_not_named():
