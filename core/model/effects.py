@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from linfit.model.calendar import MONTHS, WEEKDAYS
+from linfit.model.predictor import Predictor
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.distribution import Distribution
 from linfit.models.base.encoder import Feature
 from linfit.models.base.frame import MISSING, Column, Frame, Kind
 from linfit.models.base.scores import Evaluator
-from linfit.models.base.terms import Fill, Margin, Output, Term, cut_values
+from linfit.models.base.terms import Fill, Fit, Margin, Output, Term, cut_values
 
 # Points along a smoother's curve: all of it, and the outline that a table shows.
 CURVE_POINTS, OUTLINE_POINTS = 101, 11
@@ -50,6 +51,32 @@ def starting_value(output: Output) -> float:
     return sum(term.coefficient for term in output.terms if term.is_intercept) + sum(means)
 
 
+def with_intercept(output: Output) -> Output:
+    has_one = any(term.is_intercept for term in output.terms)
+    return output if has_one else replace(output, terms=(Term(0.0), *output.terms))
+
+
+def as_shown(predictor: Predictor) -> Predictor:
+    """For reading only: a scorecard's terms are put in points, so that their sum is the score."""
+    if (points := predictor.points) is None:
+        return predictor
+
+    def in_points(fit: Fit) -> Fit:
+        output = with_intercept(fit.outputs[0])
+        terms, size = [], points.factor
+        means = {name: size * sum(term.mean for term in own) for name, own in additive_terms(output).items()}
+        for term in output.terms:
+            mean = size * term.mean
+            if predictor.has_whole_points and term.coefficient and len(term.columns) == 1:
+                # Whole points stay whole when they are measured from a whole average, which one term carries.
+                mean = round(means.pop(min(term.columns), 0.0))
+            terms.append(replace(term, coefficient=points.of(term), mean=mean, importance=abs(size) * term.importance))
+        return replace(fit, outputs=(replace(output, terms=tuple(terms)),))
+
+    groups = {key: in_points(fit) for key, fit in predictor.groups.items()}
+    return replace(predictor, pooled=in_points(predictor.pooled), groups=groups)
+
+
 def whole_terms(output: Output) -> dict[str, list[Term]]:
     """By column, the terms of its partial dependence: an interaction is averaged over its other columns."""
     by_column, rules = additive_terms(output), interactions_of(output)
@@ -68,22 +95,24 @@ def _estimated_shares(output: Output) -> dict[frozenset[object], float]:
     A term's support is then the product of its parts' shares. Least squares on the logarithms finds the shares
     nearest to a half that fit all the supports.
     """
-    terms = [term for term in output.terms if term.conditions and term.support > 0]
+    terms = [term for term in output.terms if term.conditions and term.support]
     parts = [{frozenset(term.split(name)[0].conditions) for name in term.columns} - {frozenset()} for term in terms]
     distinct = list(dict.fromkeys(part for found in parts for part in found))
     incidence = np.array([[part in found for part in distinct] for found in parts], dtype=float)
     if not incidence.size:
         return {}
-    excess = np.log2([term.support for term in terms]) + incidence.sum(axis=1)
+    excess = np.log2([term.support or 1.0 for term in terms]) + incidence.sum(axis=1)
     shares = 2 ** (np.linalg.lstsq(incidence, excess, rcond=None)[0] - 1)
     return dict(zip(distinct, shares.tolist(), strict=True))
 
 
 def _estimated_margins(rule: Term, shares: Mapping[frozenset[object], float]) -> Iterable[Margin]:
-    whole = rule.support if rule.column is None else rule.mean / rule.coefficient
-    for name in sorted(rule.columns):
-        share = min(max(shares.get(frozenset(rule.split(name)[0].conditions), 1.0), rule.support), 1.0)
-        others = (rule.support if name == rule.column else whole) / share
+    known = {name: shares.get(frozenset(rule.split(name)[0].conditions)) for name in sorted(rule.columns)}
+    support = math.prod(min(share or 0.5, 1.0) for share in known.values()) if rule.support is None else rule.support
+    whole = support if rule.column is None else rule.mean / rule.coefficient
+    for name, estimate in known.items():
+        share = min(max(estimate or (1.0 if name == rule.column else 0.5), support), 1.0)
+        others = (support if name == rule.column else whole) / share
         yield Margin(name, whole / others if others else 0.0, others)
 
 

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from linfit.io.formats import LOCAL, ColumnFormat
-from linfit.model.effects import CURVE_POINTS
+from linfit.model.effects import CURVE_POINTS, with_intercept
 from linfit.model.predictor import Predictor
 from linfit.model.roles import GroupKey, Roles, group_text
 from linfit.models.base.errors import counted, listed
 from linfit.models.base.frame import date_text
 from linfit.models.base.links import find_link
-from linfit.models.base.terms import Output, Term, term_text
+from linfit.models.base.terms import Output, Term, number_text, term_text
 
 
 def explanation(
@@ -25,11 +25,12 @@ def explanation(
     roles = predictor.roles
     terms, left_out = [], 0
     for key, fit in predictor.fits.items():
-        for output in fit.outputs:
+        # The intercept of a scorecard carries its base points, even where its coefficient is 0.
+        for output in map(with_intercept, fit.outputs) if predictor.points else fit.outputs:
             shown = shown_terms(output, top, interactions)
             left_out += len(output.terms) - len(shown)
             place = {"output": output.name} if len(fit.outputs) > 1 else {}
-            terms += [_term_entry(term, roles, fit.link) | place | _group_entry(key, roles) for term in shown]
+            terms += [_term_entry(term, predictor) | place | _group_entry(key, roles) for term in shown]
     entry = {
         "estimator": predictor.estimator,
         "target": roles.target,
@@ -46,10 +47,13 @@ def explanation(
 
 
 def _optional_parts(predictor: Predictor) -> dict[str, Any]:
-    roles = predictor.roles
+    roles, decision = predictor.roles, predictor.decision
     return {
         "classes": list(roles.classes),
         "by": list(roles.by),
+        "clip": {end: bound for end, bound in zip(("min", "max"), predictor.clip, strict=True) if bound is not None},
+        "decision": decision and {"positive": roles.classes[decision.positive], "threshold": decision.threshold},
+        "edited": predictor.edited,
         "calendar": {name: {"column": column, "part": part} for name, (column, part) in roles.calendar.items()},
         "calibration": [
             {"output": output.name, **_group_entry(key, roles), "shift": output.calibration}
@@ -68,7 +72,8 @@ def shown_terms(output: Output, top: int | None = None, interactions: bool = Fal
     return [term for term in output.terms if term.is_intercept] + others[:top]
 
 
-def _term_entry(term: Term, roles: Roles, link: str) -> dict[str, Any]:
+def _term_entry(term: Term, predictor: Predictor) -> dict[str, Any]:
+    roles = predictor.roles
     entry = {
         "term": term_text(term, roles.features),
         "coefficient": term.coefficient,
@@ -80,7 +85,9 @@ def _term_entry(term: Term, roles: Roles, link: str) -> dict[str, Any]:
             for test in term.conditions
         ],
     }
-    if link == "log":
+    if predictor.points:
+        entry["points"] = predictor.points.of(term)
+    if predictor.pooled.link == "log":
         # The intercept beside a steep trend in dates can be too large for a float.
         entry["relativity"] = math.exp(term.coefficient) if term.coefficient < 709 else None
     if term.interval is not None:
@@ -127,7 +134,13 @@ def _smoother_parts(predictor: Predictor, points: int, top: int | None) -> dict[
 
 def reading_notes(predictor: Predictor) -> list[str]:
     """Whatever enters a prediction besides the terms, in sentences."""
-    notes = [_link_note(predictor), *usage_notes(predictor)]
+    notes = [_link_note(predictor)]
+    if predictor.pooled.link == "log":
+        per = f" per unit of {predictor.roles.exposure}" if predictor.roles.exposure else ""
+        notes.append(f"The prediction{per} is the product of their relativities, a number's to the power of its value.")
+    if predictor.points:
+        notes.append("Their points add up to the score.")
+    notes += usage_notes(predictor)
     if predictor.pooled.smoother is not None:
         return notes
     if reference := _reference_levels(predictor):
@@ -137,14 +150,36 @@ def reading_notes(predictor: Predictor) -> list[str]:
 
 def usage_notes(predictor: Predictor) -> list[str]:
     """The notes that hold however the terms are laid out."""
-    notes = []
+    notes = list(_outcome_notes(predictor))
     if by := predictor.roles.by:
         notes.append(f"Each {listed(by)} with a table of its own uses that; every other group uses the pooled table.")
     if predictor.pooled.outputs[0].calibration is not None:
         rows = counted(predictor.calibration_rows, "held-out row")
         start = "average row" if predictor.form == "additive" else "intercept"
         notes.append(f"Each {start} includes a calibration shift, measured on {rows}.")
+    if predictor.edited:
+        notes.append("This model was edited after training, so it is no certified fit.")
     return notes + unit_notes(predictor)
+
+
+def _outcome_notes(predictor: Predictor) -> Iterator[str]:
+    """What happens to a prediction after the link."""
+    target, classes, points = predictor.roles.target, predictor.roles.classes, predictor.points
+    if points:
+        base, odds, double = map(number_text, (points.base, points.odds, points.double))
+        bad = classes[points.bad]
+        yield f"At {base} points the odds are {odds} to 1 against {target} being {bad}; {double} more double them."
+    if decision := predictor.decision:
+        rule = (
+            f"The prediction is {classes[decision.positive]} where its probability is at least {decision.threshold:.6g}"
+        )
+        if points and 0 < decision.threshold < 1:
+            last = points.offset + points.factor * (2 * decision.positive - 1) * decision.cut_off()
+            rule += f": a score of {math.floor(last + 1e-9) if predictor.has_whole_points else f'{last:.2f}'} or less"
+        yield rule + "."
+    bounds = zip(("below", "above"), predictor.clip, strict=True)
+    if beyond := [f"{side} {number_text(bound)}" for side, bound in bounds if bound is not None]:
+        yield f"A prediction {' or '.join(beyond)} is moved to that bound."
 
 
 def unfilled_notes(predictor: Predictor, names: Iterable[str]) -> list[str]:

@@ -15,7 +15,7 @@ class Digits:
     """Prints sums and their parts, all to the same decimal place, or as multipliers."""
 
     decimals: int
-    multiplies: bool
+    multiplies: bool = False
 
     @classmethod
     def fitting(cls, sizes: Sequence[float], precision: int | None, multiplies: bool) -> "Digits":

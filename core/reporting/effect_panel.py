@@ -121,7 +121,7 @@ def _mark_values(axes: "Axes", is_whole: bool) -> None:
 def _draw_histogram(axes: "Axes", bins: Bins, place: Any) -> None:
     """A bin with any rows at all stays visible, since the thin tails are where a curve is least to be trusted."""
     shares = np.array(bins.shares[1:])
-    heights = np.where(shares > 0, np.maximum(shares / (shares.max() or 1), 0.04), 0) * _HISTOGRAM_HEIGHT
+    heights = np.where(shares > 0, np.maximum(shares / (shares.max() or 1), 0.1), 0) * _HISTOGRAM_HEIGHT
     along = axes.get_xaxis_transform()
     axes.fill_between(place(np.array(bins.cuts)), heights, step="post", transform=along, color="0.8", linewidth=0)
 

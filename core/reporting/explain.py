@@ -87,20 +87,23 @@ def _digits_that_add_up(model: Model) -> int:
 
 def _term_table(title: str, terms: Sequence[Entry], digits: int, shift: float | None) -> TextTable:
     has_intervals = any("std_error" in term for term in terms)
-    multiplies = "relativity" in terms[0]
+    multiplies, has_points = "relativity" in terms[0], "points" in terms[0]
 
     def row(term: Entry) -> list[str]:
         cells = [term["term"], figure(term["coefficient"], digits)]
         if multiplies:
             cells.append(_relativity_text(term, digits))
+        if has_points:
+            cells.append(figure(term["points"], digits))
         if "std_error" in term:
             cells += [figure(term["std_error"], 3), f"{figure(term['lower'])} to {figure(term['upper'])}"]
         elif has_intervals:
             cells += ["", ""]
-        return [*cells, percent(term["support"]), figure(term["importance"], 3)]
+        importance = None if term["support"] is None else term["importance"]
+        return [*cells, percent(term["support"]), figure(importance, 3)]
 
-    headings = ["Term", "Coefficient", *["Relativity"] * multiplies, *["Std. error", "95% interval"] * has_intervals]
-    headings += ["Support", "Importance"]
+    headings = ["Term", "Coefficient", *["Relativity"] * multiplies, *["Points"] * has_points]
+    headings += [*["Std. error", "95% interval"] * has_intervals, "Support", "Importance"]
     caption = "" if shift is None else f"Calibration added {figure(shift, digits)} to the intercept."
     return TextTable(title, headings, [row(term) for term in terms], caption=caption)
 

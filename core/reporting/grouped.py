@@ -12,6 +12,7 @@ import numpy as np
 
 from linfit.model.effects import (
     additive_terms,
+    as_shown,
     effect_at,
     importance_of,
     interactions_of,
@@ -64,14 +65,14 @@ def grouped_blocks(
     blocks: list[Block] = []
     shown: list[_Section] = []
     hidden = 0
-    for key, fit in predictor.fits.items():
+    for key, fit in as_shown(predictor).fits.items():
         for start in range(0, len(fit.outputs), _OUTPUTS_SIDE_BY_SIDE):
             outputs = fit.outputs[start : start + _OUTPUTS_SIDE_BY_SIDE]
             sections = [*_columns(predictor, fit, outputs), *_rules(predictor, outputs)]
             sections.sort(key=lambda section: -section.importance)
             kept = [section for section in sections if section.column is None or not interactions][:top]
             sizes = [np.abs([line.values for line in s.lines]).max() for s in sections if not s.lines[0].is_rate]
-            digits = Digits.fitting(sizes, precision, fit.link == "log")
+            digits = Digits(0) if predictor.has_whole_points else Digits.fitting(sizes, precision, fit.link == "log")
             kept = [_without_idle_default(section, digits) for section in kept]
             blocks += _tables(predictor, key, outputs, kept, digits, is_constant=not sections)
             shown += kept
@@ -112,7 +113,11 @@ def _tables(
 
     bases = [starting_value(output) for output in outputs]
     is_single = len(predictor.pooled.outputs) == 1
-    names = ["Factor" if digits.multiplies else "Effect"] if is_single else [output.name for output in outputs]
+    names = (
+        ["Points" if predictor.points else "Factor" if digits.multiplies else "Effect"]
+        if is_single
+        else [output.name for output in outputs]
+    )
     place = place_text(key, predictor.roles.by)
     yield f"{place}: " * bool(place) + _headline(predictor, digits, bases[0] if is_single else None, is_constant)
     columns = [(section.column, section.lines) for section in sections if section.column is not None]
@@ -127,6 +132,8 @@ def _tables(
 
 def _headline(predictor: Predictor, digits: Digits, base: float | None, is_constant: bool) -> str:
     roles, link = predictor.roles, predictor.pooled.link
+    if predictor.points and base is not None:
+        return f"The score is {digits.total(base)} for {'every row.' if is_constant else 'the average row, plus:'}"
     subject = find_link(link).scale.format(target=roles.target, positive="".join(roles.classes[1:2]))
     if roles.classes:
         subject = subject[0].upper() + subject[1:]
@@ -148,9 +155,9 @@ def _footnotes(predictor: Predictor, shown: Sequence[_Section], hidden: int) -> 
     roles, link = predictor.roles, predictor.pooled.link
     if hidden:
         yield f"Not shown: {hidden:,} of the columns and rules. The rest do not add up alone."
-    if link == "logistic":
+    if link == "logistic" and not predictor.points:
         yield "The chance is 1 / (1 + exp(-sum)): 0 is evens, and each +0.7 doubles the odds."
-    elif link not in ("identity", "log"):
+    elif link not in ("identity", "log", "logistic"):
         yield f"Each sum is {find_link(link).meaning.format(target=roles.target)}"
     weight = " times ".join(name for name in (roles.weight, roles.exposure) if name)
     if any(section.is_curve for section in shown):
@@ -197,7 +204,7 @@ def _rules(predictor: Predictor, outputs: Sequence[Output]) -> Iterator[_Section
         values = np.bincount(indices, [term.coefficient for term in terms], minlength=len(outputs)).astype(float)
         is_rate = terms[0].column is not None
         label = "for each 1 of " * is_rate + term_text(terms[0], predictor.roles.features)
-        line = _Line(label, values, terms[0].support if terms[0].margins else None, is_rate=is_rate)
+        line = _Line(label, values, terms[0].support, is_rate=is_rate)
         yield _Section(None, [line], sum(term.importance for term in terms))
 
 

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from linfit.io.files import replacing
 from linfit.model.effects import (
     CURVE_POINTS,
     OUTLINE_POINTS,
     Effect,
+    as_shown,
     effect_of,
     interactions_of,
     starting_value,
@@ -19,11 +18,10 @@ from linfit.model.effects import (
 from linfit.model.model import Model
 from linfit.model.predictor import Predictor
 from linfit.model.roles import GroupKey, group_text
-from linfit.models.base.errors import ConfigError, Note
 from linfit.models.base.links import find_link
 from linfit.models.base.terms import Fit, Output
 from linfit.reporting.effect_panel import Pen, Scale, draw_effect, draw_spans
-from linfit.reporting.figures import FORMATS, MAX_COLOURS, Panels, drawing, shortened
+from linfit.reporting.figures import MAX_COLOURS, Panels, drawing, shortened
 
 # Any further columns share one more panel.
 _MAX_PANELS = 47
@@ -44,19 +42,9 @@ class _Curve:
         return self.fit.outputs[self.index]
 
 
-def save_effect_plot(model: Model, path: Path) -> list[Note]:
-    format = path.suffix.lower().removeprefix(".")
-    if format not in FORMATS:
-        raise ConfigError(f"--plot {path}: the name must end in .png, .svg or .pdf.")
-    picture, caveats = effect_plot(model, format)
-    with replacing(path) as file:
-        file.write(picture)
-    return [Note(sentence) for sentence in caveats]
-
-
 def effect_plot(model: Model, format: str) -> tuple[bytes, list[str]]:
     """The picture, and sentences on where it falls short, which it also bears."""
-    predictor = model.predictor
+    predictor = as_shown(model.predictor)
     curves = _curves(predictor)
     is_smoother = predictor.form == "smoother"
     columns = _smoothed(predictor, curves) if is_smoother else _partial_dependence(predictor, curves)
@@ -174,6 +162,7 @@ def _title(predictor: Predictor) -> str:
     if predictor.pooled.link == "log":
         return f"What each column multiplies {target} by, against the average row"
     subject = find_link(predictor.pooled.link).scale.format(target=target, positive=positive)
+    subject = "the score" if predictor.points else subject
     return f"What each column adds to {subject}, against the average row"
 
 
@@ -183,7 +172,7 @@ def _key(predictor: Predictor, curves: Sequence[_Curve], columns: Sequence[Panel
         yield "All panels share one scale."
     if columns and predictor.pooled.distributions:
         yield "Grey bars and percentages show where the training rows lie."
-    if predictor.roles.classes:
+    if predictor.roles.classes and not predictor.points:
         yield "Each +0.7 doubles the odds."
     if any(interactions_of(curve.output) for curve in curves):
         yield "Rules over several columns count in each of their panels, averaged over the training rows."

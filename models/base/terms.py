@@ -46,7 +46,7 @@ class Term:
     conditions: tuple[Condition, ...] = ()
     column: str | None = None
     # Measured on the training rows after the fit:
-    support: float = 1.0  # share of rows where the conditions hold
+    support: float | None = 1.0  # share of rows where the conditions hold; None for a line that an edit added
     mean: float = 0.0  # of the contribution
     importance: float = 0.0  # standard deviation of the contribution
     # Set by inference:

@@ -1,17 +1,19 @@
 import csv
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from command_line import run
+from command_line import predict, run, train
 from handmade_models import fit_of, rule, save_model
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
-from samples import add_up
+from samples import add_up, shops
 
+from linfit.models.base.decisions import Decision, Points
 from linfit.models.base.terms import Term
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -157,7 +159,7 @@ def test_the_printed_table_of_any_terms_adds_up(seed, outputs):
 def test_a_small_table_in_full():
     ramp = [slope(20.0, "x", ("x", ">", 0.0), ("x", "<=", 10.0)), replace(rule(200.0, ("x", ">", 10.0)), mean=80.0)]
     levels = [rule(50.0, ("kind", "==", level)) for level in ("a", "b, c")]
-    terms = [Term(1000.0), *ramp, *levels, rule(-7.0, ("x", ">", 5.0), ("kind", "==", "a"))]
+    terms = [Term(1000.0), *ramp, *levels, replace(rule(-7.0, ("x", ">", 5.0), ("kind", "==", "a")), support=0.3)]
     save(fit_of(terms), {"x": "number", "kind": ["a", "b, c", "d"], "idle": "number"}, fill={"x": 1.0, "kind": "a"})
     assert run("explain").out.splitlines() == [
         "y is 1,080 for the average row, plus:",
@@ -169,8 +171,8 @@ def test_a_small_table_in_full():
         "  d *              0",
         '  a, "b, c"      +50',
         "",
-        "And where these hold:  Effect",
-        "  x > 5 AND kind == a      -7",
+        "And where these hold:  Effect  Rows",
+        "  x > 5 AND kind == a      -7   30%",
         "",
         "Straight lines join the listed values; Rows counts from the line above.",
         "A level that is not listed takes the line with a *.",
@@ -194,3 +196,87 @@ def test_each_group_has_its_table_and_a_constant_says_so():
 def test_effects_of_any_size_keep_their_digits(size):
     save(fit_of([Term(7 * size), rule(1.23 * size, ("x", ">", 1.0))]))
     assert by_hand(run("explain").out, {"x": 2}, [])[0] == approx(8.23 * size, rel=1e-9, abs=0)
+
+
+def scorecard(form, whole):
+    points = Points(600, 50, 20, bad=1)
+    terms = [replace(rule(0.7, ("x", ">", 7.0)), mean=0.2), replace(rule(0.4, ("x", ">", 40.0)), mean=0.05)]
+    terms += [replace(rule(-0.3, ("kind", "==", "a")), mean=-0.1), rule(0.5, ("x", ">", 3.0), ("kind", "!=", "a"))]
+    fit = fit_of([Term(-1.9), *terms] if whole else terms, "logistic")
+    model = save_model({"x": "number", "kind": LEVELS}, points.rounded(fit) if whole else fit, classes=["ok", "bad"])
+    predictor = replace(model.predictor, form=form, points=points, decision=Decision(1, 0.2), edited=True)
+    replace(model, predictor=predictor).save("model.pkl")
+    rows = pd.DataFrame({"x": [0, 5, 8, 50, None] * 2, "kind": ["a"] * 5 + ["e *"] * 5})
+    return rows.join(predict(rows).frame)
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_points_add_up_to_the_score(whole):
+    rows = scorecard("additive", whole)
+    text, explained = run("explain").out, run("explain", "--format", "json").json
+    in_points = explained | {"terms": [term | {"coefficient": term["points"]} for term in explained["terms"]]}
+    for _, row in rows.iterrows():
+        assert by_hand(text, row, ["kind"])[0] == approx(row.score, abs=0 if whole else 0.2)
+        assert add_up(in_points, row) == approx(row.score)
+    assert list(run("explain", "--format", "csv").frame.points) == approx([t["points"] for t in explained["terms"]])
+
+
+@pytest.mark.parametrize("form", ["additive", "rules"])
+def test_the_notes_give_the_threshold_in_points_and_say_that_the_model_was_edited(form):
+    rows = scorecard(form, whole=True)
+    text = " ".join(run("explain", "--plot", "plot.svg").out.split())
+    assert "The prediction is bad where its probability is at least 0.2: a score of 527 or less." in text
+    assert list(rows.prediction == "bad") == list(rows.score <= 527)
+    assert all(words in text for words in ("Points", "50 to 1 against y being bad", "This model was edited"))
+    assert "adds to the score" in Path("plot.svg").read_text("utf-8")
+
+
+@pytest.mark.parametrize("form", ["additive", "rules"])
+def test_bounds_and_lines_that_were_never_measured(form):
+    added = [replace(rule(2.0, ("x", ">", 1.0), *more), support=None) for more in ([], [("kind", "==", "a")])]
+    model = save_model(COLUMNS, fit_of([Term(1.0), *added]))
+    replace(model, predictor=replace(model.predictor, form=form, clip=(0.0, 4.5))).save("model.pkl")
+    text = run("explain", "--plot", "plot.svg").out
+    assert "A prediction below 0 or above 4.5 is moved to that bound." in text
+    assert text.count("n/a") == (4 if form == "rules" else 0)
+    assert run("explain", "--format", "json", "--precision", 2).json["clip"] == {"min": 0, "max": 4.5}
+
+
+TRAINED = [
+    ("AdditiveRegression", {}),
+    ("AdditiveRegression", {"shape": "bands"}),
+    ("AdditiveRegression", {"loss": "quantile", "quantile": [0.2, 0.8]}),
+    ("AdditiveClassifier", {}),
+]
+
+
+@pytest.mark.parametrize(("estimator", "params"), TRAINED)
+@settings(max_examples=3)
+@given(seed=st.integers(0, 1000))
+def test_the_printed_table_of_a_trained_model_adds_up(estimator, params, seed):
+    target, other = ("won", "y") if "Classifier" in estimator else ("y", "won")
+    table = shops(500, seed).assign(y=lambda rows: rows.y + 10)
+    train(table, estimator, params, {"target": target, "exclude": [other]})
+    text, rows = run("explain").out, shops(25, seed + 1).replace("St. Mary's", "Hull")
+    decimals = len(re.search(r"  [-+×][\d,]+\.?(\d*)", text)[1])
+    predicted = predict(rows).frame
+    sums = np.log(predicted[["p_yes"]] / predicted[["p_no"]].to_numpy()) if target == "won" else predicted
+    sums = np.log(sums) if params.get("loss") == "gamma" else sums
+    for (_, row), expected in zip(rows.iterrows(), sums.to_numpy(), strict=True):
+        totals, figures = zip(*(by_hand(text, row, ["town", "garage"], k) for k in range(len(expected))), strict=True)
+        assert sorted(totals) == approx(expected, abs=max(figures) * 10.0**-decimals / (1 if "×" in text else 2))
+
+
+def test_shares_order_and_the_average_row_are_those_of_training():
+    table = shops(500)
+    params = {"cuts": {"price": [3, 6]}, "shape": "bands", "interactions": 0}
+    train(table, "AdditiveRegression", params, {"exclude": ["won"]})
+    text = run("explain").out
+    base, sections = read_table(text)
+    assert base == approx(table.y.mean(), abs=0.05)
+    assert next(iter(sections)) == "price"
+    assert re.search(rf"over 3, up to 6 .* {table.price.between(3, 6, 'right').mean():.0%}\n", text)
+    assert re.search(rf"York .* {(table.town == 'York').mean():.0%}\n", text)
+    assert re.search(rf"\(missing\) .* {table.stock.isna().mean():.0%}\n", text)
+    run("report", "model.pkl", "data.csv", "-o", "report.html")
+    assert "<th>price</th>" in Path("report.html").read_text("utf-8")

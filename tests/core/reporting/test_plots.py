@@ -17,14 +17,13 @@ from linfit.models.base.distribution import Distribution
 from linfit.models.base.encoder import Feature, learn_features
 from linfit.models.base.frame import Column, Frame
 from linfit.models.base.terms import Term
-from linfit.reporting.plots import save_effect_plot
 
 pytestmark = pytest.mark.usefixtures("folder")
 
 
 def plotted():
     """The texts in the SVG, and the notes."""
-    notes = " ".join(note.text for note in save_effect_plot(linfit.load("model.pkl"), Path("plot.svg")))
+    notes = run("explain", "--plot", "plot.svg").err
     return [node.text for node in ElementTree.parse("plot.svg").iter() if node.tag.endswith("text")], notes
 
 
@@ -144,3 +143,10 @@ def test_other_scripts_and_an_unusable_home_make_no_noise(folder):
     environment = {"PATH": os.environ["PATH"], "HOME": str(folder / "model.pkl"), "TMPDIR": str(folder)}
     assert not run_process("explain", "--plot", "plot.png", env=environment).err
     assert Path("plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_plot_never_replaces_the_training_data():
+    Path("data.svg").write_text("x,y\n1,2\n2,3\n3,5\n")
+    linfit.train({"data": {"path": "data.svg", "target": "y"}, "estimator": "LADRegression"}).save("model.pkl")
+    assert "was trained from" in run("explain", "--plot", "data.svg", code=2).err
+    assert Path("data.svg").read_text().startswith("x,y")
