@@ -1,17 +1,19 @@
-"""The linear regressors. Each minimises the mean of its loss plus P, an elastic-net penalty."""
+"""The linear models. Each minimises the mean of its loss plus an elastic-net penalty."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
 import numpy as np
 
 from linfit.models.base.arrays import FloatArray
-from linfit.models.base.errors import DataError, Note
+from linfit.models.base.errors import DataError, Note, listed
 from linfit.models.base.estimator import Estimator, Options, Problem
-from linfit.models.base.families import FAMILIES, Family, family_of
+from linfit.models.base.families import FAMILIES, LOGISTIC, Family, family_of
+from linfit.models.base.frame import Frame
 from linfit.models.base.options import Option, OptionError
 from linfit.models.base.terms import Fit, quantile_name
+from linfit.models.class_splits import separation_notes, split_classes
 from linfit.models.design import Design
 from linfit.models.solvers.black_box import scipy_start
 from linfit.models.solvers.quantile.solver import QuantileSolver
@@ -19,9 +21,17 @@ from linfit.models.solvers.smooth import SmoothProblem, solve_simplex_least_squa
 from linfit.models.solvers.solution import Penalty, Solution, require_optimum
 
 if TYPE_CHECKING:
-    AnyLoss = str
+    AnyLoss: TypeAlias = str
+    MeanLoss: TypeAlias = str
 else:
     AnyLoss = Literal[tuple(FAMILIES)]
+    # The other two have linear estimators of their own.
+    MeanLoss = Literal[tuple(name for name in FAMILIES if name not in ("quantile", "imbalanced"))]
+
+Power = Annotated[
+    float | None,
+    Option("For loss tweedie: the variance grows as the mean to this power. The default is 1.5.", ge=1, le=2),
+]
 
 
 def checked_levels(quantile: float | tuple[float, ...]) -> tuple[float, ...]:
@@ -52,6 +62,7 @@ class LossOptions(Options):
         float | None,
         Option("For loss imbalanced: how many times as much an overestimate costs. The default is 1.", gt=0),
     ] = None
+    power: Power = None
 
     def __post_init__(self) -> None:
         refuse_other_losses_options(self, self.loss)
@@ -78,15 +89,11 @@ POSITIONAL = ("alpha", "l1_ratio", "fit_intercept", "copy_X", "positive", "metho
 
 
 @dataclass(frozen=True, kw_only=True)
-class LinearOptions(Options):
+class ElasticNetOptions(Options):
     alpha: Annotated[float, Option("Strength of the elastic-net penalty.", ge=0)] = 0.0
     l1_ratio: Annotated[float, Option("Share of the penalty that is L1; the rest is L2.", ge=0, le=1)] = 0.0
     fit_intercept: Annotated[bool, Option("Fit an intercept. It is never penalised.")] = True
-    copy_X: Annotated[bool, Option("X is left unchanged whichever is given.")] = True
     positive: Annotated[bool, Option("Keep the coefficients of numeric columns at or above zero.")] = False
-    method: Annotated[
-        ScipyMethod | None, Option("A SciPy method to run first. The exact solver finishes from its answer.")
-    ] = None
 
     def penalty(self, design: Design) -> Penalty:
         return design.penalty(self.alpha * self.l1_ratio, self.alpha * (1 - self.l1_ratio), self.positive)
@@ -95,7 +102,20 @@ class LinearOptions(Options):
         return family_of(vars(self), self.quantiles())
 
     def start(self, design: Design, family: Family) -> FloatArray | None:
-        """The answer of the SciPy method, if one is asked for."""
+        """Coefficients for the solver to begin from, in place of its own."""
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearOptions(ElasticNetOptions):
+    """With two more that scikit-lego's regressors take."""
+
+    copy_X: Annotated[bool, Option("X is left unchanged whichever is given.")] = True
+    method: Annotated[
+        ScipyMethod | None, Option("A SciPy method to run first. The exact solver finishes from its answer.")
+    ] = None
+
+    def start(self, design: Design, family: Family) -> FloatArray | None:
         if self.method is None:
             return None
         return scipy_start(
@@ -124,6 +144,79 @@ def linear_fit(
 def has_no_minimum(solved: SmoothProblem) -> bool:
     """On the way to a limit, each Newton step moves some score by about 1, however small the gain."""
     return solved.next_shift > 0.1
+
+
+@dataclass(frozen=True, kw_only=True)
+class RegressionOptions(ElasticNetOptions):
+    loss: Annotated[MeanLoss, Option("What the fit minimises. All but squared predict exp(sum).")] = "squared"
+    power: Power = None
+
+    def __post_init__(self) -> None:
+        refuse_other_losses_options(self, self.loss)
+
+
+def fit_smooth(problem: Problem, options: ElasticNetOptions) -> Fit:
+    design, family = Design(problem, options.fit_intercept), options.family()
+    smooth = SmoothProblem(design.rows, family, options.penalty(design))
+    solution = smooth.solve(start=options.start(design, family))
+    notes = (_zeros_note(problem),) if family.no_minimum and has_no_minimum(smooth) else ()
+    return linear_fit(design, {"prediction": solution}, family.link, notes)
+
+
+def _zeros_note(problem: Problem) -> Note:
+    """It names the levels on which the target is always 0. A combination of columns can be the cause too."""
+    features = [feature for feature in problem.features if feature.kind == "categorical"]
+
+    def seen_above_zero(frame: Frame) -> set[tuple[str, str]]:
+        rows = np.flatnonzero(problem.targets(frame))
+        return {(f.name, level) for f in features for level in frame[f.name].take(rows).level_counts()}
+
+    seen = set().union(*problem.source.map(seen_above_zero))
+    names = [f"{f.name} == {level}" for f in features for level in f.levels if (f.name, level) not in seen]
+    rows = f"every row where {listed(names)}" if names else "all of some rows that the features single out"
+    text = (
+        f"The target is 0 on {rows}, so the loss has no minimum. The fit stopped within tolerance of its limit and "
+        "predicts nearly 0 there. For a rate that can be used, merge levels or set alpha."
+    )
+    return Note(text, quotes_data=bool(names))
+
+
+LINEAR = Estimator(
+    name="LinearRegression",
+    summary="Least squares, or Poisson, gamma or Tweedie regression for counts, costs and rates.",
+    options=RegressionOptions,
+    fit=fit_smooth,
+    positional=(),
+    out_of_core=True,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogisticOptions(ElasticNetOptions):
+    def family(self) -> Family:
+        return LOGISTIC
+
+
+def fit_logistic(problem: Problem, options: LogisticOptions) -> Fit:
+    design = Design(problem, options.fit_intercept)
+    (link, splits), penalty = split_classes(problem.classes), options.penalty(design)
+    solutions, separated = {}, []
+    for split in splits:
+        smooth = SmoothProblem(design.rows.transformed(split.block), LOGISTIC, penalty)
+        solutions[split.name] = smooth.solve()
+        separated += [split.name] * (not options.alpha and has_no_minimum(smooth))
+    return linear_fit(design, solutions, link, separation_notes(separated, "A small alpha gives a minimum."))
+
+
+LOGISTIC_REGRESSION = Estimator(
+    name="LogisticRegression",
+    summary="The log-odds of a class as a sum of terms; with more than two, each class against the rest.",
+    options=LogisticOptions,
+    fit=fit_logistic,
+    positional=(),
+    task="classification",
+    out_of_core=True,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -193,12 +286,6 @@ class ImbalancedOptions(LinearOptions):
     overestimation_punishment_factor: Annotated[
         float, Option("How many times as much an overestimate costs as an underestimate of the same size.", gt=0)
     ] = 1.0
-
-
-def fit_smooth(problem: Problem, options: LinearOptions) -> Fit:
-    design, family = Design(problem, options.fit_intercept), options.family()
-    solution = SmoothProblem(design.rows, family, options.penalty(design)).solve(start=options.start(design, family))
-    return linear_fit(design, {"prediction": solution}, family.link)
 
 
 IMBALANCED = Estimator(

@@ -7,7 +7,7 @@ from typing import IO
 
 import numpy as np
 
-from linfit.models.base.arrays import BoolArray, FloatArray
+from linfit.models.base.arrays import FloatArray
 
 _ROW_BYTES = 3 * 8
 _MARKS_PER_RUN = 4096
@@ -25,8 +25,8 @@ class AreaUnderCurve:
         self._runs: list[tuple[int, int, FloatArray]] = []
         self._stride = max(_LEAST_STRIDE, capacity // _MARKS_PER_RUN)
 
-    def add(self, scores: FloatArray, positive: BoolArray, weights: FloatArray) -> None:
-        self._held.append(np.column_stack([scores, weights * positive, weights * ~positive]))
+    def add(self, scores: FloatArray, positives: FloatArray, negatives: FloatArray) -> None:
+        self._held.append(np.column_stack([scores, positives, negatives]))
         if sum(map(len, self._held)) > self._capacity:
             self._spill()
 

@@ -23,7 +23,7 @@ from linfit.models.group_rates import SMALL_GROUP, Criterion, Selection
 from linfit.progress import report_progress
 
 RATIOS = ("parity_ratio", "opportunity_ratio")
-HIGHER_IS_BETTER = ("r2", "accuracy", "auc")
+HIGHER_IS_BETTER = ("r2", "accuracy", "auc", "d2", "gini")
 
 
 def metric_names(estimator: Estimator, options: Options) -> tuple[str, ...]:
@@ -118,10 +118,12 @@ def score_data(model: "Model", data: "NewData", watch: Callable[[Scored], None] 
 
 class Scorer:
     def __init__(self, roles: Roles, family: Family) -> None:
-        self._model, self._baseline = (
-            _ClassificationTally(family, len(roles.classes)) if roles.classes else _RegressionTally(family)
-            for _ in range(2)
-        )
+        def tally() -> _Tally:
+            if roles.classes:
+                return _ClassificationTally(family, len(roles.classes))
+            return _RateTally(family) if "deviance" in family.metrics else _RegressionTally(family)
+
+        self._model, self._baseline = tally(), tally()
         self._groups = _GroupTally(roles)
         self.rows = 0
 
@@ -143,6 +145,9 @@ class Scorer:
         metrics, baseline = (
             _finite(tally.metrics()) if tally.weight else {} for tally in (self._model, self._baseline)
         )
+        if constant := baseline.get("deviance"):
+            baseline["d2"] = 0.0
+            metrics["d2"] = None if (deviance := metrics["deviance"]) is None else 1 - deviance / constant
         return {
             "rows": self.rows,
             "metrics": metrics | self._groups.ratios(),
@@ -199,6 +204,33 @@ class _RegressionTally(_Tally):
         }
 
 
+class _RateTally(_RegressionTally):
+    """For counts, costs and rates. `d2` needs the baseline's deviance, so the scorer fills it in."""
+
+    def __init__(self, family: Family) -> None:
+        super().__init__(family)
+        self._actual = self._predicted = 0.0
+        # The area under the Lorenz curve is that of a ROC curve with the target's total in place of the positives.
+        self._lorenz = AreaUnderCurve(_SCORES_HELD // 2)
+
+    def add(self, rows: Scored) -> None:
+        super().add(rows)
+        actual, predicted = rows.weights * rows.targets, rows.predictions[:, 0]
+        self._actual += float(actual.sum())
+        self._predicted += float(rows.weights @ predicted)
+        self._lorenz.add(predicted, actual, rows.weights)
+
+    def metrics(self) -> Metrics:
+        usual, area = super().metrics(), self._lorenz.value()
+        return {
+            "deviance": usual["deviance"],
+            "d2": None,
+            "balance": self._predicted / self._actual if self._actual else None,
+            "gini": None if area is None else round(2 * area - 1, 12) + 0.0,
+            **usual,
+        }
+
+
 class _ClassificationTally(_Tally):
     def __init__(self, family: Family, classes: int) -> None:
         super().__init__(family)
@@ -209,7 +241,8 @@ class _ClassificationTally(_Tally):
         super().add(rows)
         self._correct += float(rows.weights @ (rows.predictions.argmax(axis=1) == rows.targets))
         for label, curve in self._curves.items():
-            curve.add(rows.predictions[:, label], rows.targets == label, rows.weights)
+            positives = rows.weights * (rows.targets == label)
+            curve.add(rows.predictions[:, label], positives, rows.weights - positives)
 
     def metrics(self) -> Metrics:
         """With more than two classes, `auc` is the mean over the classes, each against the rest."""

@@ -33,11 +33,22 @@ class Family:
     link: ClassVar[str] = "identity"  # a name in `links.LINKS`
     # Under this share of the constant model's objective a fit is nearly perfect, and its gap is relative to that.
     nearly_perfect: ClassVar[float] = 1e-10
-    # Which targets `accepts` lets through, to follow "must be".
-    targets: ClassVar[str] = "a number"
+    # Whether the slope is linear in the target, so that rows with one score act as one row with their mean target.
+    averages_target: ClassVar[bool] = False
+    # Why `sides` can leave a fit without a minimum.
+    no_minimum: ClassVar[str] = ""
+
+    @property
+    def targets(self) -> str:
+        """Those that `accepts` lets through, to follow "must be"."""
+        return "a number"
 
     def accepts(self, y: FloatArray) -> BoolArray:
         return np.isfinite(y)
+
+    def sides(self, y: FloatArray) -> list[BoolArray]:
+        """Sets of rows. Without a penalty, an indicator that misses one of them has no finite best coefficient."""
+        return []
 
     def outputs(self) -> dict[str, "Family"]:
         """The sums of terms that a model of this family has, by name, each with its own loss."""
@@ -138,6 +149,7 @@ class Imbalanced(Family):
 @dataclass(frozen=True)
 class Squared(Imbalanced):
     overestimation_punishment_factor: float = field(default=1.0, init=False)
+    averages_target: ClassVar[bool] = True
 
 
 SQUARED = Squared()
@@ -232,6 +244,10 @@ class Logistic(Family):
     link: ClassVar[str] = "logistic"
     # Separated classes approach a loss of 0 only as the coefficients grow without end.
     nearly_perfect: ClassVar[float] = 1e-2
+    no_minimum: ClassVar[str] = "separate the classes"
+
+    def sides(self, y: FloatArray) -> list[BoolArray]:
+        return [y == 0, y == 1]
 
     def derivatives(self, y: FloatArray, score: FloatArray) -> Derivatives:
         sign = 1.0 - 2.0 * y
@@ -267,8 +283,99 @@ class Logistic(Family):
 
 LOGISTIC = Logistic()
 
+# A trial step may overshoot without limit. Its loss stops growing here, where sums of it still cannot overflow.
+_MAX_EXPONENT = 300.0
+_LEAST_MEAN = 1e-100
+
+
+@dataclass(frozen=True)
+class Tweedie(Family):
+    """Half the deviance of a target whose variance grows as its mean to the `power`. The mean is exp(score)."""
+
+    power: float = 1.5
+    link: ClassVar[str] = "log"
+    # Rows that are all 0 approach a loss of 0 only as their score falls without end.
+    nearly_perfect: ClassVar[float] = 1e-5
+    averages_target: ClassVar[bool] = True
+    no_minimum: ClassVar[str] = "hold only on rows whose target is 0"
+
+    @property
+    def targets(self) -> str:
+        return "above 0" if self.power == 2 else "0 or more"
+
+    def accepts(self, y: FloatArray) -> BoolArray:
+        return y > 0 if self.power == 2 else y >= 0
+
+    def sides(self, y: FloatArray) -> list[BoolArray]:
+        return [y > 0]
+
+    def derivatives(self, y: FloatArray, score: FloatArray) -> Derivatives:
+        if y.all():
+            return self._above_zero(y, score)
+        # Where y is 0 the loss is exp(a·score) / a. In claims that is most rows, so all get it first.
+        a, rows = 2 - self.power, np.nonzero(y > 0)
+        slopes = np.exp(np.minimum(a * score, _MAX_EXPONENT))
+        values, curvatures = slopes / a, slopes * a
+        values[rows], slopes[rows], curvatures[rows] = self._above_zero(y[rows], score[rows])
+        return values, slopes, curvatures
+
+    def _above_zero(self, y: FloatArray, score: FloatArray) -> Derivatives:
+        """The loss is yᵃ·((eᵃᵈ − 1)/a − (eᵇᵈ − 1)/b), with a = 2 − power, b = 1 − power and d = log(mean / y).
+
+        The textbook's three terms cancel where the fit is close, and lose every digit on counts in the billions.
+        """
+        a, b, logs = 2 - self.power, 1 - self.power, np.log(y)
+        d = score - logs
+        u, v = (np.expm1(np.minimum(rate * d, _MAX_EXPONENT)) if rate else 0.0 for rate in (a, b))
+        unit = y if a == 1 else np.exp(a * logs) if a else 1.0
+        values = (u / a if a else d) - (v / b if b else d)
+        return unit * np.maximum(values, 0.0), unit * (u - v), unit * np.maximum(1 + a * u - b * v, 0.0)  # type: ignore[return-value]
+
+    def curvature_kept(self, shift: float) -> float:
+        # The third derivative is never larger than the second.
+        return float(np.exp(-shift))
+
+    def in_cvxpy(self, cp: Any, y: FloatArray, score: Any, unit: float) -> Any:
+        # Measured from the mean, so that the exponentials are near 1.
+        a, b, centre = 2 - self.power, 1 - self.power, self.constant(float(y.mean()))
+        u, v = ((cp.exp(rate * (score - centre)) - 1) / rate if rate else score - centre for rate in (a, b))
+        rest = self.losses(y, np.full(len(y), centre))
+        return (np.exp(a * centre) * u - cp.multiply(y * np.exp(b * centre), v) + rest) / unit
+
+    def constant(self, mean: float) -> float:
+        return math.log(max(mean, _LEAST_MEAN))
+
+    def standardized(self, y: FloatArray, weights: FloatArray) -> tuple[FloatArray, Units]:
+        mean = float(np.average(y, weights=weights)) or 1.0
+        return y / mean, Units(math.log(mean), 1.0, mean ** (2 - self.power))
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return ("deviance", "d2", "balance", "gini")
+
+    def measures(self, y: FloatArray, predictions: FloatArray) -> dict[str, np.ndarray]:
+        return {"deviance": 2 * self.losses(y, np.log(np.maximum(predictions[:, 0], np.finfo(float).tiny)))}
+
+
+@dataclass(frozen=True)
+class Poisson(Tweedie):
+    power: float = field(default=1.0, init=False)
+
+
+@dataclass(frozen=True)
+class Gamma(Tweedie):
+    power: float = field(default=2.0, init=False)
+
+
 # By the option `loss`. A family's fields are named as the options that set them.
-FAMILIES: dict[str, type[Family]] = {"squared": Squared, "quantile": Pinball, "imbalanced": Imbalanced}
+FAMILIES: dict[str, type[Family]] = {
+    "squared": Squared,
+    "quantile": Pinball,
+    "imbalanced": Imbalanced,
+    "poisson": Poisson,
+    "gamma": Gamma,
+    "tweedie": Tweedie,
+}
 
 
 def family_of(params: Mapping[str, Any], quantiles: Sequence[float] = ()) -> Family:

@@ -64,6 +64,18 @@ class Identity(Link):
         return list(sums)
 
 
+class Log(Link):
+    meaning = "the logarithm of the predicted {target}, which is exp(sum)."
+    scale = "the logarithm of {target}"
+
+    def apply(self, sums: Sums) -> FloatArray:
+        return np.exp(stacked(sums))
+
+    def sql(self, sums: Sequence[str], writer: SqlWriter) -> list[str]:
+        # An overflow is left to fail, as it does in `predict`.
+        return [f"exp({writer.largest([total, f'-{_MAX_EXPONENT}'])})" for total in sums]
+
+
 class Sorted(Link):
     """One output for each quantile, in rising order."""
 
@@ -141,6 +153,7 @@ class OneAgainstRest(Link):
 # By the names that model files and `explain --format json` use.
 LINKS: dict[str, Link] = {
     "identity": Identity(),
+    "log": Log(),
     "sorted": Sorted(),
     "logistic": Logit(),
     "ovr": OneAgainstRest(),

@@ -11,7 +11,7 @@ import numpy as np
 
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.estimator import Estimator, Problem
-from linfit.models.base.families import Family, Pinball, Units
+from linfit.models.base.families import LOGISTIC, Family, Pinball, Units
 from linfit.models.base.terms import Fit
 from linfit.models.class_splits import split_classes
 from linfit.models.design import sensitive_values
@@ -20,14 +20,7 @@ from linfit.models.fairness import counted_classes
 from linfit.models.rules.binning import BinnedData
 from linfit.models.rules.fitting import Task
 from linfit.models.rules.learner import Learner, encode
-from linfit.models.rules.objectives import (
-    FairLogLoss,
-    LogLoss,
-    Objective,
-    PenalizedLogit,
-    QuantileObjective,
-    smooth_objective,
-)
+from linfit.models.rules.objectives import FairLogLoss, Objective, PenalizedLogit, QuantileObjective, smooth_objective
 from linfit.models.rules.options import LinearRuleOptions, LogisticRuleOptions
 
 # What did best in general on real data. The defaults of the options are the published ones.
@@ -55,7 +48,7 @@ def fit_logistic_rules(
     encoding, classes = encode(problem, options, linear_only), problem.targets(problem.frame)
     link, splits = split_classes(problem.classes)
     favourable, groups = options.favourable(problem.classes), sensitive_values(problem, problem.frame)
-    objectives: list[Objective] = [LogLoss()] * len(splits)
+    objectives: list[Objective] = [Objective(LOGISTIC)] * len(splits)
     if options.is_bounded and groups is not None:
         rows = encoding.binned(classes, np.vstack([groups.T, classes]))
         counted = [counted_classes(options.criterion(), favourable, split) for split in splits]

@@ -43,7 +43,7 @@ class Fitter:
 
     def __init__(self, rows: BinnedData, objective: Objective, search: Search) -> None:
         self.objective = objective
-        self.data = rows.merged(objective.averages_target)
+        self.data = rows.merged(objective.family.averages_target)
         self._pricer = Pricer(self.data, search)
         self._pool: Pool | None = None
 

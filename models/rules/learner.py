@@ -9,7 +9,7 @@ from linfit.models.base.arrays import FloatArray
 from linfit.models.base.encoder import Feature
 from linfit.models.base.errors import Note, counted, listed
 from linfit.models.base.estimator import Problem
-from linfit.models.base.families import Units, about_mean
+from linfit.models.base.families import Family, Units, about_mean
 from linfit.models.base.terms import Condition, Fit, Output, Term
 from linfit.models.rules.binning import BinnedData, Conditions, Rule
 from linfit.models.rules.fitting import Fitter, Limit, Task
@@ -174,11 +174,12 @@ class Learner:
             "debias": choice.debias,
             "max_rules": choice.limit.terms,
         }
+        outputs = tuple(
+            Output(task.name, self._encoding.terms(pool, units.centre, units.size))
+            for task, pool in zip(self._tasks, self.pools, strict=True)
+        )
         return Fit(
-            outputs=tuple(
-                Output(task.name, self._encoding.terms(pool, units.centre, units.size))
-                for task, pool in zip(self._tasks, self.pools, strict=True)
-            ),
+            outputs=outputs,
             link=link,
             objective=units.loss * sum(result.objective for result in results),
             gap=None,
@@ -186,7 +187,7 @@ class Learner:
             iterations=max(result.growth.rounds for result in results),
             converged=all(result.growth.finished for result in results),
             chosen=chosen if choice.path else {},
-            path=choice.path,
+            path=choice.path_with(saved=sum(not term.is_intercept for output in outputs for term in output.terms)),
         )
 
     def _fit_output(self, task: Task, fitter: Fitter) -> _Result:
@@ -197,9 +198,12 @@ class Learner:
         # A fairness bound holds at both ends, and so all the way between.
         pool = selected.pool.with_coef((1 - debias) * selected.pool.coef + debias * refitted.pool.coef)
         objective = selected.objective
-        if task.objective.averages_target:
-            # Merging took away the targets' spread within each row.
-            objective += max(0.0, float(task.rows.shares @ task.rows.y**2 - pool.data.shares @ pool.data.y**2))
+        if len(pool.data) < len(task.rows) and task.objective.family.averages_target:
+            # Merging took away the targets' spread within each row, which is the same whatever the scores.
+            whole, merged = (
+                rows.shares @ task.objective.losses(rows.y, np.zeros(len(rows))) for rows in (task.rows, pool.data)
+            )
+            objective += max(0.0, float(whole - merged))
         pool = pool.keeping(pool.in_use())
         return _Result(pool, float(objective * task.objective.scale), growth, refitted.separated)
 
@@ -207,13 +211,13 @@ class Learner:
         """Each note once, and with several outputs, the names of those that it is about."""
         names: dict[Note, list[str]] = {}
         for task, result in zip(self._tasks, results, strict=True):
-            for note in self._notes_on(result):
+            for note in self._notes_on(result, task.objective.family):
                 names.setdefault(note, []).append(task.name)
         if len(results) == 1:
             return tuple(names)
         return tuple(replace(note, text=f"For {listed(about)}: {note.text}") for note, about in names.items())
 
-    def _notes_on(self, result: _Result) -> Iterator[Note]:
+    def _notes_on(self, result: _Result, family: Family) -> Iterator[Note]:
         if len(result.pool.coef) == 1:
             remedy = "No table did better in cross-validation." if self._choice.path else "Lower lambda0 and lambda1."
             yield Note(f"No term was kept, so the prediction is a constant. {remedy}", warning=True)
@@ -222,4 +226,4 @@ class Learner:
         elif not result.growth.finished:
             yield Note(f"The search stopped at its limit of {MAX_RULES:,} rules. Raise lambda0.", warning=True)
         if result.separated:
-            yield Note("Some rules separate the classes, so the refit keeps 1% of the penalty to stay finite.")
+            yield Note(f"Some rules {family.no_minimum}, so the refit keeps 1% of the penalty to stay finite.")

@@ -5,7 +5,6 @@ Every loss is divided by a scale of its own, so that the penalty is just Σ cost
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -26,7 +25,7 @@ _ROUNDING = 1e-14
 _STATIONARY = 1e-12
 # A Hessian serves again for as long as its curvature along each step is within this factor of the true one.
 _MAX_MISFIT = 2.5
-# Unpenalised log-odds that have not settled after this many steps are on their way to infinity.
+# Unpenalised scores that have not settled after this many steps are on their way to infinity.
 _STEPS_TO_SETTLE = 14
 _PENALTY_UNDER_SEPARATION = 0.01
 
@@ -60,7 +59,6 @@ class Objective:
     # Newton's method doubles its digits, so a step that moves no score further than this ends at the optimum.
     precision: float = 5e-4
     is_guide: bool = False  # whether its optimum is only searched or scored by, and never saved
-    averages_target: ClassVar[bool] = False  # whether rows that differ only in their target can be merged
 
     def constant(self, data: BinnedData) -> float:
         """Where the intercept starts."""
@@ -74,8 +72,17 @@ class Objective:
         return self
 
     def refit(self, pool: Pool, costs: FloatArray) -> Restricted:
-        """Solve with no penalty, in place of `costs`."""
-        return self.solve(pool, 0 * costs)
+        """Solve with no penalty in place of `costs`. Where the loss then has no minimum, a little of it stays."""
+        sides = self.family.sides(pool.data.y)
+        if all(side.all() for side in sides):
+            return self.solve(pool, 0 * costs)
+        # A rule that misses one side is the usual cause, and is quicker to see than to run into.
+        if pool.columns.sums(np.array(sides, dtype=float))[:, pool.intercept :].all():
+            solution = self.solve(pool, 0 * costs, _STEPS_TO_SETTLE)
+            if solution.exact:
+                return solution
+        least = np.where(np.arange(len(costs)) == pool.intercept, 0.0, 1e-7)
+        return replace(self.solve(pool, np.maximum(costs * _PENALTY_UNDER_SEPARATION, least)), separated=True)
 
     def solve(self, pool: Pool, costs: FloatArray, steps: int = EXACT) -> Restricted:
         """Start from the pool's coefficients."""
@@ -143,7 +150,6 @@ class LeastSquares(Objective):
 
     family: Family = SQUARED
     scale: float = 0.5
-    averages_target: ClassVar[bool] = True
 
     def solve(self, pool: Pool, costs: FloatArray, steps: int = EXACT) -> Restricted:
         products = pool.columns.mean_products(pool.products)
@@ -158,23 +164,6 @@ class LeastSquares(Objective):
     def refit(self, pool: Pool, costs: FloatArray) -> Restricted:
         """The second solve takes out the first one's damping, so that round numbers come out round."""
         return super().refit(super().refit(pool, costs).pool, costs)
-
-
-@dataclass(frozen=True)
-class LogLoss(Objective):
-    family: Family = LOGISTIC
-
-    def refit(self, pool: Pool, costs: FloatArray) -> Restricted:
-        """Where the terms separate the classes there is no minimum without a penalty, so a little of it stays."""
-        data = pool.data
-        # A rule whose rows are all of one class is the usual cause, and is quicker to see than to run into.
-        by_class = pool.columns.sums(np.array([data.y, 1 - data.y]))
-        if by_class[:, pool.intercept :].all():
-            solution = self.solve(pool, 0 * costs, _STEPS_TO_SETTLE)
-            if solution.exact:
-                return solution
-        least = np.where(np.arange(len(costs)) == pool.intercept, 0.0, 1e-7)
-        return replace(self.solve(pool, np.maximum(costs * _PENALTY_UNDER_SEPARATION, least)), separated=True)
 
 
 def smooth_objective(family: Family, rows: BinnedData) -> Objective:
@@ -288,9 +277,10 @@ class PenalizedLogit(Logistic):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FairLogLoss(LogLoss):
+class FairLogLoss(Objective):
     """The data's `sensitive` holds the sensitive columns, then each row's class."""
 
+    family: Family = LOGISTIC
     features: tuple[Feature, ...]
     counted: tuple[int, ...] | None  # the classes whose rows the covariance is over; None for all
     threshold: float | None

@@ -15,8 +15,9 @@ from linfit.models.rules.pool import PenaltyWeights, Pool
 from linfit.models.rules.search import Search
 
 _FOLDS = 5
-# Folds are scored until this many rows have been, by when more would hardly change the choice.
-_ENOUGH_HELD_OUT = 3000
+# At first, only as many folds are scored as hold this many rows. The rest are too if the signal is weak: if the best
+# score is under this many of its standard errors.
+_ENOUGH_HELD_OUT, _CLEAR_SIGNAL = 3000, 10
 # A fold's fit is only scored, so it ignores gains below this share of lambda0, and Newton's method stops early.
 _TOLERANCE = 0.1
 _PRECISION = 0.3
@@ -29,8 +30,8 @@ _PENALTIES = tuple(
 )
 _LONG_TABLE = 120
 _SIZES = (100, 60, 40, 20)
-# A difference in score that is not worth a longer table, however sure it is.
-_SLIGHT = 2e-3
+# A share of the best score that is not worth a longer table, however sure it is.
+_SLIGHT = 3e-3
 # The path ends after this many penalties in a row that add nothing.
 _PATIENCE = 2
 
@@ -53,10 +54,17 @@ class Choice:
     limit: Limit
     path: tuple[dict[str, Any], ...] = ()
 
+    def path_with(self, saved: int) -> tuple[dict[str, Any], ...]:
+        """By size. The chosen row has that of the table fitted to all rows, in place of the folds' mean."""
+        steps = (step | {"terms": saved} if step["chosen"] else step for step in self.path)
+        return tuple(sorted(steps, key=lambda step: step["terms"]))
+
 
 def choose(folds: "Folds", limit: Limit, near_limit: int) -> Choice:
     """The path of penalties ends at the latest where tables outgrow the search's `near_limit`."""
     trials = _falling_penalties(folds, limit, max(near_limit, _LONG_TABLE))
+    if folds.widen_for(_best(trials)):
+        trials = _falling_penalties(folds, limit, max(near_limit, _LONG_TABLE))
     trials += _shorter_tables(folds, _best(trials))
     best = _best(trials)
     close = [trial for trial in trials if not _is_worse(trial, best, folds)]
@@ -70,7 +78,7 @@ def choose(folds: "Folds", limit: Limit, near_limit: int) -> Choice:
             "score": trial.score,
             "chosen": trial is chosen,
         }
-        for trial in sorted(trials, key=lambda trial: round(trial.terms))
+        for trial in trials
         if round(trial.terms) or trial is chosen
     )
     return Choice(chosen.penalty, chosen.debias, chosen.limit, path)
@@ -83,7 +91,7 @@ def _falling_penalties(folds: "Folds", limit: Limit, longest: int) -> list[Trial
         best, trial = _best(trials), folds.trial(penalty, limit)
         trials.append(trial)
         # Until rules enter, a score that stands still says nothing.
-        misses = misses + 1 if trial.grown >= 1 and trial.score < best.score + _SLIGHT / 2 else 0
+        misses = misses + 1 if trial.grown >= 1 and trial.score < best.score * (1 + _SLIGHT / 2) else 0
         overfits = _is_worse(trial, best, folds) or (trial.score < best.score and trial.grown > 2 * best.grown)
         if misses == _PATIENCE or trial.grown >= longest or (overfits and best.grown >= 1):
             break
@@ -104,7 +112,7 @@ def _best(trials: list[Trial]) -> Trial:
 
 
 def _is_worse(trial: Trial, best: Trial, folds: "Folds") -> bool:
-    return best.score - trial.score > max(_SLIGHT, folds.noise(best, trial))
+    return best.score - trial.score > max(_SLIGHT * best.score, folds.noise(best, trial))
 
 
 class Folds:
@@ -114,12 +122,24 @@ class Folds:
         rows, self._shares = tasks[0].rows, np.array(debias_shares)
         if len(rows) < _FOLDS:
             raise DataError(f"lambda0 auto needs at least {_FOLDS} rows, and there are {len(rows)}. Give it a number.")
-        assigned = _assign_folds(rows, seed)
-        masks = [assigned == fold for fold in range(min(_FOLDS, -(-_FOLDS * _ENOUGH_HELD_OUT // len(rows))))]
-        weights = np.concatenate([rows.weights[mask] for mask in masks])
+        self._tasks, self._search = tasks, replace(search, relative_tolerance=_TOLERANCE)
+        self._assigned = _assign_folds(rows, seed)
+        self._folds: list[list[_Fold]] = []
+        self._use(min(_FOLDS, -(-_FOLDS * _ENOUGH_HELD_OUT // len(rows))))
+
+    def widen_for(self, best: Trial) -> bool:
+        """Bring in the other folds, if there are any and those in use are too few to judge by."""
+        noise = float(np.linalg.norm(self._weights * (best.gains - best.score)))
+        if len(self._folds) == _FOLDS or best.score > _CLEAR_SIGNAL * noise:
+            return False
+        self._use(_FOLDS)
+        return True
+
+    def _use(self, count: int) -> None:
+        masks = [self._assigned == fold for fold in range(count)]
+        weights = np.concatenate([self._tasks[0].rows.weights[mask] for mask in masks])
         self._weights = weights / weights.sum()
-        search = replace(search, relative_tolerance=_TOLERANCE)
-        self._folds = [[_Fold(task, mask, search) for task in tasks] for mask in masks]
+        self._folds += [[_Fold(task, mask, self._search) for task in self._tasks] for mask in masks[len(self._folds) :]]
         self._constant_losses = _joined([[part.constant_losses for part in fold] for fold in self._folds])
         self.highest_gain = max(part.highest_gain for fold in self._folds for part in fold)
 
@@ -175,7 +195,10 @@ def _joined(losses: Sequence[Sequence[FloatArray]]) -> FloatArray:
 def _assign_folds(rows: BinnedData, seed: int) -> IntArray:
     """Each run of rows with neighbouring targets is dealt out over the folds, so that the folds are alike."""
     runs = -(-len(rows) // _FOLDS)
-    deals = np.random.default_rng(seed).permuted(np.tile(np.arange(_FOLDS), (runs, 1)), axis=1)
+    random = np.random.default_rng(seed)
+    deals = random.permuted(np.tile(np.arange(_FOLDS), (runs, 1)), axis=1)
     assigned = np.empty(len(rows), dtype=np.intp)
-    assigned[rows.y.argsort(kind="stable")] = deals.ravel()[: len(rows)]
+    # Equal rows lie side by side. Dealt in that order they would make the folds copies, which hides overfitting.
+    order = random.permutation(len(rows))
+    assigned[order[rows.y[order].argsort(kind="stable")]] = deals.ravel()[: len(rows)]
     return assigned

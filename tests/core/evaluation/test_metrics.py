@@ -103,7 +103,7 @@ def test_the_area_is_the_same_when_it_spills_to_disk(seed, distinct, capacity):
     positive = rng.random(rows) < 0.2 + 0.6 * scores
     curve = AreaUnderCurve(capacity)
     for part in np.array_split(np.arange(rows), 11):
-        curve.add(scores[part], positive[part], weights[part])
+        curve.add(scores[part], (weights * positive)[part], (weights * ~positive)[part])
     assert curve.value() == approx(metrics.roc_auc_score(positive, scores, sample_weight=weights), abs=1e-12)
 
 

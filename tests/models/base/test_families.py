@@ -10,16 +10,17 @@ from samples import line
 from scipy.optimize import minimize_scalar
 
 import linfit
-from linfit.models.base.families import LOGISTIC, SQUARED, Imbalanced, Pinball, Quantiles
+from linfit.models.base.families import LOGISTIC, SQUARED, Gamma, Imbalanced, Pinball, Poisson, Quantiles, Tweedie
 from linfit.models.base.links import LINKS
 from linfit.models.base.terms import Output, Term
 
-SMOOTH = [SQUARED, Imbalanced(4.0), LOGISTIC]
+SMOOTH = [SQUARED, Imbalanced(4.0), LOGISTIC, Poisson(), Gamma(), Tweedie(1.3)]
 
 
 def rows_for(family):
     rng = np.random.default_rng(0)
     y = rng.integers(0, 2, 51) * 1.0 if family == LOGISTIC else rng.gamma(2, size=51)
+    y[:10] *= not family.accepts(np.zeros(1))[0]
     return y, rng.normal(size=51), rng.uniform(0.5, 2, 51)
 
 
@@ -57,11 +58,12 @@ def test_units_lead_back_from_the_standardised_target(family):
         ("QuantileRegression", {"quantile": [0.9]}, Quantiles(levels=(0.9,))),
         ("ImbalancedLinearRegression", {"overestimation_punishment_factor": 3}, Imbalanced(3)),
         ("LinearRuleRegression", {"loss": "imbalanced"}, SQUARED),
+        ("LinearRegression", {"loss": "tweedie", "power": 1.2}, Tweedie(1.2)),
         ("LowessRegression", {}, SQUARED),
     ],
 )
 def test_a_saved_model_knows_its_family(folder, estimator, params, family):
-    train(line(), estimator, params)
+    train(line().abs(), estimator, params)
     assert linfit.load("model.pkl").predictor.family == family
 
 
