@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import numpy as np
 
 from linfit.models.base.arrays import FloatArray, IntArray
+from linfit.models.base.decisions import Decision, decide
 from linfit.models.base.errors import DataError, Note, RequirementError, SolverError, counted
 from linfit.models.base.estimator import Estimator, Problem
 from linfit.models.base.families import LOGISTIC, Family
@@ -255,9 +256,10 @@ def _measure(problem: Problem, options: FairnessOptions, fit: Fit) -> _Measured:
     favourable, count = options.favourable(problem.classes), len(problem.classes)
     criteria = [options.criterion() or "demographic_parity"]
     labels = range(count) if favourable is None else [favourable]
+    saved = problem.rounded(fit)
 
     def of_chunk(chunk: Frame) -> tuple[IntArray, Selection]:
-        decisions, truth = _decisions(fit, chunk, problem.fill), problem.targets(chunk)
+        decisions, truth = _decisions(saved, chunk, problem.fill, problem.decision), problem.targets(chunk)
         sensitive = {feature.name: chunk[feature.name] for feature in problem.sensitive}
         selection = Selection.count(sensitive, decisions, truth, problem.weights(chunk), criteria, labels)
         return np.bincount(decisions, minlength=count), selection
@@ -267,10 +269,10 @@ def _measure(problem: Problem, options: FairnessOptions, fit: Fit) -> _Measured:
     return _Measured(fit, reduce(add, given), reduce(add, selections))
 
 
-def _decisions(fit: Fit, frame: Frame, fill: Fill) -> IntArray:
+def _decisions(fit: Fit, frame: Frame, fill: Fill, decision: Decision | None = None) -> IntArray:
     """On a plain matrix one product decides all rows but those too close to call."""
-    if fit.link != "logistic" or (values := matrix_scores(fit, frame)) is None:
-        return predictions(fit, frame, fill).argmax(axis=1)
+    if decision or fit.link != "logistic" or (values := matrix_scores(fit, frame)) is None:
+        return decide(predictions(fit, frame, fill), decision)
     odds, intercept = values[:, 0], sum(term.coefficient for term in fit.outputs[0].terms if term.is_intercept)
     decisions = (odds > 0).astype(np.intp)
     if len(close := np.flatnonzero(np.abs(odds) < _CLOSE * (1 + abs(intercept)))):
