@@ -253,8 +253,9 @@ class Logistic(Family):
         sign = 1.0 - 2.0 * y
         against = sign * score  # the log-odds of the wrong class
         odds = np.exp(np.minimum(np.maximum(against, -_SURE), _SURE))
-        values = np.maximum(np.log1p(odds), against)
         right = 1.0 / (1.0 + odds)
+        # log1p takes twice as long, and its further digits lie below the rounding of any sum of these.
+        values = np.maximum(-np.log(right), against)
         odds *= right
         sign *= odds
         right *= odds
@@ -310,6 +311,11 @@ class Tweedie(Family):
         return [y > 0]
 
     def derivatives(self, y: FloatArray, score: FloatArray) -> Derivatives:
+        if self.power == 1.5:
+            # The default has a form with one exponential, and nothing that cancels.
+            roots = np.exp(0.5 * score.clip(-_MAX_EXPONENT, _MAX_EXPONENT))
+            ratios = y / roots
+            return 2 * np.square(roots - np.sqrt(y)) / roots, roots - ratios, 0.5 * (roots + ratios)
         if y.all():
             return self._above_zero(y, score)
         # Where y is 0 the loss is exp(a·score) / a. In claims that is most rows, so all get it first.
@@ -361,10 +367,26 @@ class Tweedie(Family):
 class Poisson(Tweedie):
     power: float = field(default=1.0, init=False)
 
+    def derivatives(self, y: FloatArray, score: FloatArray) -> Derivatives:
+        """Quicker than the general form, unless most rows are 0.
+
+        r − 1 − log(r) keeps its digits, since both parts see one rounding.
+        """
+        if 3 * np.count_nonzero(y > 0) < y.size:
+            return super().derivatives(y, score)
+        means = np.exp(score.clip(-_MAX_EXPONENT, _MAX_EXPONENT))
+        at_zero = means * (y == 0)
+        ratios = means / (y + at_zero)
+        return y * (ratios - 1 - np.log(ratios)) + at_zero, means - y, means
+
 
 @dataclass(frozen=True)
 class Gamma(Tweedie):
     power: float = field(default=2.0, init=False)
+
+    def derivatives(self, y: FloatArray, score: FloatArray) -> Derivatives:
+        ratios = y * np.exp(-score.clip(-_MAX_EXPONENT, _MAX_EXPONENT))
+        return ratios - 1 - np.log(ratios), 1 - ratios, ratios
 
 
 # By the option `loss`. A family's fields are named as the options that set them.
