@@ -129,7 +129,13 @@ def test_format_1_still_opens_whole(saved):
 
 def test_format_1_is_kept_for_every_estimator():
     kept = {linfit.load(saved).estimator for saved in FORMAT_1.glob("*.pkl")}
-    assert set(NAMES) - kept == {"BaseScipyMinimizeRegressor", "AdditiveRegression", "AdditiveClassifier"}
+    assert set(NAMES) - kept == {
+        "BaseScipyMinimizeRegressor",
+        "AdditiveRegression",
+        "AdditiveClassifier",
+        "LinearRegression",
+        "LogisticRegression",
+    }
     assert kept - set(NAMES), "a model with a loss of its own is missing"
 
 
