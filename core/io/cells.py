@@ -98,6 +98,8 @@ def text_of(cells: pa.ChunkedArray) -> Text:
     """Any flat column as text, with a null as empty text and numbers spelled as levels."""
     if not len(cells):
         return Text(text_array([]), np.zeros(0, np.int32))
+    if pa.types.is_dictionary(cells.type) and not cells.null_count:
+        return _text_of_codes(cells)
     encoded = pc.dictionary_encode(plain(cells), null_encoding="encode")
     distinct = encoded.chunks[-1].dictionary
     if not is_text(distinct.type):
@@ -105,6 +107,20 @@ def text_of(cells: pa.ChunkedArray) -> Text:
     elif distinct.null_count:
         distinct = pc.coalesce(distinct, text_scalar("", distinct.type))
     return Text(distinct, np.concatenate([values_of(chunk.indices, np.int32) for chunk in encoded.chunks]))
+
+
+def _text_of_codes(cells: pa.ChunkedArray) -> Text:
+    """Only the entries in use are looked up, so no text is written out for each row."""
+    chunks = [chunk for chunk in cells.chunks if len(chunk)]
+    used = [pc.unique(chunk.indices) for chunk in chunks]
+    entries = (pa.DictionaryArray.from_arrays(own, chunk.dictionary) for own, chunk in zip(used, chunks, strict=True))
+    text, start, codes = text_of(plain(pa.chunked_array(entries))), 0, []
+    for own, chunk in zip(used, chunks, strict=True):
+        kind, lookup = np.dtype(str(own.type)), np.zeros(len(chunk.dictionary), np.int32)
+        lookup[values_of(own, kind)] = text.codes[start : start + len(own)]
+        codes.append(lookup.take(values_of(chunk.indices, kind)))
+        start += len(own)
+    return Text(text.distinct, np.concatenate(codes))
 
 
 def unmerged_text(cells: pa.ChunkedArray) -> Text:

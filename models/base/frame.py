@@ -110,7 +110,8 @@ def frame_of_matrix(matrix: FloatArray, names: Sequence[str], summaries: FloatAr
 def column_summaries(matrix: FloatArray) -> FloatArray:
     """Columns × the fields of `Summary`, reading the matrix once. A NaN or an infinity shows in the ends."""
     rows, width = matrix.shape
-    blocks = [matrix]
+    step = max(_LONG_ROW * _CACHED_ROWS // width, _LONG_ROW)
+    blocks = [matrix[start : start + step] for start in range(0, rows, step)]
     if matrix.flags.c_contiguous:
         # NumPy reduces short rows several times slower than long ones, so many rows are taken as one.
         fold = max(_LONG_ROW // width, 1)

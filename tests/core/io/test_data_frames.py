@@ -9,6 +9,7 @@ from pytest import approx
 from reading import cells, learn, refusal
 
 import linfit
+from linfit.io.cells import text_of
 
 TABLE = {"a": [1, 2, 3, 4, 5], "b": [1, 0, 4, 2, 2], "city": ["x", "y", None, "x", "y"], "y": [11, 20, 34, 42, 52]}
 LIBRARIES = {
@@ -60,3 +61,10 @@ def test_a_categorical_type_keeps_its_levels_as_typed(frame):
 @pytest.mark.parametrize("data", [[[1, 2]], pd.Series([1]), pl.Series([1])])
 def test_what_has_no_named_columns_is_refused(data):
     assert "give a data frame or a path" in refusal(learn, data)
+
+
+def test_a_dictionary_column_reads_as_its_text_whatever_its_entries_and_chunks():
+    first = pa.DictionaryArray.from_arrays(pa.array([3, 0, 3, 2, 1], pa.uint8()), ["b", "unused", "b", None])[:4]
+    cells = pa.chunked_array([first, pa.DictionaryArray.from_arrays(pa.array([1, 0], pa.uint8()), ["b", "c"])])
+    found, expected = text_of(cells), text_of(pa.chunked_array([cells.to_pylist()]))
+    assert (found.values, found.codes.tolist()) == (expected.values, expected.codes.tolist())
