@@ -53,8 +53,7 @@ def fit_dead_zone(problem: Problem, options: DeadZoneOptions) -> Fit:
     if options.continuous or (zone.power and not zone.threshold):
         solution = continuous_fit(design.rows, zone)
     else:
-        assert design.block is not None
-        solution = search_dead_zone(design.block, zone, options.n_iter, problem.seed)
+        solution = search_dead_zone(design.layout.block(problem.frame), zone, options.n_iter, problem.seed)
     return linear_fit(design, {"prediction": solution})
 
 

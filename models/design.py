@@ -1,5 +1,6 @@
 """The design matrix of a linear model. Each of its columns is a term of the fitted form."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,13 +14,18 @@ from linfit.models.base.errors import DataError, Note, listed
 from linfit.models.base.estimator import Problem
 from linfit.models.base.frame import Frame
 from linfit.models.base.terms import Condition, Output, Term, term_text
-from linfit.models.solvers.rows import Block, Levels, Matrix, Rows, weights_of
+from linfit.models.base.threads import thread_map
+from linfit.models.solvers.rows import Block, Levels, Matrix, Rows, block_slices, weights_of
 from linfit.models.solvers.solution import Penalty
 
 # Solvers factor a width × width matrix at every step.
 MAX_WIDTH = 10_000
 # Up to this many indicators for one column, BLAS on dense columns beats adding up by level.
 _MAX_DENSE_LEVELS = 24
+# On many rows such columns share a code instead, if their indicators outnumber the numeric columns by this many.
+_MIN_SHARING_ROWS, _MIN_SHARED_LEVELS = 16_000, 10
+_MAX_SHARED_CODES = 300
+_MAX_COPIED_CELLS = 2**20
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,26 @@ class _Indicators:
         return column.positions_in(self.levels, other, missing=len(self.terms) - 1)
 
 
+def _coded(groups: list[_Indicators], frame: Frame) -> Levels:
+    """The indicators as one code, in which each feature's position is a digit."""
+    bases, codes = tuple(len(group.terms) + 1 for group in groups), np.zeros(frame.rows, np.int16)
+    for group, base in zip(groups, bases, strict=True):
+        codes *= base
+        codes += group.positions(frame)
+        codes += 1
+    return Levels(codes, sum(bases) - len(bases), bases if len(bases) > 1 else ())
+
+
+def _sharing_codes(groups: list[_Indicators]) -> list[list[_Indicators]]:
+    runs: list[list[_Indicators]] = []
+    for group in groups:
+        if runs and math.prod(len(each.terms) + 1 for each in (*runs[-1], group)) <= _MAX_SHARED_CODES:
+            runs[-1].append(group)
+        else:
+            runs.append([group])
+    return runs
+
+
 class Layout:
     """Which terms the features become, in the matrix's order, and how a frame becomes that matrix."""
 
@@ -63,19 +89,23 @@ class Layout:
             # The reference level is the one that unseen levels fall into: the pool, or the most frequent.
             levels = feature.levels if feature.pooled else feature.levels[1:]
             groups.append(_Indicators(feature, levels, catch_all=not intercept and index == 0))
-        self._dense = [group for group in groups if len(group.terms) <= _MAX_DENSE_LEVELS]
+        narrow = [group for group in groups if 0 < len(group.terms) <= _MAX_DENSE_LEVELS]
+        surplus = sum(len(group.terms) for group in narrow) - len(self._numeric)
+        shares = problem.source.rows >= _MIN_SHARING_ROWS and surplus >= _MIN_SHARED_LEVELS
+        self._dense = [] if shares else narrow
         # The widest comes last, where solvers eliminate it for next to nothing.
         self._wide = sorted(
             (group for group in groups if len(group.terms) > _MAX_DENSE_LEVELS), key=lambda group: len(group.terms)
         )
+        self._coded = [*_sharing_codes(narrow if shares else []), *([group] for group in self._wide)]
         self.terms = (
             *[Term(0.0)] * intercept,
             *(Term(0.0, column=feature.name) for feature in self._numeric),
-            *(term for group in self._dense + self._wide for term in group.terms),
+            *(term for group in narrow + self._wide for term in group.terms),
         )
         self.constant = None  # the columns of the categorical feature that keeps all its levels
         start = intercept + len(self._numeric)
-        for group in self._dense + self._wide:
+        for group in narrow + self._wide:
             if group.catch_all:
                 self.constant = slice(start, start + len(group.terms))
             start += len(group.terms)
@@ -89,29 +119,48 @@ class Layout:
     def dense_width(self) -> int:
         return len(self._numeric) + sum(len(group.terms) for group in self._dense)
 
-    def matrix(self, frame: Frame) -> Matrix:
-        if frame.matrix is not None and frame.matrix.shape[1] == len(self._numeric) == self.dense_width:
-            dense = frame.matrix
-        else:
-            dense = np.empty((frame.rows, self.dense_width), order="F")
-            for j, feature in enumerate(self._numeric):
-                dense[:, j] = self._problem.encoder.numbers(frame, feature.name)
-            start = len(self._numeric)
-            for group in self._dense:
-                width = len(group.terms)
-                np.equal(group.positions(frame), np.arange(width)[:, None], out=dense.T[start : start + width])
-                start += width
-        levels = (Levels(np.add(group.positions(frame), 1, dtype=np.intp), len(group.terms)) for group in self._wide)
-        return Matrix(dense, self.intercept, tuple(levels))
+    def is_view(self, frame: Frame) -> bool:
+        """Whether the frame holds the dense columns as one matrix already."""
+        return frame.matrix is not None and frame.matrix.shape[1] == len(self._numeric) == self.dense_width
 
-    def block(self, frame: Frame) -> Block:
+    def dense(self, frame: Frame) -> FloatArray:
+        if frame.matrix is not None and self.is_view(frame):
+            return frame.matrix
+        dense = np.empty((frame.rows, self.dense_width), order="F")
+        for j, feature in enumerate(self._numeric):
+            dense[:, j] = self._problem.encoder.numbers(frame, feature.name)
+        start = len(self._numeric)
+        for group in self._dense:
+            width = len(group.terms)
+            np.equal(group.positions(frame), np.arange(width)[:, None], out=dense.T[start : start + width])
+            start += width
+        return dense
+
+    def block(self, frame: Frame, with_dense: bool = True) -> Block:
         problem = self._problem
-        return Block(
-            self.matrix(frame),
-            problem.targets(frame),
-            problem.weights(frame),
-            sensitive_values(problem, frame),
-        )
+        dense = self.dense(frame) if with_dense else np.empty((frame.rows, 0))
+        X = Matrix(dense, self.intercept, tuple(_coded(groups, frame) for groups in self._coded))
+        return Block(X, problem.targets(frame), problem.weights(frame), sensitive_values(problem, frame))
+
+    def rows(self, frame: Frame, few_passes: bool) -> Rows:
+        """The numbers of a large frame are laid side by side anew for each block, and so never held twice.
+
+        That repeats a copy in every pass. It is kept for fits of `few_passes`, or whose time goes by their codes.
+        """
+        is_large = frame.rows * self.dense_width > _MAX_COPIED_CELLS
+        if self.is_view(frame) or not (is_large and (few_passes or self._coded)):
+            return Rows.in_memory(self.block(frame))
+        rest = self.block(frame, with_dense=False)
+        parts = block_slices(frame.rows, replace(rest.X, dense=np.empty((0, self.dense_width))))
+        pieces = [(frame.take(part), rest.take(part)) for part in parts]
+
+        def whole(piece: Frame, block: Block) -> Block:
+            return replace(block, X=replace(block.X, dense=self.dense(piece)))
+
+        def over_blocks(function: Callable[[Block], Any]) -> Iterable[Any]:
+            return thread_map(lambda pair: function(whole(*pair)), pieces)
+
+        return Rows(frame.rows, len(self.terms), self.intercept, over_blocks)
 
 
 def sensitive_values(problem: Problem, frame: Frame) -> FloatArray | None:
@@ -129,17 +178,15 @@ def sensitive_values(problem: Problem, frame: Frame) -> FloatArray | None:
 class Design:
     """A problem's rows as a solver sees them, and the way back from coefficients to terms."""
 
-    def __init__(self, problem: Problem, intercept: bool) -> None:
+    def __init__(self, problem: Problem, intercept: bool, few_passes: bool = False) -> None:
         self._problem = problem
-        layout = Layout(problem, intercept)
+        self.layout = layout = Layout(problem, intercept)
         self.terms = layout.terms
         if not self.terms:
             raise DataError("There is nothing to fit: no feature varies, and fit_intercept is false.")
         source = problem.source
-        # All the rows at once, if they are in memory.
-        self.block = layout.block(source) if isinstance(source, Frame) else None
-        if self.block is not None:
-            self.rows = replace(Rows.in_memory(self.block), constant=layout.constant)
+        if isinstance(source, Frame):
+            self.rows = replace(layout.rows(source, few_passes), constant=layout.constant)
             return
 
         def over_blocks(function: Callable[[Block], Any]) -> Iterable[Any]:

@@ -156,7 +156,7 @@ class RegressionOptions(ElasticNetOptions):
 
 
 def fit_smooth(problem: Problem, options: ElasticNetOptions) -> Fit:
-    design, family = Design(problem, options.fit_intercept), options.family()
+    design, family = Design(problem, options.fit_intercept, few_passes=True), options.family()
     smooth = SmoothProblem(design.rows, family, options.penalty(design))
     solution = smooth.solve(start=options.start(design, family))
     notes = (_zeros_note(problem),) if family.no_minimum and has_no_minimum(smooth) else ()
@@ -198,7 +198,7 @@ class LogisticOptions(ElasticNetOptions):
 
 
 def fit_logistic(problem: Problem, options: LogisticOptions) -> Fit:
-    design = Design(problem, options.fit_intercept)
+    design = Design(problem, options.fit_intercept, few_passes=True)
     (link, splits), penalty = split_classes(problem.classes), options.penalty(design)
     solutions, separated = {}, []
     for split in splits:

@@ -13,7 +13,7 @@ import numpy as np
 
 from linfit.models.base.arrays import BoolArray, FloatArray, IntArray, ranked
 from linfit.models.solvers.linalg import System
-from linfit.models.solvers.rows import Block, Matrix, Rows, evenly, stack_blocks
+from linfit.models.solvers.rows import Block, Gram, Matrix, Rows, evenly, stack_blocks
 from linfit.models.solvers.solution import Penalty
 
 # An offset of this many standard deviations costs a Gram matrix three digits.
@@ -65,14 +65,18 @@ class Conditioned:
     rows: Rows
     change: Change
     sample: Block  # an even sample of `rows`, followed by the rare rows that it needs to span them all
-    gram: FloatArray  # of `sample`, unweighted
+    products: Gram  # of `sample`, unweighted
     redundant: tuple[int, ...]  # constant, or a combination of earlier columns
     needed: BoolArray  # False for the redundant columns that can be held at zero whatever the penalty
 
     @cached_property
+    def gram(self) -> FloatArray:
+        return self.products.to_array()
+
+    @cached_property
     def scale(self) -> FloatArray:
         """Each column's root mean square in the sample, or 1 for a column of zeros."""
-        return _norms(self.gram) / np.sqrt(len(self.sample))
+        return _norms(self.products) / np.sqrt(len(self.sample))
 
     def unused(self, coef: FloatArray) -> tuple[int, ...]:
         """For `Solution.redundant`: a penalty or a bound can give a redundant column a use."""
@@ -90,8 +94,8 @@ def condition(rows: Rows, penalty: Penalty, sample_size: int = 0) -> Conditioned
         origin = _far_origin(sample.X, constant) if can_shift else np.zeros(rows.width)
         shifting = Change(origin, constant, np.empty(0, np.intp), np.empty((rows.width, 0)))
         X = shifting.block(sample).X
-        gram = X.gram()
-        noise = _NEGLIGIBLE * np.sqrt(gram.diagonal()) + _ROUNDING * np.abs(origin) * np.sqrt(len(X))
+        gram = _gram(replace(sample, X=X))
+        noise = _NEGLIGIBLE * np.sqrt(gram.diagonal) + _ROUNDING * np.abs(origin) * np.sqrt(len(X))
         suspects, remainders, vanishes = _dependences(X, gram, noise)
         if not vanishes.any() or drawn == rows.count:
             break
@@ -113,7 +117,7 @@ def condition(rows: Rows, penalty: Penalty, sample_size: int = 0) -> Conditioned
     mixes = np.where(restricted[:, None] & (others != 0), 0.0, remainders)[:, mix]
     change = replace(shifting, mixed=suspects[mix], mixes=mixes)
     sample = change.block(sample) if mix.any() else replace(sample, X=X)
-    gram = sample.X.gram() if mix.any() else gram
+    gram = _gram(sample) if mix.any() else gram
     return Conditioned(rows.transformed(change.block), change, sample, gram, tuple(suspects[vanishes].tolist()), needed)
 
 
@@ -122,15 +126,19 @@ def robust_least_squares(data: Conditioned, quantile: float) -> FloatArray:
     X, y = data.sample.X, data.sample.y
     errors = y - ranked(y, quantile) if X.intercept else y
     limit = 5 * ranked(np.abs(errors), 0.5)
-    system = System(data.gram[:, : X.head], data.gram.diagonal(), data.needed, ridge=1e-9)
+    system = System(data.products, data.needed, ridge=1e-9)
     coef = system.solve(X.transposed_times(np.minimum(np.maximum(errors, -limit), limit)))
     if X.intercept:
         coef[0] += ranked(y - X.times(coef), quantile)
     return coef
 
 
-def _norms(gram: FloatArray) -> FloatArray:
-    squares = gram.diagonal()
+def _gram(block: Block) -> Gram:
+    return Rows.in_memory(block).sum(lambda part: (part.X.gram_parts(),))[0]
+
+
+def _norms(gram: Gram) -> FloatArray:
+    squares = gram.diagonal
     return np.sqrt(np.where(squares > 0, squares, 1.0))
 
 
@@ -144,24 +152,24 @@ def _far_origin(X: Matrix, constant: slice) -> FloatArray:
     return origin
 
 
-def _dependences(X: Matrix, gram: FloatArray, noise: FloatArray) -> tuple[IntArray, FloatArray, BoolArray]:
+def _dependences(X: Matrix, gram: Gram, noise: FloatArray) -> tuple[IntArray, FloatArray, BoolArray]:
     """The columns that others nearly explain; for each, the combination that is left over; and whether that is zero.
 
     A Gram matrix has only half the digits needed to tell "nearly" from "exactly", so the rows decide.
     """
     # Taking this much off the diagonal leaves a factor only if no combination of the columns comes near zero.
-    if System(gram[:, : X.head], gram.diagonal(), ridge=-1e-6).has_pivots_above(0.0):
-        empty = np.flatnonzero(gram.diagonal() == 0)
-        return empty, 1.0 * (np.arange(len(gram))[:, None] == empty), np.ones(len(empty), dtype=bool)
+    if System(gram, ridge=-1e-6).has_pivots_above(0.0):
+        empty = np.flatnonzero(gram.diagonal == 0)
+        return empty, 1.0 * (np.arange(X.width)[:, None] == empty), np.ones(len(empty), dtype=bool)
     norms = _norms(gram)
-    unit = gram / norms / norms[:, None]
+    unit = gram.to_array() / norms / norms[:, None]
     # The pivot of a dependent column is made of the ridge alone, and so grows with it.
     light, heavy = (np.diag(np.linalg.cholesky(unit + ridge * np.eye(len(unit)))) for ridge in (1e-11, 1e-8))
     is_suspect = heavy > 1.4 * light
     suspects, sound = np.flatnonzero(is_suspect), np.flatnonzero(~is_suspect)
-    remainders = np.zeros((len(gram), len(suspects)))
+    remainders = np.zeros((X.width, len(suspects)))
     remainders[suspects, np.arange(len(suspects))] = 1.0
-    vanishes = gram.diagonal()[suspects] == 0
+    vanishes = gram.diagonal[suspects] == 0
     live = np.flatnonzero(~vanishes)
     if len(live):
         inverse = np.linalg.inv(unit[np.ix_(sound, sound)]) / norms[sound] / norms[sound, None]

@@ -7,6 +7,7 @@ import numpy as np
 
 from linfit.models.base.arrays import BoolArray, FloatArray
 from linfit.models.base.errors import SolverError
+from linfit.models.solvers.rows import Gram
 
 # A smaller ridge than the second would leave too few digits in a solve.
 _RIDGES = (0.0, 1e-10, 1e-7)
@@ -61,17 +62,15 @@ def units_of(squares: FloatArray, movable: BoolArray | bool = True) -> FloatArra
 
 
 class System:
-    """matrix·x = vector, with x = 0 for the columns that are empty or not `movable`.
+    """gram·x = vector, with x = 0 for the columns that are empty or not `movable`.
 
-    The matrix is given by its `diagonal` and its first columns, `left`, and scaled to a diagonal of 1 + `ridge`. Any
-    further columns are orthogonal to each other, as a categorical column's levels are. They are eliminated first, so a
-    thousand of them cost less than a hundred others.
+    The matrix is scaled to a diagonal of 1 + `ridge`. The columns past `gram.left` are orthogonal to each other. They
+    are eliminated first, so a thousand of them cost less than a hundred others.
     """
 
-    def __init__(
-        self, left: FloatArray, diagonal: FloatArray, movable: BoolArray | bool = True, ridge: float = 2e-15
-    ) -> None:
-        self._unit = unit = units_of(diagonal, movable)
+    def __init__(self, gram: Gram, movable: BoolArray | bool = True, ridge: float = 2e-15) -> None:
+        left, self._unit = gram.left, units_of(gram.diagonal, movable)
+        unit = self._unit
         head, self._pivot = left.shape[1], 1 + ridge
         scaled = left * unit[:head]
         scaled *= unit[:, None]

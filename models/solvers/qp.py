@@ -5,13 +5,22 @@ round frees what the multipliers say should move, factors that face once, and wa
 whatever reaches zero or a bound on the way.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from linfit.models.base.arrays import BoolArray, FloatArray, IntArray
-from linfit.models.solvers.linalg import cholesky_of_root, inverse_of_lower, is_regular, ridged_cholesky
+from linfit.models.solvers.linalg import (
+    REGULAR_PIVOT,
+    System,
+    cholesky_of_root,
+    inverse_of_lower,
+    is_regular,
+    ridged_cholesky,
+)
+from linfit.models.solvers.rows import Gram
 from linfit.models.solvers.solution import Penalty
 
 # How far outside its bounds a row may be, relative to the terms that it sums.
@@ -341,7 +350,7 @@ class _Complementarity(NamedTuple):
     An unknown is positive only where its value is at `high`, and negative only where it is at `low`.
     """
 
-    system: FloatArray
+    system: Any  # a matrix, or anything with its `dot` if a `solve` comes with it
     at_origin: FloatArray
     origin: FloatArray
     low: FloatArray
@@ -349,7 +358,11 @@ class _Complementarity(NamedTuple):
 
 
 def _pivot(
-    problem: _Complementarity, sides: FloatArray, margin: float = 0.0, rough: bool = False
+    problem: _Complementarity,
+    sides: FloatArray,
+    margin: float = 0.0,
+    rough: bool = False,
+    solve: Callable[[IntArray, FloatArray], FloatArray] | None = None,
 ) -> tuple[FloatArray, FloatArray] | None:
     """The unknowns and their values, by block pivoting: guess the signs, solve, and mend all wrong guesses at once.
 
@@ -358,16 +371,20 @@ def _pivot(
 
     A value may pass its limit by `margin`. If `rough`, unknowns leave zero in the first solves only, which rules out
     a cycle, but then the values of those at zero may pass their limits by any amount.
+    `solve` gives the moves of the unknowns that are not zero, for a system with a structure to make use of.
     """
     system, at_origin, origin, low, high = problem
     has_corner, floor, ceiling, to_zero = low < high, low - margin, high + margin, -origin
     sides[~has_corner] = 1.0
-    for solves in range(1, _MAX_PIVOTS + 1):
+    for solves in range(1, _MAX_PIVOTS + len(sides) // 50 + 1):
         face, idle = sides.nonzero()[0], sides == 0
         move = to_zero * idle
         excess = at_origin - system.dot(move) - np.where(sides > 0, high, low)
         try:
-            move[face] = np.linalg.solve(system.take(face, axis=0).take(face, axis=1), excess[face])
+            if solve is None:
+                move[face] = np.linalg.solve(system.take(face, axis=0).take(face, axis=1), excess[face])
+            else:
+                move[face] = solve(face, excess)
         except np.linalg.LinAlgError:
             return None
         unknowns, values = origin + move, at_origin - system.dot(move)
@@ -383,6 +400,29 @@ def _pivot(
             return unknowns, values
         sides[entering], sides[leaving] = np.sign(values - high)[entering], 0.0
     return None
+
+
+def pivoted_step(
+    hessian: Gram, gradient: FloatArray, penalty: Penalty, start: FloatArray, needed: BoolArray
+) -> QuadraticSolution | None:
+    """Minimise gradient·d + ½·dᵀHd + penalty(start + d) over the `needed` columns.
+
+    The widest categorical column costs next to nothing, where the active-set method would factor it all.
+    None if the columns in use are dependent, or pivoting does not settle.
+    """
+    system, downhill = hessian.plus_diagonal(penalty.l2), -gradient - penalty.l2 * start
+    low, high = np.where(penalty.nonnegative | ~needed, -np.inf, -penalty.l1), np.where(needed, penalty.l1, np.inf)
+
+    def solve(face: IntArray, vector: FloatArray) -> FloatArray:
+        free = np.bincount(face, minlength=len(start)) > 0
+        factored = System(system, free, ridge=0.0)
+        if not (system.diagonal[face].all() and factored.has_pivots_above(REGULAR_PIVOT)):
+            raise np.linalg.LinAlgError
+        return factored.solve(np.where(free, vector, 0.0))[face]
+
+    sides = np.where(start, np.sign(start), 1.0 * (downhill > high) - (downhill < low))
+    found = _pivot(_Complementarity(system, downhill, start, low, high), sides, solve=solve)
+    return found and QuadraticSolution(found[0], np.empty(0), 0.0)
 
 
 def pivoted_lasso(

@@ -18,8 +18,8 @@ from linfit.models.base.arrays import BoolArray, FloatArray
 from linfit.models.base.families import Family, Imbalanced
 from linfit.models.solvers.conditioning import Conditioned, condition
 from linfit.models.solvers.linalg import REGULAR_PIVOT, System, is_regular
-from linfit.models.solvers.qp import Constraints, QuadraticSolution, minimize_quadratic
-from linfit.models.solvers.rows import Block, Matrix, Rows, weights_of
+from linfit.models.solvers.qp import Constraints, QuadraticSolution, minimize_quadratic, pivoted_step
+from linfit.models.solvers.rows import Block, Gram, Matrix, Rows, weights_of
 from linfit.models.solvers.solution import TOLERANCE, Penalty, Solution
 
 MAX_ITERATIONS = 500
@@ -32,7 +32,8 @@ _MAX_VIOLATION = 1e-10  # of the step's own KKT conditions, beyond which it cert
 # A column whose rows are all past doubt has no curvature left. It keeps the first share of the most curved column's,
 # and is scaled as if it had the second, or it would drown the other columns in a constraint.
 _LEAST_CURVATURE, _LEAST_SCALE = 1e-15, 1e-3
-_LENGTHS = 0.5 ** np.arange(1, 11)
+_KEPT_CURVATURE = 0.4
+_LENGTHS = np.array([0.5, 0.2, 0.05, 0.01, 0.001])
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Point:
     coef: FloatArray
     objective: float
     gradient: FloatArray  # of the mean loss
-    hessian: FloatArray  # of the mean loss, at `anchor`
+    hessian: Gram  # of the mean loss, at `anchor`
     anchor: FloatArray
     shift: float = 0.0  # the furthest that a row's prediction has moved since `anchor`
     root: FloatArray | None = None  # R with hessian = RᵀR
@@ -50,7 +51,7 @@ class Point:
     @cached_property
     def terms_squared(self) -> float:
         """The size of the terms that predictions add up, in the objective's units."""
-        return float(self.hessian.diagonal() @ self.coef**2)
+        return float(self.hessian.diagonal @ self.coef**2)
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class Newton:
     baseline: float  # the constant model's objective, roughly
     metric: FloatArray  # roughly the Hessian's diagonal at the constant model
     needed: BoolArray  # the other columns stay at zero
-    head: int  # `Matrix.head` of the rows
+    sample: Matrix  # some of the rows
     by_qr: bool = False  # slower, but with twice the digits for columns that nearly repeat each other
 
     @property
@@ -101,11 +102,11 @@ class Newton:
         damping, previous_gap, iterations = 0.0, np.inf, 0
         feasible = not len(constraints.matrix) or constraints.hold_at(point.coef)
         while True:
-            step = self._step(point, constraints)
+            step = self.step(point, constraints)
             gap = self._gap(point, step) if feasible else np.inf
             if gap <= goal or _has_levelled_off(gap, previous_gap) or iterations == max_iterations:
                 return Outcome(point, step, gap, iterations)
-            taken = self._step(point, constraints, damping) if damping else step
+            taken = self.step(point, constraints, damping) if damping else step
             trial = self.evaluate(taken.coef, point if self._may_keep_hessian(point, step, gap, previous_gap) else None)
             iterations, previous_gap = iterations + 1, gap
             if not feasible or trial.objective <= point.objective - 0.01 * taken.gain + self._noise(point):
@@ -127,14 +128,14 @@ class Newton:
             X, weights = block.X, block.weights
             values, slopes, curvatures = loss.derivatives(block.y, X.times(coef))
             if weights is not None:
-                values, slopes, curvatures = values * weights, slopes * weights, curvatures * weights
+                slopes, curvatures = slopes * weights, curvatures * weights
             return (
                 len(block) if weights is None else weights.sum(),
-                values.sum(),
+                values.sum() if weights is None else weights @ values,
                 X.transposed_times(slopes),
-                X.gram(curvatures) if move is None else 0.0,
+                X.gram_parts(curvatures) if move is None else 0.0,
                 [np.linalg.qr(X.to_array() * np.sqrt(curvatures)[:, None], "r")] if move is None and by_qr else [],
-                [np.abs(X.times(move)).max(initial=0.0)] if move is not None and measures_shift else [],
+                [X.largest_product(move)] if move is not None and measures_shift else [],
             )
 
         total, value, gradient, hessian, roots, shifts = self.rows.sum(sums)
@@ -144,41 +145,29 @@ class Newton:
             return Point(coef, objective, gradient / total, hessian / total, coef, root=root)
         return replace(earlier, coef=coef, objective=objective, gradient=gradient / total, shift=max(shifts, default=0))
 
-    def _step(self, point: Point, constraints: Constraints, damping: float = 0.0) -> Step:
-        shares, penalty = point.hessian.diagonal() / self.metric, self.penalty
+    def step(self, point: Point, constraints: Constraints, damping: float = 0.0) -> Step:
+        shares, penalty = point.hessian.diagonal / self.metric, self.penalty
         lift = (damping + np.maximum(_LEAST_CURVATURE * shares.max() - shares, 0.0)) * self.metric
-        is_plain = self._is_smooth and not len(constraints.matrix)
-        found = (is_plain and self._plain_minimum(point, lift)) or self._minimum(point, lift, constraints)
+        found = self._minimum(point, lift, constraints)
         coef = found.coef
         move = coef - point.coef
         # Summed from differences, because the gain ends far below the objective's own rounding.
-        bend = lift * move + (point.hessian @ move if point.root is None else point.root @ move @ point.root)
+        bend = lift * move + (point.hessian.dot(move) if point.root is None else point.root @ move @ point.root)
         slopes = point.gradient + 0.5 * (bend + penalty.l2 * (coef + point.coef))
         gain = -(slopes @ move + penalty.l1 @ (np.abs(coef) - np.abs(point.coef)))
         return Step(coef, abs(float(gain)), found.multipliers, found.violation <= _MAX_VIOLATION)
 
-    @cached_property
-    def _is_smooth(self) -> bool:
-        return not (self.by_qr or self.penalty.l1.any() or self.penalty.nonnegative.any())
-
-    def _plain_minimum(self, point: Point, lift: FloatArray) -> QuadraticSolution | None:
-        """With no corners or constraints the model's minimum is one linear solve, unless its columns are dependent."""
-        l2, hessian = self.penalty.l2, point.hessian
-        diagonal = hessian.diagonal() + lift + l2
-        system = System(hessian[:, : self.head], diagonal, self.needed, ridge=0.0)
-        if not (diagonal[self.needed].all() and system.has_pivots_above(REGULAR_PIVOT)):
-            return None
-        coef = point.coef - system.solve(point.gradient + l2 * point.coef)
-        return QuadraticSolution(coef * self.needed, np.empty(0), 0.0)
-
     def _minimum(self, point: Point, lift: FloatArray, constraints: Constraints) -> QuadraticSolution:
         """Of the quadratic model, with `lift` added to the Hessian's diagonal."""
         penalty, used = self.penalty, slice(None) if self.needed.all() else self.needed
-        hessian = point.hessian + np.diag(lift)
+        lifted = point.hessian.plus_diagonal(lift)
+        is_plain = not (self.by_qr or len(constraints.matrix))
+        if is_plain and (found := pivoted_step(lifted, point.gradient, penalty, point.coef, self.needed)):
+            return found
         root = None if point.root is None else np.vstack([point.root, np.diag(np.sqrt(lift))])
-        least_scale = _LEAST_SCALE * (point.hessian.diagonal() / self.metric).max() * self.metric[used]
+        least_scale = _LEAST_SCALE * (point.hessian.diagonal / self.metric).max() * self.metric[used]
         found = minimize_quadratic(
-            hessian[used][:, used],
+            lifted.to_array()[used][:, used],
             -point.gradient[used],
             Penalty(penalty.l1[used], penalty.l2[used], penalty.nonnegative[used]),
             point.coef[used],
@@ -209,7 +198,11 @@ class Newton:
     def _may_keep_hessian(self, point: Point, step: Step, gap: float, previous_gap: float) -> bool:
         """Near the optimum, and for as long as each step still gains two digits."""
         is_near = step.gain < (1e-8 if self.is_cheap else 3e-3) * self._scale(point) and gap < previous_gap / 100
-        return is_near and self.loss.curvature_kept(max(point.shift, 1e-9)) > 0
+        if not is_near:
+            return False
+        # A rare level can still be far off when the gain in all is small.
+        shift = self.sample.largest_product(step.coef - point.anchor)
+        return self.loss.curvature_kept(max(shift, 1e-9)) > _KEPT_CURVATURE * self.loss.curvature_kept(0.0)
 
     def _line_search(self, point: Point, step: Step) -> float:
         """The best of several shares of a step that went too far, all tried in one pass; 0 if none gains."""
@@ -229,6 +222,7 @@ class Newton:
 _MIN_SAMPLE, _MAX_SAMPLE = 1000, 100_000
 _SAMPLE_ROWS_PER_COLUMN = 30
 _MAX_CVXPY_CELLS = 300_000
+_BORROWING_ROWS_PER_COLUMN = 100
 _PRIOR_ROWS = 0.5
 _MAX_GRAM_ITERATIONS, _FINISHING_ITERATIONS = 50, 20
 # Terms this much larger, squared, than what they add up to show that their columns nearly repeat each other.
@@ -237,11 +231,11 @@ _CANCELLING = 1e7
 
 def _nearly_repeat(conditioned: Conditioned) -> bool:
     """Whether columns are too alike for a Gram matrix. Conditioning has to leave penalised columns as they are."""
-    gram, kept = conditioned.gram, np.ones(len(conditioned.gram), dtype=bool)
+    kept = np.ones(conditioned.rows.width, dtype=bool)
     kept[list(conditioned.redundant)] = False
     # With the levels first the test is far quicker, but stricter.
-    quick = System(gram[:, : conditioned.sample.X.head], gram.diagonal(), kept)
-    return not (quick.has_pivots_above(REGULAR_PIVOT) or is_regular(gram[kept][:, kept]))
+    quick = System(conditioned.products, kept)
+    return not (quick.has_pivots_above(REGULAR_PIVOT) or is_regular(conditioned.gram[kept][:, kept]))
 
 
 class SmoothProblem:
@@ -251,19 +245,20 @@ class SmoothProblem:
     """
 
     def __init__(self, rows: Rows, loss: Family, penalty: Penalty) -> None:
-        size = max(_MIN_SAMPLE, _SAMPLE_ROWS_PER_COLUMN * rows.width, min(rows.count // 32, _MAX_SAMPLE))
-        self._starts_from_sample = 4 * size <= rows.count
+        per_column = _BORROWING_ROWS_PER_COLUMN if rows.count > 600 * rows.width else _SAMPLE_ROWS_PER_COLUMN
+        size = max(_MIN_SAMPLE, per_column * rows.width, min(rows.count // 32, _MAX_SAMPLE))
+        self._starts_from_sample = 4 * size <= rows.count and rows.count * rows.width > _CHEAP_CELLS
         self.conditioned = conditioned = condition(rows, penalty, size * self._starts_from_sample)
         sample = conditioned.sample
         weights = weights_of(sample) / weights_of(sample).sum()
         self._constant = np.zeros(rows.width)
         self._constant[: rows.intercept] = loss.constant(float(weights @ sample.y))
-        values, _, curvatures = loss.derivatives(sample.y, np.full(len(sample), self._constant[0]))
+        values, slopes, curvatures = loss.derivatives(sample.y, np.full(len(sample), self._constant[0]))
         metric = (weights @ curvatures or 1.0) * conditioned.scale**2
+        # What the columns would take off the sample's objective if they had nothing to do with the target.
+        self._gain_from_noise = 0.5 * rows.width * (weights**2 @ slopes**2) / (weights @ curvatures or 1.0)
         baseline, by_qr = float(weights @ values), _nearly_repeat(conditioned)
-        self._newton = Newton(
-            conditioned.rows, loss, penalty, baseline, metric, conditioned.needed, sample.X.head, by_qr
-        )
+        self._newton = Newton(conditioned.rows, loss, penalty, baseline, metric, conditioned.needed, sample.X, by_qr)
         self._last: Outcome | None = None
 
     def solve(
@@ -307,7 +302,7 @@ class SmoothProblem:
         return outcome if start is None else self._resume(outcome, start, constraints, _FINISHING_ITERATIONS)
 
     def _gram_sufficed(self, outcome: Outcome) -> bool:
-        terms = (outcome.point.hessian.diagonal() * outcome.point.coef**2)[self._newton.rows.intercept :].sum()
+        terms = (outcome.point.hessian.diagonal * outcome.point.coef**2)[self._newton.rows.intercept :].sum()
         return outcome.gap <= TOLERANCE / 10 and terms <= _CANCELLING * self._newton.baseline
 
     def _resume(self, before: Outcome, start: FloatArray, constraints: Constraints, steps: int) -> Outcome:
@@ -322,7 +317,11 @@ class SmoothProblem:
             return self._last.point
         if not self._starts_from_sample:
             return newton.evaluate(self._constant)
-        sample = conditioned.sample
+        return self._from_sample(constraints)
+
+    def _from_sample(self, constraints: Constraints) -> Point:
+        """The sample's own fit, and if it is large a step by its Hessian, since a pass for the gradient is cheap."""
+        newton, sample = self._newton, self.conditioned.sample
         # A rare column could run off to separate the sample, so each gets a ridge worth a fraction of one of its rows.
         nonzero = replace(sample.X, dense=1.0 * (sample.X.dense != 0)).transposed_times(np.ones(len(sample)))
         ridge = _PRIOR_ROWS * newton.metric / np.maximum(nonzero, 1)
@@ -331,8 +330,19 @@ class SmoothProblem:
             newton, rows=Rows.in_memory(sample), penalty=replace(newton.penalty, l2=newton.penalty.l2 + ridge)
         )
         # Past the sample's own noise there is nothing to learn.
-        noise = sample.X.width / len(sample)
-        return newton.evaluate(rough.minimize(rough.evaluate(self._constant), constraints, 30, noise).step.coef)
+        first = rough.evaluate(self._constant)
+        found = rough.minimize(first, constraints, 30, sample.X.width / len(sample))
+        gain = first.objective - found.point.objective + found.step.gain
+        if gain < 3 * self._gain_from_noise and not len(constraints.matrix):
+            # A weak signal, as in claims: the sample's fit is no nearer to the optimum than the constant model.
+            return newton.evaluate(self._constant)
+        if len(sample) < 0.9 * _BORROWING_ROWS_PER_COLUMN * sample.X.width:
+            return newton.evaluate(found.step.coef)
+        borrowed = newton.evaluate(
+            found.step.coef, replace(found.point, hessian=found.point.hessian.plus_diagonal(ridge))
+        )
+        point = newton.evaluate(newton.step(borrowed, constraints).coef)
+        return point if point.objective <= borrowed.objective else newton.evaluate(borrowed.coef)
 
 
 def minimize_with_cvxpy(problem: Newton, constraints: Constraints) -> FloatArray | None:

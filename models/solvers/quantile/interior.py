@@ -95,7 +95,7 @@ class _Path:
         self._reciprocals = _SIGNS / self.slacks
         ratios = self.multipliers * self._reciprocals
         self.weights = 1 / (ratios[0] - ratios[1])
-        self._solve = System(*self.reduced.curvature(self.weights), self.reduced.movable).solve
+        self._solve = System(self.reduced.curvature(self.weights), self.reduced.movable).solve
         _, _, change = self._direction(self.residuals)
         # Changes as shares of the slacks. Those of the multipliers are −1 minus these.
         self._shares = shares = change * self._reciprocals
@@ -193,7 +193,7 @@ def _solve_face(path: _Path) -> tuple[FloatArray, FloatArray, FloatArray]:
         return path.step.copy(), path.residuals, path.duals.copy()
     face = reduced.keeping(on_plane, duals)
     weights, step, residuals, free = path.weights[on_plane], path.step.copy(), path.residuals[on_plane], duals[on_plane]
-    solve = System(*face.curvature(weights), face.movable).solve
+    solve = System(face.curvature(weights), face.movable).solve
     # A wide face is often ill-conditioned, and a solve costs little beside factoring it.
     for _ in range(3 if len(step) < _WIDE else 10):
         change = solve(face.dual_residual(step, free + weights * residuals))

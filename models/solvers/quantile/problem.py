@@ -7,7 +7,7 @@ import numpy as np
 
 from linfit.models.base.arrays import BoolArray, FloatArray, IntArray, ranked
 from linfit.models.solvers.conditioning import Conditioned, robust_least_squares
-from linfit.models.solvers.rows import Block, Matrix, weights_of
+from linfit.models.solvers.rows import Block, Gram, Matrix, weights_of
 from linfit.models.solvers.solution import TOLERANCE, Penalty
 
 # A dual equation holds if it is off by less than this share of its column's norm times that of the duals.
@@ -114,10 +114,10 @@ class ReducedProblem:
         product = self.X.transposed_times(values[: len(self.X)])
         return product + self._by_axis(values) if len(self.axes) else product
 
-    def curvature(self, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Aᵀ·diag(weights)·A + diag(l2), as `System` takes it."""
-        left, diagonal = self.X.gram_parts(weights[: len(self.X)])
-        return left, diagonal + self.l2 + self._by_axis(weights) if len(self.axes) or self.has_l2 else diagonal
+    def curvature(self, weights: FloatArray) -> Gram:
+        """Aᵀ·diag(weights)·A + diag(l2)."""
+        gram = self.X.gram_parts(weights[: len(self.X)])
+        return gram.plus_diagonal(self.l2 + self._by_axis(weights)) if len(self.axes) or self.has_l2 else gram
 
     def _by_axis(self, values: FloatArray) -> FloatArray:
         return np.bincount(self.axes, values[len(self.X) :], self.X.width).astype(float, copy=False)

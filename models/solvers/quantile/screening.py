@@ -16,7 +16,7 @@ from linfit.models.solvers.linalg import System
 from linfit.models.solvers.qp import minimize_quadratic
 from linfit.models.solvers.quantile.interior import interior_point
 from linfit.models.solvers.quantile.problem import TIED, QuantileProblem
-from linfit.models.solvers.rows import Block, Matrix, Rows, stack_blocks, weights_of
+from linfit.models.solvers.rows import Block, Gram, Matrix, Rows, stack_blocks, weights_of
 
 # A pass may gather this many numbers before it is known how many rows qualify.
 _UNCOUNTED_CELLS = 2**22
@@ -78,7 +78,7 @@ class Leverage:
         largest = np.ones(X.width)
         largest[X.dense_columns] = np.square(X.dense).max(axis=0)
         # A column that rests on one row of the sample may be far rarer than the sample makes it look.
-        totals = np.diag(data.gram) - 0.95 * largest
+        totals = data.products.diagonal - 0.95 * largest
         factors = np.divide(len(X) / X.width, totals, out=np.zeros(X.width), where=totals > 0)
         return cls(factors if X.squares_times(factors).max() > 8 else None, mean_weight)
 
@@ -338,7 +338,9 @@ def _secant_corrected(hessian: FloatArray, step: FloatArray, before: FloatArray,
 def _newton_step(problem: QuantileProblem, found: Screening, gradient: FloatArray, hessian: FloatArray) -> FloatArray:
     coef, data, penalty = found.plane.coef, problem.data, problem.penalty
     if not (penalty.l1.any() or penalty.nonnegative.any()):
-        system = System(hessian[:, : data.sample.X.head], hessian.diagonal() + penalty.l2, data.needed)
+        system = System(
+            Gram(hessian[:, : data.sample.X.head], hessian.diagonal()).plus_diagonal(penalty.l2), data.needed
+        )
         return system.solve(gradient - penalty.l2 * coef)
     # A coefficient far from its corner at zero is brought nearer, so that a tiny step is not lost in its digits.
     reach = 1e4 * found.band / data.scale

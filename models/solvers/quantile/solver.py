@@ -275,7 +275,7 @@ def _onto_face(
     face = block.take(np.flatnonzero(on_plane[: len(block)]))
     residuals = face.y - face.X.times(coef)
     # The ridge keeps noise out of the directions that the face leaves free.
-    coef += System(*face.X.gram_parts(), movable, ridge=1e-12).solve(face.X.transposed_times(residuals))
+    coef += System(face.X.gram_parts(), movable, ridge=1e-12).solve(face.X.transposed_times(residuals))
     coef = rounded(coef, 0.2 * problem.rounding(coef) / reduced.scale)
     coef = np.where(problem.penalty.nonnegative, np.maximum(coef, 0.0), coef)
     if problem.loss.is_one_sided and problem.data.rows.intercept:

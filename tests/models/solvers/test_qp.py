@@ -4,7 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from linfit.models.solvers.linalg import inverse_of_lower
-from linfit.models.solvers.qp import Constraints, minimize_quadratic
+from linfit.models.solvers.qp import Constraints, minimize_quadratic, pivoted_step
+from linfit.models.solvers.rows import Levels, Matrix
 from linfit.models.solvers.solution import Penalty
 
 
@@ -61,3 +62,14 @@ def test_a_repeated_column_stays_at_zero():
 def test_inverse_by_halves_is_the_inverse():
     factor = np.tril(np.random.default_rng(0).random((101, 101))) + 5 * np.eye(101)
     np.testing.assert_allclose(inverse_of_lower(factor), np.linalg.inv(factor), atol=1e-14)
+
+
+@given(st.integers(0, 999), st.sampled_from([0, 0.3, 3]), st.booleans())
+def test_a_pivoted_step_meets_the_kkt_conditions(seed, l1, positive):
+    rng = np.random.default_rng(seed)
+    X = Matrix(rng.normal(size=(300, 3)), True, (Levels(rng.permutation(300) % 21, 20),))
+    slopes, gram = np.arange(24) > 0, X.gram_parts(rng.random(300))
+    penalty = Penalty(l1 * slopes, 0.1 * slopes, positive & slopes)
+    start, linear = rng.random(24) * (rng.random(24) < 0.5), X.transposed_times(rng.normal(size=300))
+    found = pivoted_step(gram, gram.dot(start) - linear, penalty, start, np.ones(24, bool))
+    assert_optimal(gram.to_array(), linear, penalty, Constraints.none(24), found)
