@@ -9,6 +9,7 @@ import typer
 from linfit import __version__
 from linfit.cli.audit import audit
 from linfit.cli.check import check
+from linfit.cli.edit import edit
 from linfit.cli.evaluate import evaluate
 from linfit.cli.explain import explain
 from linfit.cli.export import export
@@ -53,5 +54,5 @@ def _reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-for _command in (init, check, train, predict, explain, evaluate, audit, export, report, models):
+for _command in (init, check, train, predict, explain, edit, evaluate, audit, export, report, models):
     app.command()(_reporting_errors(_command))

@@ -50,6 +50,12 @@ def check_spares_training(output: Path, model_file: str, record: Record) -> None
         check_not_among(output, source)
 
 
+def training_file(model_file: Path, record: Record) -> Path | None:
+    """Where the training data was, if it was on disk. Its digest tells whether it still is."""
+    paths = _recorded_paths(model_file, record)[record.config_file is not None :]
+    return paths[0] if paths and paths[0].exists() and not is_stream(paths[0]) else None
+
+
 def _recorded_paths(model_file: Path, record: Record) -> list[Path]:
     given = (((record.config or {}).get(section) or {}).get("path") for section in ("data", "validation"))
     paths = [Path(os.path.expanduser(path)) for path in given if isinstance(path, str) and path != "-"]
