@@ -136,8 +136,9 @@ def reading_notes(predictor: Predictor) -> list[str]:
     """Whatever enters a prediction besides the terms, in sentences."""
     notes = [_link_note(predictor)]
     if predictor.pooled.link == "log":
-        per = f" per unit of {predictor.roles.exposure}" if predictor.roles.exposure else ""
-        notes.append(f"The prediction{per} is the product of their relativities, a number's to the power of its value.")
+        notes.append("Or multiply the relativities, raising a number's to the power of its value.")
+        if predictor.roles.exposure:
+            notes.append(f"The prediction is per unit of {predictor.roles.exposure}.")
     if predictor.points:
         notes.append("Their points add up to the score.")
     notes += usage_notes(predictor)

@@ -160,11 +160,15 @@ def _footnotes(predictor: Predictor, shown: Sequence[_Section], hidden: int) -> 
     elif link not in ("identity", "log", "logistic"):
         yield f"Each sum is {find_link(link).meaning.format(target=roles.target)}"
     weight = " times ".join(name for name in (roles.weight, roles.exposure) if name)
-    if any(section.is_curve for section in shown):
-        way = "Factors move by steady percentages between" if link == "log" else "Straight lines join the"
-        yield f"{way} listed values; Rows counts from the line above."
-    if weight and shown:
-        yield f"Rows are weighted by {weight}."
+    has_curves = any(section.is_curve for section in shown)
+    ways = ["counts from the line above"] * has_curves + [f"is weighted by {weight}"] * bool(weight and shown)
+    rows = f"Rows {', and '.join(ways)}." if ways else ""
+    if has_curves and link == "log":
+        yield "Between listed values, a factor changes by a steady percentage."
+    elif has_curves:
+        rows = f"Straight lines join the listed values; {rows}"
+    if rows:
+        yield rows
     lists = [section for section in shown if section.column and roles.features[section.column] == "categorical"]
     is_marked = [any(line.label.endswith(_NEW_LEVELS) for line in section.lines) for section in lists]
     if any(is_marked):

@@ -171,3 +171,17 @@ def test_people_see_fill_values_only_where_training_had_missing_values():
         assert re.search(r"filled in: stock = [\d.]+$", run("explain", "--format", layout).out, re.MULTILINE)
     assert "price = " in run("explain", "--format", "csv").err
     assert "price" in run("explain", "--format", "json").json["fill"]
+
+
+def test_with_a_log_link_the_printed_relativities_multiply_to_the_prediction():
+    table = shops()[["town", "day", "y"]].assign(y=lambda rows: rows.y + 10)
+    train(table, "LinearRegression", {"loss": "poisson"})
+    terms = run("explain", "--format", "csv").frame
+    assert list(terms.relativity) == approx(list(np.exp(terms.coefficient)), rel=1e-9, abs=0)
+    assert "| Relativity |" in run("explain", "--format", "markdown").out
+    cells = [re.split("  +", line) for line in run("explain").out.splitlines()[3 : 3 + len(terms)]]
+    printed = {term: float(relativity) for term, _, relativity, *_ in cells}
+    days = (pd.to_datetime(table.day) - pd.Timestamp(0)).dt.days
+    towns = [printed.get(f"town == {town}", 1.0) for town in table.town]
+    product = printed["(intercept)"] * printed["day (days since 1970-01-01)"] ** days * towns
+    assert_allclose(product, predict(table).frame.prediction, rtol=1e-4)

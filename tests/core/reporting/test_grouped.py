@@ -246,6 +246,7 @@ TRAINED = [
     ("AdditiveRegression", {}),
     ("AdditiveRegression", {"shape": "bands"}),
     ("AdditiveRegression", {"loss": "quantile", "quantile": [0.2, 0.8]}),
+    ("AdditiveRegression", {"loss": "gamma"}),
     ("AdditiveClassifier", {}),
 ]
 

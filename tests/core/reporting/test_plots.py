@@ -150,3 +150,9 @@ def test_the_plot_never_replaces_the_training_data():
     linfit.train({"data": {"path": "data.svg", "target": "y"}, "estimator": "LADRegression"}).save("model.pkl")
     assert "was trained from" in run("explain", "--plot", "data.svg", code=2).err
     assert Path("data.svg").read_text().startswith("x,y")
+
+
+def test_a_log_link_is_drawn_as_factors():
+    train({"kind": list("ab") * 9, "y": [1, 4] * 9}, "LinearRegression", {"loss": "poisson"})
+    texts = {text.strip() for text in plotted()[0] if text}
+    assert {"×1", "×0.500", "×2.000", "What each column multiplies y by, against the average row"} <= texts
