@@ -94,7 +94,8 @@ def read_lines(predictor: Predictor, path: str, read: ReadOptions) -> tuple[list
         except DataError as error:
             raise DataError(f"{batch.where(row)}: {error}") from None
         lines[place, _shape(term)] = Line(batch.where(row), place, replace(term, coefficient=coefficient), original)
-    return list(lines.values()), [note for note in batch.notes if note.warning and not isinstance(note, SkippedRows)]
+    kept = [line for line in lines.values() if line.original is not None or line.term.coefficient]
+    return kept, [note for note in batch.notes if note.warning and not isinstance(note, SkippedRows)]
 
 
 def _shape(term: Term) -> tuple[str | None, frozenset[Condition]]:
