@@ -62,7 +62,7 @@ class Conditions:
         self.whole = np.array(whole)
         self.count = len(whole)
         self.dense_count = self.count - sum(self.wide.values())
-        self._ranges = np.array(list(zip(*self._tests, strict=True)), np.uint16)
+        self.ranges = np.array(list(zip(*self._tests, strict=True)), np.uint16)  # 3 × tests, as in `_Test`
 
     def _bin_numbers(self, problem: Problem, index: int, cut_count: int) -> list[_Test]:
         values = np.ascontiguousarray(problem.frame[self._features[index].name].values)
@@ -84,7 +84,7 @@ class Conditions:
 
     def indicators(self, bins: IntArray, tests: IntArray) -> BoolArray:
         """Tests × rows: whether each holds."""
-        features, firsts, lasts = self._ranges.take(tests, axis=1)
+        features, firsts, lasts = self.ranges.take(tests, axis=1)
         # Bins below the range wrap round to large numbers.
         return bins[features] - firsts[:, None] <= (lasts - firsts)[:, None]
 
@@ -177,6 +177,7 @@ class BinnedData:
     sensitive: FloatArray  # sensitive columns × rows
     y: FloatArray
     weights: FloatArray
+    units: IntArray | None = None  # as `Problem.units` gives them
 
     def __len__(self) -> int:
         return len(self.y)
@@ -196,7 +197,9 @@ class BinnedData:
 
     def take(self, rows: Any) -> "BinnedData":
         parts = (self.bins, self.linear, self.sensitive, self.y, self.weights)
-        return BinnedData(self.conditions, *(part.take(rows, axis=-1) for part in parts))
+        bins, linear, sensitive, y, weights = (part.take(rows, axis=-1) for part in parts)
+        units = None if self.units is None else self.units[rows]
+        return BinnedData(self.conditions, bins, linear, sensitive, y, weights, units)
 
     def shuffled(self) -> "BinnedData":
         """In an order that looks random but follows from the rows' contents, and has equal rows side by side.

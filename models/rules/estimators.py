@@ -19,7 +19,7 @@ from linfit.models.fair import fit_within_bound
 from linfit.models.fairness import counted_classes
 from linfit.models.rules.binning import BinnedData
 from linfit.models.rules.fitting import Task
-from linfit.models.rules.learner import Learner, encode
+from linfit.models.rules.learner import Encoding, Learner
 from linfit.models.rules.objectives import FairLogLoss, Objective, PenalizedLogit, QuantileObjective, smooth_objective
 from linfit.models.rules.options import LinearRuleOptions, LogisticRuleOptions
 
@@ -29,7 +29,7 @@ RECOMMENDED = {"lambda0": "auto", "useOrd": True, "numThresh": 31, "max_conditio
 
 def fit_linear_rules(problem: Problem, options: LinearRuleOptions, linear_only: Collection[str] | None = None) -> Fit:
     """`linear_only` names the features that `useOrd` offers in place of all, and they then give no conditions."""
-    encoding, family = encode(problem, options, linear_only), options.family()
+    encoding, family = Encoding(problem, options, linear_only), options.family()
     y, units = family.standardized(problem.targets(problem.frame), encoding.weights)
     rows = encoding.binned(y)
     tasks = [Task(name, rows, regression_objective(part, rows)) for name, part in family.outputs().items()]
@@ -45,7 +45,7 @@ def fit_logistic_rules(
     problem: Problem, options: LogisticRuleOptions, linear_only: Collection[str] | None = None
 ) -> Fit:
     """`linear_only` is as for regression."""
-    encoding, classes = encode(problem, options, linear_only), problem.targets(problem.frame)
+    encoding, classes = Encoding(problem, options, linear_only), problem.targets(problem.frame)
     link, splits = split_classes(problem.classes)
     favourable, groups = options.favourable(problem.classes), sensitive_values(problem, problem.frame)
     objectives: list[Objective] = [Objective(LOGISTIC)] * len(splits)

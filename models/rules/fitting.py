@@ -39,13 +39,13 @@ class Task:
 
 
 class Fitter:
-    """Fits on one set of rows. Each `grow` starts from the rules that the last one ended with."""
+    """Fits on one set of rows. Each `grow` starts from the rules that the last one ended with, or from `start`."""
 
-    def __init__(self, rows: BinnedData, objective: Objective, search: Search) -> None:
+    def __init__(self, rows: BinnedData, objective: Objective, search: Search, start: Pool | None = None) -> None:
         self.objective = objective
         self.data = rows.merged(objective.family.averages_target)
         self._pricer = Pricer(self.data, search)
-        self._pool: Pool | None = None
+        self._pool = start and self._adopted(start)
 
     @property
     def _searcher(self) -> Objective:
@@ -66,16 +66,17 @@ class Fitter:
             # The rows are shuffled, and most of the rules show in a sample, where a round is far cheaper.
             sample = data.take(np.linspace(0, len(data) - 1, SAMPLE_SIZE).astype(np.intp))
             pool = Fitter(sample, self.objective.stand_in(), self._pricer.search).grow(penalty).solution.pool
-            pool = pool.without_unused_rules().on(data)
-            return pool.keeping(self._supported(pool))
+            return self._adopted(pool)
         linear = list(range(len(data.linear)))
         return Pool.of(data, linear, [()], np.array([0.0] * len(linear) + [self.objective.constant(data)]))
 
-    def _supported(self, pool: Pool) -> BoolArray:
+    def _adopted(self, pool: Pool) -> Pool:
+        """Terms that were found on other rows, but for those with too little support on these."""
+        pool = pool.without_unused_rules().on(self.data)
         keep = np.ones(len(pool.coef), dtype=bool)
         if self._pricer.search.min_support:
             keep[pool.intercept + 1 :] = pool.supports()[1:] >= self._pricer.search.min_support
-        return keep
+        return pool.keeping(keep)
 
     def select(self, solution: Restricted, penalty: PenaltyWeights, limit: Limit) -> Restricted:
         """The penalised optimum over the terms that the table will have, with no others in its pool."""

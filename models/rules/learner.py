@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 import numpy as np
 
@@ -23,14 +24,6 @@ from linfit.models.rules.tuning import DEBIAS_SHARES, Choice, Folds, choose
 _LINEAR_SPREAD = 0.4
 
 
-def encode(problem: Problem, options: RuleOptions, linear_only: Collection[str] | None) -> "Encoding":
-    """With `linear_only`, those features are the only linear terms, and only the others give conditions."""
-    names = {feature.name for feature in problem.features}
-    linear = names if linear_only is None else set(linear_only)
-    binned = names - set(linear_only or ())
-    return Encoding(problem, binned, linear if options.useOrd else (), options.numThresh, options.min_support)
-
-
 @dataclass(frozen=True)
 class _Linear:
     """The term (value − mean)·factor, which is 0 for a missing value."""
@@ -41,16 +34,18 @@ class _Linear:
 
 
 class Encoding:
-    """`linear` names the features to offer as linear terms, and `binned` those to make conditions of."""
+    """With `linear_only`, those features are the only linear terms, and only the others give conditions."""
 
-    def __init__(
-        self, problem: Problem, binned: Collection[str], linear: Collection[str], cut_count: int, min_support: float
-    ) -> None:
+    def __init__(self, problem: Problem, options: RuleOptions, linear_only: Collection[str] | None = None) -> None:
+        names = {feature.name for feature in problem.features}
+        binned = names - set(linear_only or ())
+        linear = (names if linear_only is None else linear_only) if options.useOrd else ()
         frame, weights = problem.frame, problem.weights(problem.frame)
-        self._problem, self._min_support = problem, min_support
+        self._problem, self._min_support = problem, options.min_support
         # A linear term needs the test for its column's missing values, even if the column gives no other condition.
         features = [f for f in problem.features if f.name in binned or (f.name in linear and f.has_missing)]
-        self.conditions = Conditions(problem, features, dict.fromkeys(binned, cut_count))
+        self.conditions = Conditions(problem, features, dict.fromkeys(binned, options.numThresh))
+        self.units = problem.units(frame) if options.lambda0 == "auto" else None
         self.weights = np.ones(frame.rows) if weights is None else weights
         offered = [feature for feature in problem.features if feature.name in linear and feature.kind != "categorical"]
         self._linear: list[_Linear] = []
@@ -77,7 +72,7 @@ class Encoding:
         """Shuffled, and not merged."""
         groups = np.empty((0, len(y))) if sensitive is None else sensitive
         linear = self._values[: len(self._linear)]
-        return BinnedData(self.conditions, self.conditions.bins, linear, groups, y, self.weights).shuffled()
+        return BinnedData(self.conditions, self.conditions.bins, linear, groups, y, self.weights, self.units).shuffled()
 
     def terms(self, pool: Pool, centre: float = 0.0, unit: float = 1.0) -> tuple[Term, ...]:
         """The terms of centre + unit × the pool's scores."""
@@ -130,6 +125,9 @@ class _RuleTable:
 
 # Below this, a gain is the rounding error of its own sum.
 _LEAST_TOLERANCE = 1e-10
+# From this many rows, over all outputs, the fit that follows `auto` goes on from a fold's rules and stops a little
+# early. A smaller one starts afresh, so that the chosen options give the very same table.
+_MIN_ROWS_TO_RESUME, _RESUMED_PROGRESS = 30_000, 2e-4
 
 
 @dataclass(frozen=True)
@@ -155,6 +153,7 @@ class Learner:
             max_conditions=options.max_conditions,
             min_support=options.min_support,
             max_rules=options.max_rules,
+            fits=len(tasks) * (10 if options.lambda0 == "auto" else 1),
         )
         limit = Limit(options.max_rules, encoding.linear_sizes)
         if options.lambda0 == "auto":
@@ -162,7 +161,11 @@ class Learner:
             self._choice = choose(Folds(tasks, search, shares, seed), limit, search.near_limit(len(tasks[0].rows)))
         else:
             self._choice = Choice(PenaltyWeights(options.lambda0, options.lambda1), float(options.debias), limit)
-        self.fitters = [Fitter(task.rows, task.objective, search) for task in tasks]
+        is_large = len(tasks) * len(tasks[0].rows) >= _MIN_ROWS_TO_RESUME
+        if is_large and self._choice.starts:
+            search = replace(search, least_progress=_RESUMED_PROGRESS)
+        starts = zip_longest(tasks, self._choice.starts if is_large else ())
+        self.fitters = [Fitter(task.rows, task.objective, search, start) for task, start in starts]
         self.pools: list[Pool] = []  # of the last fit
 
     def fit(self, link: str, units: Units) -> Fit:

@@ -25,6 +25,7 @@ _ROUNDING = 1e-14
 _STATIONARY = 1e-12
 # A Hessian serves again for as long as its curvature along each step is within this factor of the true one.
 _MAX_MISFIT = 2.5
+_MIN_REUSED_CELLS = 2**16
 # Unpenalised scores that have not settled after this many steps are on their way to infinity.
 _STEPS_TO_SETTLE = 14
 _PENALTY_UNDER_SEPARATION = 0.01
@@ -101,13 +102,16 @@ class Objective:
         """
         columns, y, shares = pool.columns, pool.data.y, pool.data.shares / self.scale
         coef, scores, earlier = pool.coef, pool.scores(), pool.products
-        may_reuse = steps == ROUGH or self.is_guide  # an earlier Hessian, with which a step gains fewer digits
+        rough, is_large = steps == ROUGH, columns.count * len(y) > _MIN_REUSED_CELLS
+        # With an earlier Hessian a step gains fewer digits.
+        may_reuse = rough or self.is_guide
+        earlier = None if earlier and earlier.is_rough and not rough else earlier
         values, slopes, curvatures = self.family.derivatives(y, scores)
         objective = shares.dot(values) + costs.dot(np.abs(coef))
         for _ in range(steps):
             slopes *= shares
             weights, known = (earlier.weights, earlier.gram) if earlier and may_reuse else (curvatures * shares, None)
-            products = columns.gram(weights, slopes, known)
+            products = columns.gram(weights, slopes, known, rough)
             aim, pull = minimize_model(products.gram, products.sums, coef)
             shift = columns.scores(move := aim - coef)
             # The model's own slopes at its minimum, by which no term of the pool seems to gain.
@@ -120,11 +124,11 @@ class Objective:
                     break
                 aim, shift = (aim + coef) / 2, shift / 2
             coef, scores, objective = aim, moved, reached
-            earlier = products if not columns.is_kept and _bend_alike(weights, curvatures * shares, shift) else None
+            earlier = products if is_large and _bend_alike(weights, curvatures * shares, shift) else None
             if settled:
                 break
         # A rough step is damped, which matters unless there was nowhere to go.
-        exact = settled and (steps > ROUGH or np.abs(move).max() <= _STATIONARY)
+        exact = settled and (not rough or (np.abs(move).max() <= _STATIONARY and not products.is_rough))
         return Restricted(pool.with_coef(coef, earlier, scores), float(objective), gradient, products.gram, exact)
 
 

@@ -18,6 +18,7 @@ T = TypeVar("T")
 # Up to this size the matrix is kept. A larger one stays as bits, and each pass expands a block at a time.
 _KEPT_CELLS = 2**19
 _BLOCK_ROWS = 2048
+_SINGLE_ROUNDING = 1e-5  # added to a rough Gram matrix's diagonal, it keeps the matrix positive definite
 _TASK_ROWS = 8 * _BLOCK_ROWS
 
 
@@ -27,10 +28,13 @@ class Products(NamedTuple):
     weights: FloatArray  # of the rows
     gram: FloatArray  # the terms' weighted products with each other
     sums: FloatArray  # their products with one vector over the rows
+    is_rough: bool = False  # good for a step, but not to tell dependent terms by
 
     def keeping(self, places: IntArray) -> "Products":
         known = places[places < len(self.gram)]
-        return Products(self.weights, self.gram.take(known, axis=0).take(known, axis=1), self.sums[known])
+        return Products(
+            self.weights, self.gram.take(known, axis=0).take(known, axis=1), self.sums[known], self.is_rough
+        )
 
 
 class Columns:
@@ -84,19 +88,29 @@ class Columns:
         """Each term's product with a vector over the rows, or with each row of a matrix."""
         return self.total(lambda block, span: values[..., span] @ block.T)
 
-    def gram(self, weights: FloatArray, values: FloatArray, known: FloatArray | None = None) -> Products:
-        """In one pass, with `sums(values)`. The leading terms' products may be `known` already."""
+    def gram(
+        self, weights: FloatArray, values: FloatArray, known: FloatArray | None = None, rough: bool = False
+    ) -> Products:
+        """In one pass, with `sums(values)`. The leading terms' products may be `known` already.
+
+        If `rough` will do, a large matrix is multiplied in single precision, in half the time.
+        """
         if self._whole is not None:
             later, sums = _products(self._whole, weights, values, known)
-        else:
-            rows = self.total(lambda block, span: np.vstack(_products(block, weights[span], values[span], known)))
-            later, sums = rows[:-1], rows[-1]
-        return Products(weights, _bordered(known, later), sums)
+            return Products(weights, _bordered(known, later), sums, rough and known is not None)
+        dtype: type = np.float32 if rough else float
+        cast: FloatArray = np.array([weights, values], dtype)
+        rows = self.total(
+            lambda block, span: np.vstack(_products(block, cast[0, span], cast[1, span], known)).astype(float), dtype
+        )
+        new = np.arange(len(rows) - 1)
+        rows[new, new + self.count - len(new)] *= 1 + rough * _SINGLE_ROUNDING
+        return Products(weights, _bordered(known, rows[:-1]), rows[-1], rough)
 
     def mean_products(self, known: Products | None) -> Products:
         """With each other and with the target, weighted by the rows' shares."""
         data = self._data
-        _, gram, moments = known or (None, None, np.empty(0))
+        gram, moments = (known.gram, known.sums) if known else (None, np.empty(0))
         if known and len(moments) == self.count:
             return known
         if self.is_kept or self._linear or not data.has_small_whole_weights:

@@ -44,6 +44,10 @@ class Growth:
 def generate(pool: Pool, objective: Objective, penalty: PenaltyWeights, pricer: "Pricer") -> Growth:
     """Start from the pool's terms and coefficients."""
     search, previous, stalls = pricer.search, np.inf, 0
+    data = pool.data
+    constant = search.least_progress and data.shares @ objective.losses(
+        data.y, np.full(len(data), objective.constant(data))
+    )
     for rounds in range(1, search.max_rounds + 1):
         solution = objective.solve(pool, pool.costs(penalty), ROUGH)
         change = abs(solution.objective - previous)
@@ -53,7 +57,9 @@ def generate(pool: Pool, objective: Objective, penalty: PenaltyWeights, pricer: 
         if len(pool.rules) > MAX_RULES:
             break
         # The loss is scaled to about 1, and anything more comes from outliers that no rule will fit.
-        stalls = stalls + 1 if change < pricer.least_progress * min(solution.objective, 1.0) else 0
+        size = min(solution.objective, 1.0)
+        least = max(pricer.least_progress * size, search.least_progress * min(constant - solution.objective, size))
+        stalls = stalls + 1 if change < least else 0
         if stalls == 2:
             return Growth(objective.solve(pool, pool.costs(penalty)), rounds, finished=True)
         larger = _quick_search(pool, solution, penalty, pricer)
@@ -123,7 +129,7 @@ class Pricer:
 
     @cached_property
     def _histograms(self) -> Histograms:
-        return Histograms(self.data.bitsets)
+        return Histograms(self.data.bitsets, fits=self.search.fits)
 
     def _gains(self, gradient: FloatArray, penalty: PenaltyWeights, size: int) -> tuple[Gains, float]:
         """On at most `size` rows, with the noise of that sample. Chasing smaller gains would never end."""
@@ -132,7 +138,7 @@ class Pricer:
             return Gains(self.search, self._histograms, gradient, data.shares, penalty), 0.0
         rows, inflation = _importance_sample(gradient, data.shares, size)
         bitsets = RowBitsets(data.conditions, data.bins.take(rows, axis=1))
-        histograms = Histograms(bitsets, used_once=bool(self._shortlist))
+        histograms = Histograms(bitsets, used_once=bool(self._shortlist), fits=self.search.fits)
         gains = Gains(self.search, histograms, gradient[rows] * inflation, data.shares[rows] * inflation, penalty)
         return gains, _NOISE * float(np.abs(gradient).sum()) * (1 / size - 1 / len(data)) ** 0.5
 

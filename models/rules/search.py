@@ -14,6 +14,8 @@ from linfit.models.rules.pool import PenaltyWeights
 
 _BLOCK_CELLS = 2**18
 _MIN_BLOCK_ROWS = 512
+# Adding a row to its bin costs about as much as ten cells of a matrix product.
+_MIN_TESTS_BY_BIN, _MIN_CELLS_BY_BIN, _ROWS_BY_BIN = 16, 2**21, 2048
 _LEAST_UNIT = 1e-14  # the gradient of a perfect fit is rounding noise, and becomes zero
 
 
@@ -30,17 +32,22 @@ def whole_numbers(values: FloatArray) -> tuple[FloatArray, float]:
 class Histograms:
     """Over every test, or a rising `shortlist` of them. `conditions` are the numbers of those and of their opposites.
 
-    The tests' indicators are kept as one matrix, unless it would be `used_once`.
+    A matrix product with the tests' indicators gives the sums, and that matrix is kept unless it would be `used_once`.
+    Columns with many tests are added up by bin instead, if that repays importing SciPy over about this many `fits`.
     """
 
-    def __init__(self, bitsets: RowBitsets, shortlist: IntArray | None = None, used_once: bool = False) -> None:
+    def __init__(
+        self, bitsets: RowBitsets, shortlist: IntArray | None = None, used_once: bool = False, fits: int = 1
+    ) -> None:
         self.bitsets, conditions = bitsets, bitsets.conditions
         tests = np.arange(conditions.count) if shortlist is None else shortlist
-        wide = conditions.wide if shortlist is None else {}
         self.conditions: list[int] = np.concatenate([tests, tests + conditions.count]).tolist()
         self._whole = tests.searchsorted(conditions.whole[tests])
-        self._wide = [_by_level(bitsets.bins[feature], levels) for feature, levels in wide.items()]
-        self._dense = tests[: len(tests) - sum(wide.values())]
+        features = conditions.ranges[0, tests]
+        by_bin = np.bincount(features)[features] >= _MIN_TESTS_BY_BIN
+        by_bin &= by_bin.sum() * bitsets.rows * fits >= _MIN_CELLS_BY_BIN
+        self._by_bin = _BinSums(bitsets, tests[by_bin]) if by_bin.any() else None
+        self._dense, self._order = tests[~by_bin], by_bin.argsort(kind="stable").argsort()
         self._kept = None if used_once else self._indicators(self._dense)
 
     def narrowed(self, merits: FloatArray, count: int) -> "Histograms":
@@ -51,9 +58,13 @@ class Histograms:
     def sums(self, bitsets: Sequence[int], values: FloatArray) -> FloatArray:
         """Vectors × bitsets × conditions, for the vectors × rows in `values`."""
         packed = self.bitsets.packed(bitsets)
-        tests = self._dense_sums(packed, values)
-        if self._wide:
-            tests = np.concatenate([tests, self._level_sums(packed, values)], axis=1)
+        tests = (
+            self._dense_sums(packed, values)
+            if len(self._dense)
+            else np.empty((len(values) * len(packed), 0), np.float32)
+        )
+        if self._by_bin:
+            tests = np.concatenate([tests, self._by_bin.sums(packed, values)], axis=1).take(self._order, axis=1)
         opposites = tests.take(self._whole, axis=1) - tests
         return np.concatenate([tests, opposites], axis=1).reshape(len(values), len(bitsets), -1)
 
@@ -76,22 +87,35 @@ class Histograms:
             sums += masked(start, min(start + step, rows)) @ kept[:, start : start + step].T
         return sums
 
-    def _level_sums(self, packed: IntArray, values: FloatArray) -> FloatArray:
-        masks = unpacked(packed, 0, self.bitsets.rows)
-        parts = []
-        for order, starts, levels, width in self._wide:
-            masked = masks.take(order, axis=1) * values.take(order, axis=1)[:, None]
-            part = np.zeros((len(values), len(masks), width + 2), dtype=np.float32)
-            part[:, :, levels] = np.add.reduceat(masked, starts, axis=2)
-            parts.append(part[:, :, 1:-1].reshape(-1, width))
-        return np.concatenate(parts, axis=1)
 
+class _BinSums:
+    """Sums over tests, from a histogram of each of their features: a product with the sparse matrix of bins × rows."""
 
-def _by_level(bins: IntArray, levels: int) -> tuple[IntArray, IntArray, IntArray, int]:
-    """The rows in order of bin, where each bin that occurs starts, those bins, and the number of levels."""
-    order = bins.argsort(kind="stable")
-    occurring, starts = np.unique(bins[order], return_index=True)
-    return order, starts, occurring, levels
+    def __init__(self, bitsets: RowBitsets, tests: IntArray) -> None:
+        from scipy.sparse import csc_array
+
+        of_test, firsts, lasts = bitsets.conditions.ranges[:, tests].astype(np.int32)
+        features, place = np.unique(of_test, return_inverse=True)
+        bins = bitsets.bins[features]
+        widths = bins.max(axis=1).astype(np.int32) + 1
+        offsets = widths.cumsum(dtype=np.int32) - widths
+        self._starts, self._stops = (offsets[place] + np.minimum(end, widths[place]) for end in (firsts, lasts + 1))
+        self._blocks = []
+        for start in range(0, bitsets.rows, _ROWS_BY_BIN):
+            cells = (bins[:, start : start + _ROWS_BY_BIN].T + offsets).ravel()
+            starts = np.arange(0, len(cells) + 1, len(features), dtype=np.int32)
+            self._blocks.append(
+                csc_array((np.ones(len(cells), np.float32), cells, starts), (widths.sum(), len(starts) - 1))
+            )
+
+    def sums(self, packed: IntArray, values: FloatArray) -> FloatArray:
+        histogram = np.zeros((self._blocks[0].shape[0] + 1, len(values) * len(packed)))
+        for number, block in enumerate(self._blocks):
+            start, stop = number * _ROWS_BY_BIN, number * _ROWS_BY_BIN + block.shape[1]
+            masked = np.multiply(unpacked(packed, start, stop).T[:, None], values.T[start:stop, :, None], order="C")
+            histogram[1:] += block @ masked.reshape(stop - start, -1)
+        histogram.cumsum(axis=0, out=histogram)
+        return (histogram[self._stops] - histogram[self._starts]).T.astype(np.float32)
 
 
 # Parents priced together, which bounds the memory of a wide search.
@@ -120,6 +144,8 @@ class Search:
     min_support: float
     max_rules: int | None
     relative_tolerance: float = 0.0  # a further floor on a rule's gain, as a share of lambda0
+    least_progress: float = 0.0  # a round has stalled if it adds less than this share to what the rules have gained
+    fits: int = 1  # roughly how many the run makes with this search
 
     def near_limit(self, rows: int) -> int:
         """The longest table whose neighbours are tried. Past it, the beam goes on alone.

@@ -1,5 +1,6 @@
 """`lambda0: auto`: the shortest table whose cross-validated score is within noise of the best."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from linfit.models.base.arrays import BoolArray, FloatArray, IntArray
 from linfit.models.base.errors import DataError
+from linfit.models.base.folds import deal
 from linfit.models.rules.binning import BinnedData
 from linfit.models.rules.fitting import Fitter, Limit, Task
 from linfit.models.rules.objectives import Restricted
@@ -18,9 +20,13 @@ _FOLDS = 5
 # At first, only as many folds are scored as hold this many rows. The rest are too if the signal is weak: if the best
 # score is under this many of its standard errors.
 _ENOUGH_HELD_OUT, _CLEAR_SIGNAL = 3000, 10
+# With many classes or quantiles, each fold is many fits, and at first there are only about this many in all.
+_MAX_FITS = 30
 # A fold's fit is only scored, so it ignores gains below this share of lambda0, and Newton's method stops early.
 _TOLERANCE = 0.1
 _PRECISION = 0.3
+# The last rounds of a long search gain next to nothing, so a fold's fit stops short of them.
+_FOLD_PROGRESS = 1e-3
 DEBIAS_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
 # Round numbers from 0.5 down, with lambda1 a fifth of lambda0.
 _PENALTIES = tuple(
@@ -53,6 +59,7 @@ class Choice:
     debias: float
     limit: Limit
     path: tuple[dict[str, Any], ...] = ()
+    starts: tuple[Pool, ...] = ()  # for each output, the terms that one fold found at this penalty
 
     def path_with(self, saved: int) -> tuple[dict[str, Any], ...]:
         """By size. The chosen row has that of the table fitted to all rows, in place of the folds' mean."""
@@ -81,7 +88,7 @@ def choose(folds: "Folds", limit: Limit, near_limit: int) -> Choice:
         for trial in trials
         if round(trial.terms) or trial is chosen
     )
-    return Choice(chosen.penalty, chosen.debias, chosen.limit, path)
+    return Choice(chosen.penalty, chosen.debias, chosen.limit, path, folds.pools(chosen.penalty))
 
 
 def _falling_penalties(folds: "Folds", limit: Limit, longest: int) -> list[Trial]:
@@ -122,23 +129,25 @@ class Folds:
         rows, self._shares = tasks[0].rows, np.array(debias_shares)
         if len(rows) < _FOLDS:
             raise DataError(f"lambda0 auto needs at least {_FOLDS} rows, and there are {len(rows)}. Give it a number.")
-        self._tasks, self._search = tasks, replace(search, relative_tolerance=_TOLERANCE)
+        self._tasks, self._search = tasks, replace(search, relative_tolerance=_TOLERANCE, least_progress=_FOLD_PROGRESS)
         self._assigned = _assign_folds(rows, seed)
+        self._count = int(self._assigned.max()) + 1
         self._folds: list[list[_Fold]] = []
-        self._use(min(_FOLDS, -(-_FOLDS * _ENOUGH_HELD_OUT // len(rows))))
+        units = len(rows) if rows.units is None else int(rows.units.max()) + 1
+        self._usual = min(self._count, math.ceil(_FOLDS * _ENOUGH_HELD_OUT / units))
+        self._use(min(self._usual, math.ceil(_MAX_FITS / len(tasks))))
 
     def widen_for(self, best: Trial) -> bool:
         """Bring in the other folds, if there are any and those in use are too few to judge by."""
-        noise = float(np.linalg.norm(self._weights * (best.gains - best.score)))
-        if len(self._folds) == _FOLDS or best.score > _CLEAR_SIGNAL * noise:
+        if len(self._folds) == self._count or best.score > _CLEAR_SIGNAL * self._standard_error(best.gains):
             return False
-        self._use(_FOLDS)
+        self._use(self._count)
         return True
 
     def _use(self, count: int) -> None:
         masks = [self._assigned == fold for fold in range(count)]
-        weights = np.concatenate([self._tasks[0].rows.weights[mask] for mask in masks])
-        self._weights = weights / weights.sum()
+        held_out = self._tasks[0].rows.take(np.concatenate([mask.nonzero()[0] for mask in masks]))
+        self._weights, self._units = held_out.shares, held_out.units
         self._folds += [[_Fold(task, mask, self._search) for task in self._tasks] for mask in masks[len(self._folds) :]]
         self._constant_losses = _joined([[part.constant_losses for part in fold] for fold in self._folds])
         self.highest_gain = max(part.highest_gain for fold in self._folds for part in fold)
@@ -155,9 +164,20 @@ class Folds:
         terms, grown = float(sizes[:, 0].sum()), float(sizes[:, 1].mean())
         return Trial(penalty, limit, float(self._shares[best]), terms, grown, gains[best], float(scores[best]))
 
+    def pools(self, penalty: PenaltyWeights) -> tuple[Pool, ...]:
+        return tuple(part.grown[penalty].pool for part in self._folds[0])
+
     def noise(self, one: Trial, other: Trial) -> float:
-        """The standard error of the difference of their scores, taken row by row."""
-        return float(np.linalg.norm(self._weights * (one.gains - other.gains - (one.score - other.score))))
+        """The standard error of the difference of their scores, taken in pairs.
+
+        Folds that were left out to save time must not buy a shorter table, so it is that of the usual number.
+        """
+        return self._standard_error(one.gains - other.gains) * min(len(self._folds) / self._usual, 1.0) ** 0.5
+
+    def _standard_error(self, values: FloatArray) -> float:
+        """Of their weighted mean. The rows of one unit are not independent, and count together."""
+        parts = self._weights * (values - self._weights @ values)
+        return float(np.linalg.norm(parts if self._units is None else np.bincount(self._units, parts)))
 
 
 class _Fold:
@@ -167,7 +187,7 @@ class _Fold:
         self._held_out = task.rows.take(inside.nonzero()[0])
         objective = replace(task.objective.stand_in(), precision=_PRECISION, is_guide=True)
         self._fitter = Fitter(task.rows.take((~inside).nonzero()[0]), objective, search)
-        self._grown: dict[PenaltyWeights, Restricted] = {}
+        self.grown: dict[PenaltyWeights, Restricted] = {}
         data = self._fitter.data
         constant = objective.solve(Pool.of(data, [], [()], np.array([objective.constant(data)])), np.zeros(1))
         self.constant_losses = objective.losses(self._held_out.y, constant.pool.coef.repeat(len(self._held_out)))
@@ -175,9 +195,9 @@ class _Fold:
 
     def score(self, penalty: PenaltyWeights, limit: Limit, shares: FloatArray) -> tuple[int, int, FloatArray]:
         """The table's size after and before the limit, and its losses: debias shares × held-out rows."""
-        if penalty not in self._grown:
-            self._grown[penalty] = self._fitter.grow(penalty).solution
-        grown = self._grown[penalty]
+        if penalty not in self.grown:
+            self.grown[penalty] = self._fitter.grow(penalty).solution
+        grown = self.grown[penalty]
         selected = self._fitter.select(grown, penalty, limit)
         pool = selected.pool
         refitted = self._fitter.refit(selected, penalty).pool if shares.any() else pool
@@ -194,6 +214,8 @@ def _joined(losses: Sequence[Sequence[FloatArray]]) -> FloatArray:
 
 def _assign_folds(rows: BinnedData, seed: int) -> IntArray:
     """Each run of rows with neighbouring targets is dealt out over the folds, so that the folds are alike."""
+    if rows.units is not None:
+        return deal(rows.units, _FOLDS, seed)
     runs = -(-len(rows) // _FOLDS)
     random = np.random.default_rng(seed)
     deals = random.permuted(np.tile(np.arange(_FOLDS), (runs, 1)), axis=1)

@@ -15,7 +15,7 @@ from linfit.models.base.frame import Column, Frame, date_text
 from linfit.models.rules.binning import RowBitsets
 from linfit.models.rules.estimators import LINEAR_RULES
 from linfit.models.rules.fitting import best_subset
-from linfit.models.rules.learner import encode
+from linfit.models.rules.learner import Encoding
 from linfit.models.rules.objectives import l1_penalty
 from linfit.models.rules.options import LinearRuleOptions
 from linfit.models.rules.pool import Columns, PenaltyWeights, Products
@@ -35,12 +35,12 @@ def encoded(table, y, weights=None, **options):
     whole = table.assign(y=np.asarray(y), **({} if weights is None else {"w": weights}))
     frame = Frame({name: column(cells) for name, cells in whole.items()}, len(whole))
     encoder = LINEAR_RULES.encoder(frame, {name: frame[name].kind for name in table})
-    return encode(Problem(frame, encoder, "y", None if weights is None else "w"), LinearRuleOptions(**options), None)
+    return Encoding(Problem(frame, encoder, "y", None if weights is None else "w"), LinearRuleOptions(**options), None)
 
 
-def histograms_of(table, used_once=False):
-    conditions = encoded(table, np.zeros(len(table))).conditions
-    return conditions, Histograms(RowBitsets(conditions, conditions.bins), used_once=used_once)
+def histograms_of(table, **options):
+    conditions = encoded(table, np.zeros(len(table)), numThresh=20).conditions
+    return conditions, Histograms(RowBitsets(conditions, conditions.bins), **options)
 
 
 @pytest.mark.parametrize(
@@ -83,12 +83,13 @@ def test_dates_are_cut_at_the_roundest_moment():
     assert texts == ["2024-03-02", "2024-03-04 08:00:00", "2024-03-04 09:30:10"]
 
 
-@pytest.mark.parametrize("way", ["kept", "used once", "shortlist"])
+@pytest.mark.parametrize("way", ["kept", "used once", "shortlist", "by bin"])
 def test_histograms_are_the_sums_over_the_conditions_as_they_are_worded(way):
-    table, _ = small_table(0, rows=700)
+    table, _ = small_table(0, rows=2100)
     rng = np.random.default_rng(0)
+    table["area"] = np.where(rng.random(len(table)) < 0.1, np.nan, rng.normal(size=len(table)))
     table["shop"] = rng.choice([*(f"shop {k}" for k in range(90)), None], len(table))
-    conditions, histograms = histograms_of(table, used_once=way == "used once")
+    conditions, histograms = histograms_of(table, used_once=way == "used once", fits=1000 if way == "by bin" else 1)
     if way == "shortlist":
         histograms = histograms.narrowed(rng.random(2 * conditions.count), 40)
     values = rng.integers(-50, 50, (2, len(table))).astype(np.float32)

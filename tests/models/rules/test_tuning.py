@@ -1,5 +1,7 @@
 """The choices that a rule model makes itself: its prices, how far to debias, and the fairness threshold."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -84,3 +86,20 @@ def test_the_saved_model_reaches_min_ratio(fairness, options):
     model = LogisticRuleRegression(fairness=fairness, min_ratio=0.92, **shared).fit(table, y)
     assert ratio(LogisticRuleRegression(**shared).fit(table, y)) < 0.92 <= ratio(model)
     assert model.score(table, y) > 0.65
+
+
+def test_copies_of_a_row_do_not_pass_for_evidence():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(100, 4)).repeat(5, axis=0), rng.normal(size=100).repeat(5)
+    with warnings.catch_warnings(action="ignore"):
+        model = LinearRuleRegression("auto").fit(X, y)
+    assert len(model.coef_) <= 3
+
+
+def test_a_large_fit_that_goes_on_from_a_fold_is_as_good_as_a_fresh_one():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(30_000, 3))
+    y = X[:, 0] * (X[:, 1] > 0) + rng.normal(size=len(X))
+    resumed = LinearRuleRegression("auto").fit(X, y)
+    fresh = LinearRuleRegression(**resumed.fit_.chosen).fit(X, y)
+    assert resumed.objective_ == pytest.approx(fresh.objective_, rel=2e-3)
