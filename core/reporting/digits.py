@@ -1,7 +1,6 @@
 """How many digits an effect is printed to."""
 
 import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -24,7 +23,7 @@ class Digits:
         decimals = (precision or _USUAL_DIGITS) - 1 - math.floor(math.log10(max(sizes)))
         if precision is None:
             # One outlier must not round the other columns away.
-            decimals = max(decimals, 1 - math.floor(math.log10(statistics.median_low(sizes))), 2 * multiplies)
+            decimals = max(decimals, 1 - math.floor(math.log10(sorted(sizes)[(len(sizes) - 1) // 2])), 2 * multiplies)
         return cls(max(decimals, 0), multiplies)
 
     def total(self, value: float) -> str:

@@ -11,7 +11,6 @@ from linfit.model.model import Model
 from linfit.model.roles import group_text
 from linfit.models.base.errors import counted
 from linfit.models.base.terms import value_text
-from linfit.reporting.grouped import grouped_blocks
 from linfit.text import Block, TextTable, figure, percent
 
 Entry = Mapping[str, Any]
@@ -25,6 +24,8 @@ def model_blocks(
     """Tables and paragraphs. The last is the footnotes, one to a line: all else that it takes to predict by hand."""
     predictor, features = model.predictor, model.predictor.encoder.features
     if predictor.form == "additive":
+        from linfit.reporting.grouped import grouped_blocks
+
         blocks, notes = grouped_blocks(predictor, top, interactions, precision)
         # A column's own lines give the effect of a missing value, so only the rules leave that in doubt.
         outputs = [output for fit in predictor.fits.values() for output in fit.outputs]
