@@ -32,4 +32,8 @@ def optimum(X, y, weights=None, quantile=0.5, alpha=0.0, l1_ratio=0.0, fit_inter
     if alpha * (1 - l1_ratio):
         cost += 0.5 * len(y) * alpha * (1 - l1_ratio) * cp.sum_squares(coef)
         settings = {"solver": cp.CLARABEL, "tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11}
-    return cp.Problem(cp.Minimize(cost), constraints).solve(**settings) / len(y)
+    problem = cp.Problem(cp.Minimize(cost), constraints)
+    try:
+        return problem.solve(**settings) / len(y)
+    except cp.SolverError:  # Clarabel gives up on a few degenerate problems
+        return problem.solve(solver=cp.HIGHS) / len(y)

@@ -29,7 +29,7 @@ _DATA_NAME = re.compile(
     r".*\.([ct]sv(\.(gz|bz2|zst|lz4|br))?|parquet|parq|pq|xls[xm])|\d+\.part", re.IGNORECASE | re.DOTALL
 )
 _NEVER_DATA = (".md", ".yaml", ".yml", ".pkl", ".html", ".pdf", ".png", ".svg", ".crc")
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_NULL_PARTITIONS = ("__HIVE_DEFAULT_PARTITION__", "NULL")  # the second is older DuckDB's
 # Only the log of such a table says which of its Parquet files are current. Each pattern is tried above the files.
 _TABLE_LOGS = {"Delta Lake": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/*.metadata.json"}
 
@@ -221,7 +221,7 @@ def would_read(data: Path, file: Path) -> bool:
 def _partition_of(folder: Path) -> dict[str, str]:
     """The columns that Spark, DuckDB and pandas move into the names of folders, as in year=2024/month=1."""
     pairs = (name.partition("=") for name in folder.parts)
-    return {unquote(key): "" if value == _NULL_PARTITION else unquote(value) for key, sign, value in pairs if sign}
+    return {unquote(key): "" if value in _NULL_PARTITIONS else unquote(value) for key, sign, value in pairs if sign}
 
 
 def _root_and_pattern(data: Path) -> tuple[Path, tuple[str, ...]]:

@@ -134,7 +134,12 @@ def _from_pandas(series: Any) -> pa.ChunkedArray:
 def typed_numbers(cells: pa.ChunkedArray) -> FloatArray:
     """With a duration in seconds, and NaN for a missing value."""
     if pa.types.is_duration(cells.type):
-        return floats_of(cells.cast(pa.int64())) / TICKS_PER_SECOND[cells.type.unit]
+        ticks, per_second = cells.cast(pa.int64()), TICKS_PER_SECOND[cells.type.unit]
+        if cells.type.unit != "ns":
+            return floats_of(ticks) / per_second
+        # A double has no room for the nanoseconds of 105 days, and rounding twice would differ from other units.
+        microseconds = floats_of(cells.cast(pa.duration("us"), safe=False).cast(pa.int64()))
+        return np.where(np.abs(microseconds) < 2**53 / 1000, floats_of(ticks) / per_second, microseconds / 1e6)
     if pa.types.is_float32(cells.type):
         return as_shown(floats_of(cells).astype(np.float32))
     # Decimals go by way of text, which rounds correctly where pyarrow's own cast does not.
