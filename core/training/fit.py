@@ -1,7 +1,7 @@
 """Fitting a predictor to one set of rows: the pooled model, the groups' models, and calibration."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -12,7 +12,7 @@ from linfit.config.keys import Config
 from linfit.evaluation.metrics import best_constant
 from linfit.model.predictor import Predictor
 from linfit.model.roles import MIN_GROUP_ROWS, GroupKey, Roles, group_text, split_rows
-from linfit.models.base.arrays import FloatArray
+from linfit.models.base.arrays import FloatArray, IntArray
 from linfit.models.base.decisions import Decision, Points
 from linfit.models.base.encoder import Encoder, learn_features
 from linfit.models.base.errors import DataError, LinfitError, Note, counted, listed
@@ -20,6 +20,7 @@ from linfit.models.base.estimator import Estimator, Options, Problem
 from linfit.models.base.frame import Frame, Source
 from linfit.models.base.scores import scores
 from linfit.models.base.terms import Fill, Fit, Output, Term
+from linfit.progress import report_progress
 from linfit.training.parallel import run_all
 from linfit.training.splits import calibration_splits
 from linfit.training.term_statistics import measure_terms, with_intervals
@@ -90,9 +91,8 @@ class Recipe:
     def _fit_all(self, source: Source, fill: Fill | None) -> Fitted:
         problem = self._problem(source, fill)
         pooled = self._fit_one(problem, is_pooled=True)
-        groups, constants, group_notes = (
-            self._fit_groups(problem.frame, problem.fill) if self.roles.by else ({}, {}, [])
-        )
+        rows, serving_notes = _groups_to_fit(problem.frame, self.roles) if self.roles.by else ({}, [])
+        groups = self._fit_groups(problem, rows) if rows else {}
         clip = self.config.clip
         predictor = Predictor(
             estimator=self.estimator.name,
@@ -104,7 +104,7 @@ class Recipe:
             pooled=pooled,
             groups=groups,
             baseline=best_constant(problem, self.options),
-            group_baselines=constants,
+            group_baselines=_group_constants(problem, self.options, rows),
             clip=(clip.min, clip.max) if clip else (None, None),
             decision=self.decision,
             points=self.points,
@@ -115,7 +115,7 @@ class Recipe:
             if f.pooled
         ]
         own_notes = [replace(note, text="In the pooled model: " * bool(groups) + note.text) for note in pooled.notes]
-        return Fitted(predictor, problem, (*pooling_notes, *own_notes, *group_notes))
+        return Fitted(predictor, problem, (*pooling_notes, *own_notes, *serving_notes, *_group_notes(groups)))
 
     def _problem(self, source: Source, fill: Fill | None) -> Problem:
         problem = make_problem(source, self.roles, self.estimator, self.config.data.standardize, self.config.seed, fill)
@@ -144,43 +144,55 @@ class Recipe:
         used = {name for output in fit.outputs for term in output.terms for name in term.columns}
         return [name for name in self.roles.features if name in used]
 
-    def _fit_groups(
-        self, frame: Frame, fill: Fill
-    ) -> tuple[dict[GroupKey, Fit], dict[GroupKey, tuple[float, ...]], list[Note]]:
-        """Each group's fit and best constant."""
-        groups = split_rows(frame, self.roles.by)
-        target = frame[self.roles.target]
-        small = [key for key, rows in groups.items() if len(rows) < MIN_GROUP_ROWS]
-        lacking = [
-            key
-            for key, rows in groups.items()
-            if len(rows) >= MIN_GROUP_ROWS
-            and self.roles.classes
-            and len(target.take(rows).level_counts()) < len(self.roles.classes)
-        ]
-        keys = sorted(groups.keys() - {*small, *lacking}, key=group_text)
-        tasks = (partial(self._fit_group, key, frame.take(groups[key]), fill) for key in keys)
-        found = dict(zip(keys, run_all("Fitting groups", tasks, len(keys)), strict=True))
-        fits = {key: fit for key, (fit, _) in found.items()}
-        notes = [
-            Note(
-                f"The pooled model serves {counted(len(some), 'group')} {why}: {listed(map(group_text, some))}.",
-                quotes_data=True,
-            )
-            for why, some in {f"with under {MIN_GROUP_ROWS} rows": small, "that lack a class": lacking}.items()
-            if some
-        ]
-        return fits, {key: constant for key, (_, constant) in found.items()}, notes + _group_notes(fits)
+    def _fit_groups(self, problem: Problem, rows: Mapping[GroupKey, IntArray]) -> dict[GroupKey, Fit]:
+        fits: dict[int, Fit] = {}
+        if self.estimator.form == "linear" and not (self.for_saving and self.config.inference):
+            from linfit.models.batched import fit_together
 
-    def _fit_group(self, key: GroupKey, frame: Frame, fill: Fill) -> tuple[Fit, tuple[float, ...]]:
+            report_progress("Fitting groups")
+            fits = fit_together(problem, self.estimator, self.options, list(rows.values()))
+        rest = {position: key for position, key in enumerate(rows) if position not in fits}
+        tasks = (partial(self._fit_group, key, problem.frame.take(rows[key]), problem.fill) for key in rest.values())
+        fits |= zip(rest, run_all("Fitting groups", tasks, len(rest)), strict=True)
+        return {key: fits[position] for position, key in enumerate(rows)}
+
+    def _fit_group(self, key: GroupKey, frame: Frame, fill: Fill) -> Fit:
         """All groups share the fill values, so that the model has one list of them."""
         try:
-            problem = self._problem(frame, fill)
-            return self._fit_one(problem), best_constant(problem, self.options)
+            return self._fit_one(self._problem(frame, fill))
         except LinfitError as error:
             located = LinfitError(f"In group {group_text(key)}: {error}")
             located.exit_code = error.exit_code
             raise located from None
+
+
+def _groups_to_fit(frame: Frame, roles: Roles) -> tuple[dict[GroupKey, IntArray], list[Note]]:
+    """The rows of each group that gets a model, and notes on the others."""
+    groups, target = split_rows(frame, roles.by), frame[roles.target]
+    small = [key for key, rows in groups.items() if len(rows) < MIN_GROUP_ROWS]
+    lacking = [
+        key
+        for key, rows in groups.items()
+        if roles.classes and len(rows) >= MIN_GROUP_ROWS and len(np.unique(target.values[rows])) < len(roles.classes)
+    ]
+    notes = [
+        Note(
+            f"The pooled model serves {counted(len(keys), 'group')} {why}: {listed(map(group_text, keys))}.",
+            quotes_data=True,
+        )
+        for why, keys in {f"with under {MIN_GROUP_ROWS} rows": small, "that lack a class": lacking}.items()
+        if keys
+    ]
+    return {key: groups[key] for key in sorted(groups.keys() - {*small, *lacking}, key=group_text)}, notes
+
+
+def _group_constants(
+    problem: Problem, options: Options, rows: Mapping[GroupKey, IntArray]
+) -> dict[GroupKey, tuple[float, ...]]:
+    if not rows:
+        return {}
+    needed = Frame({name: problem.frame[name] for name in (problem.target, problem.weight) if name}, problem.frame.rows)
+    return {key: best_constant(replace(problem, source=needed.take(own)), options) for key, own in rows.items()}
 
 
 def _group_notes(fits: dict[GroupKey, Fit], limit: int = 5) -> list[Note]:
