@@ -85,7 +85,8 @@ def whole_terms(output: Output) -> dict[str, list[Term]]:
         for margin in rule.margins or _estimated_margins(rule, estimates):
             size = rule.coefficient * margin.others
             own = replace(rule.split(margin.column)[0], coefficient=size, mean=size * margin.own)
-            by_column.setdefault(margin.column, []).append(replace(own, importance=rule.importance))
+            spread = rule.importance if own.column else abs(size) * math.sqrt(abs(margin.own * (1 - margin.own)))
+            by_column.setdefault(margin.column, []).append(replace(own, importance=spread))
     return by_column
 
 
@@ -165,7 +166,8 @@ def _bin_middles(distribution: Distribution, ends: Sequence[float]) -> tuple[Flo
         reach |= zip(bins.cuts, np.cumsum(bins.shares).tolist(), strict=False)
     cuts = sorted(reach)
     edges = np.clip([-math.inf, *cuts], *(ends or (cuts[0], cuts[-2]) if len(cuts) > 1 else (0, 0)))
-    return edges[:-1] / 2 + edges[1:] / 2, np.diff([0.0, *(reach[cut] for cut in cuts)])
+    middles = edges[:-1] / 2 + edges[1:] / 2
+    return np.ceil(middles) if distribution.whole else middles, np.diff([0.0, *(reach[cut] for cut in cuts)])
 
 
 def _corners(terms: Sequence[Term], ends: Sequence[float], distribution: Distribution | None) -> FloatArray:

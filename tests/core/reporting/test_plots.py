@@ -16,7 +16,7 @@ from linfit.model.effects import additive_terms, effect_of, interactions_of, who
 from linfit.models.base.distribution import Distribution
 from linfit.models.base.encoder import Feature, learn_features
 from linfit.models.base.frame import Column, Frame
-from linfit.models.base.terms import Term
+from linfit.models.base.terms import Margin, Term
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -156,3 +156,11 @@ def test_a_log_link_is_drawn_as_factors():
     train({"kind": list("ab") * 9, "y": [1, 4] * 9}, "LinearRegression", {"loss": "poisson"})
     texts = {text.strip() for text in plotted()[0] if text}
     assert {"×1", "×0.500", "×2.000", "What each column multiplies y by, against the average row"} <= texts
+
+
+def test_a_rare_exception_to_a_large_rule_ranks_by_its_own_effect():
+    margins = (Margin("rare", 0.99, 0.5), Margin("x", 0.5, 0.99))
+    large = replace(rule(10.0, ("rare", "<=", 0.0), ("x", ">", 0.0), importance=5.0), margins=margins)
+    columns = dict.fromkeys(["rare", "x", "z"], "number")
+    save_model(columns, fit_of([large, rule(4.0, ("z", ">", 0.0), importance=2.0)]))
+    assert [text for text in plotted()[0] if text in columns] == ["x", "z", "rare"]
