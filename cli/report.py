@@ -17,8 +17,8 @@ def report(
     """Write one self-contained page on a model and how it does on data that has the target."""
     from linfit.cli.terminal import progress, say_notes
     from linfit.config.loading import read_settings
+    from linfit.evaluation.run import Evaluation
     from linfit.io.files import check_not_among, check_output, is_stream, replacing
-    from linfit.model.new_data import NewData
     from linfit.model.record import check_spares_training
     from linfit.model.storage import load
     from linfit.models.base.errors import ConfigError
@@ -30,12 +30,12 @@ def report(
         raise ConfigError(f"-o {path}: the report is a web page, so its name must end in .html.")
     trained = load(model)
     with progress(), own_threads():
-        new_data = NewData(trained.predictor, data, read, scored=True)
-        check_output(path, [model, *new_data.table.paths])
+        evaluation = Evaluation(trained.predictor, data, read, needs_target=True)
+        check_output(path, [model, *evaluation.data.table.paths])
         check_not_among(path, data)
         check_spares_training(path, model, trained.record)
-        page = report_page(trained, new_data)
+        page = report_page(trained, evaluation)
     with replacing(path) as file:
         file.write(page.encode())
         # Before the file takes its place, so that a failure to warn changes nothing.
-        say_notes(new_data.notes())
+        say_notes(evaluation.notes())

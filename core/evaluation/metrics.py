@@ -1,53 +1,69 @@
-"""A model's metrics beside those of the best constant, from running sums that are weighted by the row weights."""
+"""A model's metrics beside its baseline's, from running sums that are weighted by the row weights."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
 from linfit.evaluation.auc import AreaUnderCurve
+from linfit.evaluation.baselines import CONSTANT, Baseline, Predicted
 from linfit.model.predictor import Predictor
 from linfit.model.roles import Roles
-from linfit.models.base.arrays import FloatArray
-from linfit.models.base.errors import DataError
+from linfit.models.base.arrays import FloatArray, IntArray
+from linfit.models.base.decisions import Decision
 from linfit.models.base.estimator import Estimator, Options, Problem
-from linfit.models.base.families import Family
+from linfit.models.base.families import SQUARED, Family
 from linfit.models.base.frame import Column, Frame
 from linfit.models.base.scores import apply_link
 from linfit.models.base.terms import value_text
 from linfit.models.fairness import FairnessOptions
 from linfit.models.group_rates import SMALL_GROUP, Criterion, Selection
-from linfit.progress import report_progress
+
+Metrics = dict[str, float | None]
+# Weighted totals by name, each with one entry for each segment of the rows.
+Sums = dict[str, FloatArray]
 
 RATIOS = ("parity_ratio", "opportunity_ratio")
-HIGHER_IS_BETTER = ("r2", "accuracy", "auc", "d2", "gini")
+HIGHER_IS_BETTER = ("r2", "accuracy", "auc", "d2", "gini", "precision", "recall", "skill")
+_CRITERIA: tuple[Criterion, ...] = ("demographic_parity", "equal_opportunity")  # as `RATIOS` names them
+_OUTCOMES = ("true_positive", "false_positive", "false_negative", "true_negative")
+
+# Out of memory, the constant is taken from about this many evenly spaced rows.
+_BASELINE_ROWS = 1_000_000
+# Scores that the areas under the curve hold in memory, over all classes.
+_SCORES_HELD = 2**19
 
 
-def metric_names(estimator: Estimator, options: Options) -> tuple[str, ...]:
-    family = options.family()
-    if estimator.task == "classification":
-        return ("accuracy", "auc", *family.metrics, *(RATIOS if _has_groups(options) else ()))
-    return (*family.metrics, *(() if family.point_prediction is None else ("r2", "rmse", "mae")))
+def metric_names(
+    estimator: Estimator, options: Options, decision: bool = False, costs: bool = False
+) -> tuple[str, ...]:
+    return names_of(options.family(), estimator.task == "classification", _has_groups(options), decision, costs)
 
 
-def tuning_metric(estimator: Estimator, options: Options, tuned: Collection[str]) -> str:
+def names_of(family: Family, classifies: bool, groups: bool, decision: bool, costs: bool) -> tuple[str, ...]:
+    if not classifies:
+        return (*family.metrics, *(() if family.point_prediction is None else ("r2", "rmse", "mae")), "skill")
+    decided = (*("precision", "recall") * decision, *("cost",) * costs)
+    return ("accuracy", "auc", *family.metrics, *decided, "skill", *RATIOS * groups)
+
+
+def tuning_metric(estimator: Estimator, options: Options, tuned: Collection[str], costs: bool = False) -> str:
     """The family's own metric, unless the candidates differ in it."""
     family = options.family()
-    if _has_groups(options):
-        return "accuracy"
     is_shared = not any(field.name in tuned for field in fields(family))
-    return family.metrics[0] if family.metrics and is_shared else "rmse"
+    return _main_metric(family if is_shared else SQUARED, _has_groups(options), costs)
+
+
+def _main_metric(family: Family, by_decisions: bool, costs: bool) -> str:
+    if by_decisions:
+        return "cost" if costs else "accuracy"
+    return family.metrics[0] if family.metrics else "rmse"
 
 
 def _has_groups(options: Options) -> bool:
     return isinstance(options, FairnessOptions) and bool(options.sensitive_cols)
-
-
-# Out of memory, the constant is taken from about this many evenly spaced rows.
-_BASELINE_ROWS = 1_000_000
 
 
 def best_constant(problem: Problem, options: Options) -> tuple[float, ...]:
@@ -68,187 +84,225 @@ def best_constant(problem: Problem, options: Options) -> tuple[float, ...]:
     return tuple(apply_link(family.link, np.array([scores]))[0].tolist())
 
 
-if TYPE_CHECKING:
-    from linfit.model.model import Model
-    from linfit.model.new_data import NewData
-
-Metrics = dict[str, float | None]
-
-# Scores that the areas under the curve hold in memory, over all classes.
-_SCORES_HELD = 2**19
-_CRITERIA: tuple[Criterion, ...] = ("demographic_parity", "equal_opportunity")  # as `RATIOS` names them
-
-
 @dataclass(frozen=True)
 class Scored:
     """Some rows with their predictions."""
 
-    targets: FloatArray  # values, or positions among the classes
+    targets: FloatArray  # values or rates, or positions among the classes
     weights: FloatArray
-    predictions: FloatArray  # rows × predictions, or rows × classes
-    baseline: tuple[float, ...]  # empty for a model with no training record
+    model: Predicted
+    baseline: Predicted | None  # None for the constant of a model that has none
+    against: Mapping[str, Any]  # what the baseline is
+    decision: Decision | None
     sensitive: Mapping[str, Column]
 
 
-def scored_rows(predictor: Predictor, frame: Frame) -> Scored:
-    roles = predictor.roles
+def scored_rows(predictor: Predictor, frame: Frame, baseline: Baseline | None = None) -> Scored:
+    """`frame` holds `usable_rows`, with the columns of `baseline.formats`."""
+    roles, baseline = predictor.roles, baseline or CONSTANT
     target = frame[roles.target]
-    weights = frame.columns.get(roles.weight) if roles.weight else None
     return Scored(
         targets=target.positions_in(roles.classes).astype(float) if roles.classes else target.values,
-        weights=np.ones(frame.rows) if weights is None else weights.values,
-        predictions=predictor.predict(frame),
-        baseline=predictor.baseline,
+        weights=roles.weights(frame),
+        model=Predicted.by(predictor, predictor.predict(frame)),
+        baseline=baseline.predict(predictor, frame),
+        against=baseline.description(predictor),
+        decision=predictor.decision,
         sensitive={name: frame[name] for name in roles.sensitive if name in frame.columns},
     )
 
 
-def score_data(model: "Model", data: "NewData", watch: Callable[[Scored], None] = lambda _: None) -> dict[str, Any]:
-    """The scores of a whole file. `watch` sees each batch too."""
-    predictor = model.predictor
-    scorer = Scorer(predictor.roles, predictor.family)
-    for scored in data.map(lambda frame, _: scored_rows(predictor, frame)):
-        scorer.add(scored)
-        watch(scored)
-        report_progress("Scoring", scorer.rows, data.table.rows_hint)
-    if not scorer.rows:
-        raise DataError(f"{data.table.name} has no rows with a value of {model.roles.target!r} to score.")
-    return scorer.scores()
-
-
 class Scorer:
-    def __init__(self, roles: Roles, family: Family) -> None:
-        def tally() -> _Tally:
-            if roles.classes:
-                return _ClassificationTally(family, len(roles.classes))
-            return _RateTally(family) if "deviance" in family.metrics else _RegressionTally(family)
+    """With `segmented`, rows come with the numbers of their segments, and each segment gets metrics of its own."""
 
-        self._model, self._baseline = tally(), tally()
+    def __init__(self, roles: Roles, family: Family, segmented: bool = False) -> None:
+        self._roles, self._family, self._is_segmented = roles, family, segmented
+        self._sums: dict[str, Sums] = {"model": {}, "baseline": {}, "paired": {}}  # paired: the model, on its rows
+        ranked = len(roles.classes) if len(roles.classes) > 2 else int(bool(roles.classes) or "gini" in family.metrics)
+        self._curves = {
+            side: [AreaUnderCurve(_SCORES_HELD // max(ranked, 2), segmented) for _ in range(ranked)]
+            for side in ("model", "baseline")
+        }
         self._groups = _GroupTally(roles)
+        self._against: Mapping[str, Any] = {}
+        self._decision: Decision | None = None
+        self._is_point = False  # the baseline gives one value where the model gives several quantiles
+        self._origin = 0.0  # the target's spread is summed about one of its values, which avoids cancellation
         self.rows = 0
 
-    def add(self, scored: Scored) -> None:
+    def add(self, scored: Scored, segments: IntArray | None = None) -> None:
         if not len(scored.targets):
             return
+        if not self.rows:
+            self._origin, self._against, self._decision = scored.targets[0], scored.against, scored.decision
         self.rows += len(scored.targets)
         with np.errstate(over="ignore", invalid="ignore"):
-            self._model.add(scored)
-            if scored.baseline:
-                self._baseline.add(
-                    replace(scored, predictions=np.broadcast_to(scored.baseline, scored.predictions.shape))
-                )
+            self._add(scored, segments)
         if scored.sensitive:
             self._groups.add(scored)
 
     def scores(self) -> dict[str, Any]:
-        """`rows`, `metrics` and `baseline`; with sensitive columns also `groups`, and the label that rates are of."""
-        metrics, baseline = (
-            _finite(tally.metrics()) if tally.weight else {} for tally in (self._model, self._baseline)
-        )
-        if constant := baseline.get("deviance"):
-            baseline["d2"] = 0.0
-            metrics["d2"] = None if (deviance := metrics["deviance"]) is None else 1 - deviance / constant
-        return {
-            "rows": self.rows,
-            "metrics": metrics | self._groups.ratios(),
-            "baseline": baseline,
-            **self._groups.table(),
-        }
+        """`rows`, `metrics`, `baseline` and what that is: `against`. Other keys come with their features."""
+        areas = {side: [curve.values() for curve in curves] for side, curves in self._curves.items()}
+        metric = self._skill_metric()
+        scores = self._part(slice(None), 0, areas, metric)
+        scores["metrics"] |= self._groups.ratios()
+        scores["against"] = {**self._against, "metric": metric, **scores["against"]}
+        sums = self._sums["model"]
+        if len(self._roles.classes) == 2 and sums:
+            scores["confusion"] = {"positive": self._roles.classes[self._positive]}
+            scores["confusion"] |= {name: float(sums[name].sum()) for name in _OUTCOMES}
+        if self._is_segmented:
+            scores["by"] = [
+                self._part(slice(k, k + 1), k + 1, areas, metric) for k in range(len(sums.get("weight", ())))
+            ]
+        return scores | self._groups.table()
 
+    @property
+    def _positive(self) -> int:
+        return self._decision.positive if self._decision else 1
 
-def _finite(metrics: Metrics) -> Metrics:
-    return {name: value if value is not None and math.isfinite(value) else None for name, value in metrics.items()}
+    def _add(self, rows: Scored, segments: IntArray | None) -> None:
+        def totals(measures: Mapping[str, np.ndarray], weights: FloatArray, counted: np.ndarray | None) -> Sums:
+            if segments is None:
+                size = len(weights) if counted is None else np.count_nonzero(counted)
+                found = {name: weights @ values for name, values in measures.items()}
+                return {
+                    name: np.array([total]) for name, total in (found | {"rows": size, "weight": weights.sum()}).items()
+                }
+            sums: dict[str, np.ndarray] = {
+                name: np.bincount(segments, weights * values) for name, values in measures.items()
+            }
+            sums["rows"], sums["weight"] = np.bincount(segments, counted), np.bincount(segments, weights)
+            return sums
 
-
-class _Tally:
-    """The means of the family's own measures."""
-
-    def __init__(self, family: Family) -> None:
-        self.family, self.weight = family, 0.0
-        self._sums: defaultdict[str, float] = defaultdict(float)
-
-    def add(self, rows: Scored) -> None:
-        self.weight += float(rows.weights.sum())
-        for name, values in self.family.measures(rows.targets, rows.predictions).items():
-            self._sums[name] += float(rows.weights @ values)
-
-    def metrics(self) -> Metrics:
-        return {name: total / self.weight for name, total in self._sums.items()}
-
-
-class _RegressionTally(_Tally):
-    _squares = _sizes = 0.0  # of the residuals
-    # The target's spread is merged batch by batch about the running mean, which avoids cancellation.
-    _mean = _spread = 0.0
-
-    def add(self, rows: Scored) -> None:
-        targets, weights, before = rows.targets, rows.weights, self.weight
-        super().add(rows)
-        if self.family.point_prediction is None:
+        shifted = rows.targets - self._origin
+        spread = {} if self._roles.classes else {"shifted": shifted, "shifted_square": shifted * shifted}
+        measures = self._measures(rows.targets, rows.model, self._family)
+        paired = totals(measures | spread, rows.weights, None)
+        self._record("model", paired, rows.targets, rows.model, rows.weights, segments)
+        if (rival := rows.baseline) is None:
             return
-        residuals = targets - rows.predictions[:, self.family.point_prediction]
-        self._squares += float(weights @ residuals**2)
-        self._sizes += float(weights @ np.abs(residuals))
-        weight = float(weights.sum())
-        mean, share = float(targets[0] + weights @ (targets - targets[0]) / weight), weight / self.weight
-        self._spread += float(weights @ (targets - mean) ** 2) + before * share * (mean - self._mean) ** 2
-        self._mean += share * (mean - self._mean)
+        weights, known = rows.weights, rival.known
+        if known is not None:
+            weights = weights * known
+            paired = totals(measures | spread, weights, known)
+        shared = {name: paired[name] for name in spread}
+        self._is_point = rival.values.shape[1] != rows.model.values.shape[1]
+        own = self._measures(rows.targets, rival, SQUARED if self._is_point else self._family)
+        if rows.against["kind"] != "constant":
+            own |= self._impossible(rows.targets, rival, own)
+        self._record("baseline", totals(own, weights, known) | shared, rows.targets, rival, weights, segments)
+        _accumulate(self._sums["paired"], paired)
 
-    def metrics(self) -> Metrics:
-        if self.family.point_prediction is None:
-            return super().metrics()
-        return super().metrics() | {
-            "r2": 1 - self._squares / self._spread if self._spread > 0 else None,
-            "rmse": (self._squares / self.weight) ** 0.5,
-            "mae": self._sizes / self.weight,
+    def _measures(self, targets: FloatArray, side: Predicted, family: Family) -> dict[str, np.ndarray]:
+        """Each row's part in the metrics that follow from means."""
+        measures = family.measures(targets, side.values)
+        if side.decisions is not None:
+            measures["accuracy"] = side.decisions == targets
+            if side.values.shape[1] == 2:
+                said, true = side.decisions == self._positive, targets == self._positive
+                measures |= zip(_OUTCOMES, (said & true, said & ~true, ~said & true, ~(said | true)), strict=True)
+        elif family.point_prediction is not None:
+            predicted = side.values[:, family.point_prediction]
+            residuals = targets - predicted
+            measures |= {"square": residuals * residuals, "mae": np.abs(residuals)}
+            measures |= {"actual": targets, "predicted": predicted} if "balance" in family.metrics else {}
+        return measures
+
+    def _impossible(self, targets: FloatArray, side: Predicted, measures: Sums) -> Sums:
+        """A baseline that rules out what then happens has an infinite loss, against which any model would shine."""
+        if "log_loss" in measures:
+            name, ruled_out = "log_loss", side.values[np.arange(len(targets)), targets.astype(np.intp)] == 0
+        elif "deviance" in measures:
+            name, ruled_out = "deviance", (side.values[:, 0] < 0) | ((side.values[:, 0] == 0) & (targets > 0))
+        else:
+            return {}
+        return {name: np.where(ruled_out, np.inf, measures[name])} if ruled_out.any() else {}
+
+    def _record(
+        self, name: str, sums: Sums, targets: FloatArray, side: Predicted, weights: FloatArray, at: IntArray | None
+    ) -> None:
+        _accumulate(self._sums[name], sums)
+        for k, curve in enumerate(self._curves[name], start=int(len(self._roles.classes) == 2)):
+            if self._roles.classes:
+                positives = weights * (targets == k)
+                curve.add(side.values[:, k], positives, weights - positives, at)
+            else:
+                # The area under the Lorenz curve is that of a ROC curve with the target's total for the positives.
+                curve.add(side.values[:, 0], weights * targets, weights, at)
+
+    def _skill_metric(self) -> str:
+        """The one that `tune` goes by, unless the baseline has no finite value of it."""
+        costs = bool(self._decision and self._decision.costs)
+        metric = "mae" if self._is_point else _main_metric(self._family, bool(self._roles.sensitive), costs)
+        if metric in ("log_loss", "deviance") and np.isinf(self._sums["baseline"].get(metric, 0.0)).any():
+            return _main_metric(SQUARED, bool(self._roles.classes), costs)
+        return metric
+
+    def _part(self, at: slice, area: int, areas: Mapping[str, list[FloatArray]], metric: str) -> dict[str, Any]:
+        totals = {side: {k: float(v[at].sum()) for k, v in sums.items()} for side, sums in self._sums.items()}
+        found = {
+            side: self._metrics(sums, [of[area] for of in areas.get(side, ())]) if sums.get("weight") else {}
+            for side, sums in totals.items()
         }
-
-
-class _RateTally(_RegressionTally):
-    """For counts, costs and rates. `d2` needs the baseline's deviance, so the scorer fills it in."""
-
-    def __init__(self, family: Family) -> None:
-        super().__init__(family)
-        self._actual = self._predicted = 0.0
-        # The area under the Lorenz curve is that of a ROC curve with the target's total in place of the positives.
-        self._lorenz = AreaUnderCurve(_SCORES_HELD // 2)
-
-    def add(self, rows: Scored) -> None:
-        super().add(rows)
-        actual, predicted = rows.weights * rows.targets, rows.predictions[:, 0]
-        self._actual += float(actual.sum())
-        self._predicted += float(rows.weights @ predicted)
-        self._lorenz.add(predicted, actual, rows.weights)
-
-    def metrics(self) -> Metrics:
-        usual, area = super().metrics(), self._lorenz.value()
+        metrics, baseline, paired = found.values()
+        for name, loss in {"d2": "deviance", "skill": metric}.items():
+            if metrics and (name in metrics or name == "skill"):
+                metrics[name] = _share_removed(loss, paired, baseline)
+                baseline |= {name: None if metrics[name] is None else 0.0} if baseline else {}
+        against = {"rows": int(totals["paired"].get("rows", 0)), "model": paired.get(metric)}
         return {
-            "deviance": usual["deviance"],
-            "d2": None,
-            "balance": self._predicted / self._actual if self._actual else None,
-            "gini": None if area is None else round(2 * area - 1, 12) + 0.0,
-            **usual,
+            "rows": int(totals["model"].get("rows", 0)),
+            "metrics": metrics,
+            "baseline": baseline,
+            "against": against,
         }
 
-
-class _ClassificationTally(_Tally):
-    def __init__(self, family: Family, classes: int) -> None:
-        super().__init__(family)
-        self._curves = {k: AreaUnderCurve(_SCORES_HELD // classes) for k in range(1 if classes == 2 else 0, classes)}
-        self._correct = 0.0
-
-    def add(self, rows: Scored) -> None:
-        super().add(rows)
-        self._correct += float(rows.weights @ (rows.predictions.argmax(axis=1) == rows.targets))
-        for label, curve in self._curves.items():
-            positives = rows.weights * (rows.targets == label)
-            curve.add(rows.predictions[:, label], positives, rows.weights - positives)
-
-    def metrics(self) -> Metrics:
+    def _metrics(self, sums: Mapping[str, float], areas: list[float]) -> Metrics:
         """With more than two classes, `auc` is the mean over the classes, each against the rest."""
-        areas = [area for curve in self._curves.values() if (area := curve.value()) is not None]
-        auc = sum(areas) / len(areas) if areas else None
-        return {"accuracy": self._correct / self.weight, "auc": auc, **super().metrics()}
+        means: Metrics = {name: total / sums["weight"] for name, total in sums.items()}
+        defined = [float(area) for area in areas if not math.isnan(area)]
+        means["auc"] = area = sum(defined) / len(defined) if defined else None
+        if "square" in sums:
+            spread = sums["shifted_square"] - sums["shifted"] * (sums["shifted"] / sums["weight"])
+            means["r2"] = 1 - sums["square"] / spread if spread > 1e-12 * sums["shifted_square"] else None
+            means["rmse"] = (sums["square"] / sums["weight"]) ** 0.5
+        if "actual" in sums:
+            means |= {"d2": None, "balance": _ratio(sums["predicted"], sums["actual"])}
+            means["gini"] = None if area is None else round(2 * area - 1, 12) + 0.0
+        if decision := self._decision:
+            hits, false_alarms, misses, _ = (sums[name] / sums["weight"] for name in _OUTCOMES)
+            means |= {"precision": _ratio(hits, hits + false_alarms), "recall": _ratio(hits, hits + misses)}
+            means["cost"] = float(np.dot(decision.costs, [false_alarms, misses])) if decision.costs else None
+        names = names_of(
+            self._family, bool(self._roles.classes), False, bool(decision), bool(decision and decision.costs)
+        )
+        return {name: _finite(means[name]) for name in names if name in means}
+
+
+def _accumulate(sums: Sums, more: Sums) -> None:
+    for name, totals in more.items():
+        earlier = sums.get(name, totals[:0])
+        sums[name] = np.zeros(max(len(earlier), len(totals)))
+        sums[name][: len(earlier)] += earlier
+        sums[name][: len(totals)] += totals
+
+
+def _share_removed(metric: str, model: Metrics, baseline: Metrics) -> float | None:
+    own, other = model.get(metric), baseline.get(metric)
+    if own is None or other is None:
+        return None
+    share = _ratio(1 - own, 1 - other) if metric == "accuracy" else _ratio(own, other)
+    return None if share is None else _finite(1 - share)
+
+
+def _ratio(above: float, below: float) -> float | None:
+    return above / below if below else None
+
+
+def _finite(value: float | None) -> float | None:
+    return value if value is not None and math.isfinite(value) else None
 
 
 class _GroupTally:
@@ -261,7 +315,8 @@ class _GroupTally:
         self._lacks_a_column = False
 
     def add(self, rows: Scored) -> None:
-        decisions = rows.predictions.argmax(axis=1)
+        decisions = rows.model.decisions
+        assert decisions is not None
         found = Selection.count(rows.sensitive, decisions, rows.targets, rows.weights, _CRITERIA, self._labels)
         self._selection = found if self._selection is None else self._selection + found
         self._lacks_a_column = len(rows.sensitive) < len(self._roles.sensitive)

@@ -31,7 +31,7 @@ from linfit.io.cells import (
     unmerged_text,
 )
 from linfit.io.dates import LOCAL, MICROSECONDS_PER_DAY, Times, date_error, on_clock, order_of, read_times, zone_name
-from linfit.io.formats import ColumnFormat, ReadOptions
+from linfit.io.formats import ColumnFormat, OwnMissingFormat, ReadOptions
 from linfit.io.levels import (
     BOOLEANS,
     MISSING_WORDS,
@@ -81,6 +81,11 @@ class Converter:
     def __init__(self, formats: Mapping[str, ColumnFormat], read: ReadOptions, training: bool = False) -> None:
         self._formats = formats
         self._read = read
+        self._others: dict[ColumnFormat, Converter] = {
+            format: Converter({}, replace(read, missing=format.missing))
+            for format in formats.values()
+            if isinstance(format, OwnMissingFormat)
+        }
         self._numbers = NumberReader(read, training)
         self._is_missing = missing_test(read.missing)
         # Every chunk brings much the same levels.
@@ -89,8 +94,10 @@ class Converter:
         self._missing_numbers = [float(text.replace(",", ".")) for text in numbers]
 
     def frame(self, cells: Mapping[str, pa.ChunkedArray], rows: int, where: Where) -> Frame:
-        columns = {key: self.column(cells[format.name], format, where) for key, format in self._formats.items()}
-        return Frame(columns, rows)
+        """Keys that share a format share its column."""
+        distinct = dict.fromkeys(self._formats.values())
+        columns = {own: self._others.get(own, self).column(cells[own.name], own, where) for own in distinct}
+        return Frame({key: columns[format] for key, format in self._formats.items()}, rows)
 
     def column(self, cells: pa.ChunkedArray | Text, format: ColumnFormat, where: Where) -> Column:
         if format.kind == "date":

@@ -188,6 +188,13 @@ class ColumnFormat:
         return dataclasses.replace(self, levels=kept, level_type=self._level_type)
 
 
+@dataclass(frozen=True)
+class OwnMissingFormat(ColumnFormat):
+    """For a second model that reads the same table, but was trained under another `data.read.missing`."""
+
+    missing: tuple[str, ...] = ()
+
+
 def name_key(name: str) -> str:
     """Equal for names that differ only in letter case, surrounding space or Unicode form."""
     return unicodedata.normalize("NFC", trim(name).casefold())

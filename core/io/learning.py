@@ -81,11 +81,14 @@ class Loaded:
         """For classes and protected groups. In a feature, NA gets a term of its own whichever it means."""
         for name in filter(self.unclear.__contains__, filter(None, names)):
             column, level = self.frame[name], self.unclear[name]
-            place = self.where(int(np.argmax(column.values == column.codes[level])))
-            raise DataError(
-                f"{place}: column {name!r} has {level!r}, which may be a missing value or a real one. "
-                f"Say which, with --set data.read.missing={level} or --set data.read.not_missing={level}."
-            )
+            raise unclear_error(self.where(int(np.argmax(column.values == column.codes[level]))), name, level)
+
+
+def unclear_error(place: str, name: str, level: str) -> DataError:
+    return DataError(
+        f"{place}: column {name!r} has {level!r}, which may be a missing value or a real one. "
+        f"Say which, with --set data.read.missing={level} or --set data.read.not_missing={level}."
+    )
 
 
 @dataclass(frozen=True, eq=False)

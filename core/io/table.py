@@ -101,6 +101,14 @@ class Table:
         self.rows_hint = None if None in hints else sum(filter(None, hints))
         self._files, self._read, self._wanted, self._inputs, self._notes = files, read, wanted, inputs, tuple(notes)
 
+    @property
+    def missing_codes(self) -> tuple[str, ...]:
+        return self._read.missing
+
+    def tells_missing(self, name: str) -> bool:
+        """Whether, in a column that has been read, types or quotes tell the level NA from a missing value."""
+        return all(file.quotes_text(name) for file in self._files if isinstance(file, DelimitedFile))
+
     def digest(self) -> str:
         """SHA-256 of the file, or of the files' own digests where there are several."""
         if isinstance(self._files[0], DataFrameFile):

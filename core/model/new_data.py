@@ -9,7 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from linfit.cluster import current_client, map_in_order
-from linfit.io.formats import ReadOptions, carried_over, match_name
+from linfit.io.formats import ColumnFormat, ReadOptions, carried_over, match_name
+from linfit.io.learning import unclear_error
+from linfit.io.levels import may_be_missing
 from linfit.io.table import Batch, map_batches, open_table
 from linfit.model.calendar import with_calendar
 from linfit.model.predictor import Predictor
@@ -36,7 +38,7 @@ class NewData:
     """A file or data frame read as the model's training data was.
 
     `scored` also reads the target, and the weights and sensitive columns where they are there, and keeps only
-    the rows that can be scored.
+    the rows that can be scored. None does so if the data has the target, and otherwise reads the weights alone.
     """
 
     def __init__(
@@ -45,24 +47,35 @@ class NewData:
         data: Any,
         read: Mapping[str, Any] | None = None,
         keep: Sequence[str] = (),
-        scored: bool = False,
+        scored: bool | None = False,
         strict: bool = False,
     ) -> None:
         roles = predictor.roles
-        needed = [*roles.inputs, *(name for name in (roles.target, roles.exposure) if scored and name)]
-        optional = [name for name in (roles.weight, *roles.sensitive) if scored and name and name not in needed]
-        self.table = open_table(
-            data, carried_over(build(ReadOptions, predictor.read), read or {}), [*needed, *keep], optional
-        )
-        absent = [name for name in optional if match_name(name, self.table.names) is None]
-        self._formats = {name: predictor.formats[name] for name in (*needed, *optional) if name not in absent}
+        outcome = [name for name in (roles.target, roles.exposure) if name]
+        optional = [name for name in (roles.weight, *roles.sensitive) if name and scored is not False]
+        options = carried_over(build(ReadOptions, predictor.read), read or {})
+        needed = [*roles.inputs, *outcome * bool(scored), *keep]
+        self.table = open_table(data, options, needed, [*outcome * (scored is None), *optional])
+        absent = [
+            name for name in (*outcome, *optional) if scored is not False and not match_name(name, self.table.names)
+        ]
+        self.scored = scored is not False and roles.target not in absent
+        if not self.scored:
+            optional = [name for name in (roles.weight, roles.exposure) if name and scored is None]
+        names = [*roles.inputs, *outcome * self.scored, *(name for name in optional if name not in absent)]
+        self._formats = {name: predictor.formats[name] for name in names}
         self._keep = tuple(keep)
         self._predictor = predictor
-        self._prepare: Callable[..., Any] = partial(_prepared, predictor, scored, strict)
+        self._not_missing = options.not_missing
+        self._prepare: Callable[..., Any] = partial(_prepared, predictor, self.scored, strict)
         self._found = Surprises()
-        for name in absent:
-            effect = "every row counts alike" if name == roles.weight else "its groups' rates are left out"
+        for name in (name for name in optional if name in absent):
+            effect = "its groups' rates are left out" if name in roles.sensitive else "every row counts alike"
             self._found.notes[Note(f"{self.table.name} has no column {name!r}, so {effect}.", warning=True)] = None
+
+    def also_read(self, formats: Mapping[str, ColumnFormat]) -> None:
+        """Give the frames more columns, under these keys."""
+        self._formats |= formats
 
     def whole(self) -> Frame:
         frame, found = self._prepare(lambda frame, _: frame, self.table.read(self._formats))
@@ -87,6 +100,9 @@ class NewData:
         for result, found in results:
             self._found.merge(found)
             yield result
+        for (name, level), place in self._found.unclear.items():
+            if may_be_missing(level, self._not_missing) and not self.table.tells_missing(name):
+                raise unclear_error(place, name, level)
 
     def notes(self) -> list[Note]:
         """For the rows read so far."""
@@ -103,6 +119,8 @@ def _prepared(
         numbered = batch.frame.adding({_ROW: Column("number", np.arange(batch.frame.rows))})
         frame, found.dropped = usable_rows(numbered, roles, batch.where, predictor.family)
         found.look(predictor, frame, lambda row: batch.where(int(frame[_ROW].values[row])), strict)
+        for name in roles.sensitive.keys() & batch.frame.columns.keys():
+            found.look_at_sensitive(batch.frame[name], predictor.formats[name], batch.where)
     else:
         frame = with_calendar(batch.frame, roles.calendar)
         found.look(predictor, frame, batch.where, strict)
@@ -117,6 +135,7 @@ class Surprises:
     examples: dict[tuple[str, str], list[str]] = field(default_factory=dict)
     dropped: Counter[str] = field(default_factory=Counter)
     notes: dict[Note, None] = field(default_factory=dict)
+    unclear: dict[tuple[str, str], str] = field(default_factory=dict)  # by column and level, where it first occurs
 
     def count(self, key: tuple[str, str], rows: int, examples: Sequence[str] = ()) -> None:
         self.rows[key] += rows
@@ -127,6 +146,7 @@ class Surprises:
             self.count(key, rows, other.examples[key])
         self.dropped += other.dropped
         self.notes |= other.notes
+        self.unclear = other.unclear | self.unclear
 
     def look(self, predictor: Predictor, frame: Frame, where: Where, strict: bool = False) -> None:
         """Count the frame's surprises or, if `strict`, refuse the first."""
@@ -135,6 +155,12 @@ class Surprises:
             self._look_at_feature(predictor, frame, name, where, strict)
         if predictor.roles.by:
             self._look_at_groups(predictor, frame, where, strict)
+
+    def look_at_sensitive(self, column: Column, format: ColumnFormat, where: Where) -> None:
+        """A word such as NA, which training did not settle, could be a group or the rows of unknown group."""
+        for code, level in enumerate(column.levels):
+            if may_be_missing(level, ()) and level not in format.levels and (rows := column.values == code).any():
+                self.unclear[format.name, level] = where(int(rows.argmax()))
 
     def as_notes(self, predictor: Predictor) -> list[Note]:
         counts = [Note(self._sentence(predictor, *key, rows), warning=True) for key, rows in self.rows.items()]

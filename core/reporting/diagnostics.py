@@ -26,7 +26,7 @@ class RowSample:
 
     def add(self, scored: Scored) -> None:
         draws = self._random.random(len(scored.targets))
-        rows = np.column_stack([draws, scored.targets, scored.weights, scored.predictions])
+        rows = np.column_stack([draws, scored.targets, scored.weights, scored.model.values])
         if self._held is not None:
             is_full = len(self._held) == _SAMPLE_ROWS
             rows = np.concatenate([self._held, rows[draws < self._held[-1, 0]] if is_full else rows])

@@ -11,7 +11,7 @@ import jinja2
 import yaml
 
 from linfit import __version__
-from linfit.evaluation.metrics import score_data
+from linfit.evaluation.run import Evaluation
 from linfit.model.model import Model
 from linfit.model.new_data import NewData
 from linfit.models.base.errors import counted
@@ -19,7 +19,8 @@ from linfit.progress import report_progress
 from linfit.reporting.diagnostics import RowSample, diagnostic_plot
 from linfit.reporting.explain import model_blocks
 from linfit.reporting.plots import effect_plot
-from linfit.reporting.summary import evaluation_table, rate_tables, training_summary
+from linfit.reporting.scores import evaluation_table, rate_tables
+from linfit.reporting.summary import training_summary
 from linfit.text import TextTable, printable
 
 _MAX_TERMS = 200
@@ -42,9 +43,9 @@ class Picture:
 Block = TextTable | Picture | str
 
 
-def report_page(model: Model, data: NewData) -> str:
-    sample = RowSample()
-    scores = score_data(model, data, sample.add)
+def report_page(model: Model, evaluation: Evaluation) -> str:
+    sample, data = RowSample(), evaluation.data
+    scores = evaluation.run(lambda _, scored: sample.add(scored))
     report_progress("Drawing")
     fit_plot, fit_caption = diagnostic_plot(model, sample, scores["rows"])
     digest = data.table.digest()

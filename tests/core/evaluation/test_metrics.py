@@ -45,6 +45,7 @@ def test_regression_metrics_match_scikit_learn():
             "r2": metrics.r2_score(y, middle, **options),
             "rmse": metrics.root_mean_squared_error(y, middle, **options),
             "mae": metrics.mean_absolute_error(y, middle, **options),
+            "skill": 1 - np.mean(pinballs) / scores["baseline"]["pinball"],
         },
         rel=1e-9,
     )
@@ -65,6 +66,7 @@ def test_classification_metrics_match_scikit_learn_and_fairlearn():
             "accuracy": metrics.accuracy_score(won, decided),
             "auc": metrics.roc_auc_score(won, predicted.p_yes),
             "log_loss": metrics.log_loss(won, predicted.p_yes),
+            "skill": 1 - np.mean(won != decided) / (1 - scores["baseline"]["accuracy"]),
             "parity_ratio": demographic_parity_ratio(won, decided, **groups),
             "opportunity_ratio": true_positive_rate_ratio(won, decided, **groups),
         }
@@ -95,16 +97,19 @@ def test_rows_with_no_target_are_dropped_and_counted():
     assert "Dropped 1 row with no y" in done.err
 
 
-@given(st.integers(0, 1000), st.sampled_from([3, 50, 10**6]), st.sampled_from([7, 100, 9000, 10**6]))
-def test_the_area_is_the_same_when_it_spills_to_disk(seed, distinct, capacity):
+@given(st.integers(0, 1000), st.sampled_from([3, 50, 10**6]), st.sampled_from([7, 100, 9000, 10**6]), st.booleans())
+def test_the_area_is_the_same_when_it_spills_to_disk(seed, distinct, capacity, segmented):
     rng = np.random.default_rng(seed)
     rows = 30_000 if capacity == 9000 else 300
     scores, weights = rng.integers(0, distinct, rows) / distinct, rng.random(rows)
     positive = rng.random(rows) < 0.2 + 0.6 * scores
-    curve = AreaUnderCurve(capacity)
+    curve, segments = AreaUnderCurve(capacity, segmented), rng.integers(0, 3, rows)
     for part in np.array_split(np.arange(rows), 11):
-        curve.add(scores[part], (weights * positive)[part], (weights * ~positive)[part])
-    assert curve.value() == approx(metrics.roc_auc_score(positive, scores, sample_weight=weights), abs=1e-12)
+        positives = weights[part] * positive[part]
+        curve.add(scores[part], positives, weights[part] - positives, segments[part] if segmented else None)
+    parts = [segments >= 0, *(segments == k for k in range(3 * segmented))]
+    areas = [metrics.roc_auc_score(positive[own], scores[own], sample_weight=weights[own]) for own in parts]
+    assert curve.values() == approx(areas, abs=1e-12)
 
 
 def test_a_row_that_is_dropped_raises_no_complaint_about_its_gaps():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from command_line import run, train
 
+from linfit.evaluation.baselines import Predicted
 from linfit.evaluation.metrics import Scored
 from linfit.reporting.diagnostics import RowSample, calibration_points
 from linfit.text import figure
@@ -64,7 +65,7 @@ def test_the_sample_is_bounded_even_and_independent_of_the_batches():
     def sampled(batches):
         sample = RowSample()
         for targets in np.array_split(np.arange(200_000.0), batches):
-            sample.add(Scored(targets, np.ones(len(targets)), targets[:, None], (), {}))
+            sample.add(Scored(targets, np.ones(len(targets)), Predicted(targets[:, None]), None, {}, None, {}))
         return sample.columns()[0]
 
     assert len(sampled(1)) == 50_000

@@ -1,0 +1,101 @@
+"""Each column's rows by the bands of training: how far the data has drifted, and totals within each band."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from linfit.model.predictor import Predictor
+from linfit.models.base.arrays import FloatArray
+from linfit.models.base.distribution import Distribution
+from linfit.models.base.frame import Column, Frame, Kind
+from linfit.models.base.terms import value_text
+from linfit.text import MISSING_TEXT, OTHERS_TEXT
+
+# The usual reading of the population stability index.
+MODERATE, LARGE = 0.1, 0.25
+# An empty band would make the index infinite.
+_LEAST_SHARE = 1e-4
+_MAX_LEVEL_BANDS = 20
+_Z_OF_CHANCE = NormalDist().inv_cdf(0.99)
+
+
+class Bands:
+    """A column's deciles or levels in training, then for levels all others, and last the missing values."""
+
+    def __init__(self, distribution: Distribution, kind: Kind) -> None:
+        self._cuts, self._levels = distribution.deciles.cuts, list(distribution.levels)
+        if kind == "categorical":
+            shares = [*distribution.levels.values(), distribution.other]
+            self.labels = [*self._levels, OTHERS_TEXT, MISSING_TEXT]
+        else:
+            shares = [*distribution.deciles.shares] or [0.0]
+            self.labels = [*band_labels(self._cuts, kind), MISSING_TEXT]
+        self.shares = np.array([*shares, distribution.missing])
+
+    def totals(self, column: Column, weights: Sequence[FloatArray | None]) -> FloatArray:
+        """Weights × bands. None counts the rows."""
+        count, values = len(self.shares), column.values
+        if column.kind == "categorical":
+            bands = column.positions_in(self._levels, other=count - 2, missing=count - 1)
+        elif len(weights) == 1 and weights[0] is None:
+            # For so few cuts, comparing with each is several times faster than a search, and than a bincount.
+            reached = [np.count_nonzero(values <= cut) for cut in (*self._cuts, np.inf)]
+            return np.diff([[0.0, *reached, len(values)]])
+        else:
+            bands = np.full(len(values), count - 1, np.uint8)
+            for cut in (*self._cuts, np.inf):
+                bands -= (values <= cut).view(np.uint8)
+        return np.array([np.bincount(bands, own, count) for own in weights], float)
+
+    def pools(self) -> np.ndarray:
+        """A band for each band: many rare levels would drift by chance alone, so neighbours in size are pooled."""
+        levels = len(self._levels)
+        if levels <= _MAX_LEVEL_BANDS:
+            return np.arange(len(self.shares))
+        before = np.cumsum(self.shares[:levels]) - self.shares[:levels]
+        return np.append((before * _MAX_LEVEL_BANDS).astype(np.intp), _MAX_LEVEL_BANDS + np.array([1, 2]))
+
+
+def band_labels(cuts: Sequence[float], kind: Kind) -> list[str]:
+    ends = [value_text(cut, kind) for cut in cuts]
+    if not ends:
+        return ["any value"]
+    middle = (f"over {low}, up to {high}" for low, high in pairwise(ends))
+    return [f"up to {ends[0]}", *middle, f"over {ends[-1]}"]
+
+
+def training_bands(predictor: Predictor) -> dict[str, Bands]:
+    """For the columns in use. Empty if the model has no record of them."""
+    found, kinds = predictor.pooled.distributions, predictor.roles.features
+    return {name: Bands(found[name], kinds[name]) for name in predictor.used if name in found}
+
+
+def band_totals(bands: Mapping[str, Bands], frame: Frame, *weights: FloatArray | None) -> dict[str, FloatArray]:
+    return {name: own.totals(frame[name], weights) for name, own in bands.items()}
+
+
+def drift(bands: Mapping[str, Bands], totals: Mapping[str, FloatArray], rows: int) -> list[dict[str, Any]]:
+    """Each column's population stability index, largest first, with the band whose share changed most."""
+    entries = [{"column": name, **_stability(bands[name], own[0], rows)} for name, own in totals.items() if own.any()]
+    return sorted(entries, key=lambda entry: -entry["psi"])
+
+
+def _stability(bands: Bands, totals: FloatArray, rows: int) -> dict[str, Any]:
+    shares = totals / totals.sum()
+    before, now = (np.maximum(np.bincount(bands.pools(), own), _LEAST_SHARE) for own in (bands.shares, shares))
+    psi = float((now - before) @ np.log(now / before))
+    size = "small" if psi < MODERATE else "moderate" if psi <= LARGE else "large"
+    if size != "small" and _could_be_chance(before, now, rows):
+        size = "too few rows"
+    most = int(np.abs(shares - bands.shares).argmax())
+    change = {"band": bands.labels[most], "training": float(bands.shares[most]), "now": float(shares[most])}
+    return {"psi": psi, "size": size, "largest_change": change}
+
+
+def _could_be_chance(before: FloatArray, now: FloatArray, rows: int) -> bool:
+    """Pearson's test at 1%, with the Wilson–Hilferty form of the χ² quantile."""
+    spread = 2 / (9 * (freedom := max(int((before > _LEAST_SHARE).sum()) - 1, 1)))
+    return bool(rows * ((now - before) ** 2 / before).sum() < freedom * (1 - spread + _Z_OF_CHANCE * spread**0.5) ** 3)
