@@ -1,15 +1,22 @@
 """The rows on which a search chooses terms: all of them, or a sample that keeps the rare outcomes."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from linfit.models.base.arrays import FloatArray, IntArray
 from linfit.models.base.estimator import Problem
 from linfit.models.base.frame import MISSING, Column, Frame
+from linfit.models.base.threads import thread_map
+from linfit.models.design import sensitive_values
+from linfit.models.solvers.rows import Block, Matrix, Rows
 
 _MAX_ROWS, _MIN_ROWS = 100_000, 10_000
 _MAX_CELLS = 600_000  # rows × features
+
+_CHUNK_ROWS = 2**13
 
 
 @dataclass(frozen=True)
@@ -82,3 +89,24 @@ def _is_table_of_counts(problem: Problem, frame: Frame, weights: FloatArray) -> 
     cells = np.column_stack([frame[name].values for name in (problem.target, *problem.encoder.features)])
     cells = np.nan_to_num(cells, nan=np.inf)
     return 1.5 * len(np.unique(cells[:, 1:], axis=0)) <= frame.rows == len(np.unique(cells, axis=0))
+
+
+def rows_by_chunks(problem: Problem, width: int, columns_of: Callable[[Frame], FloatArray]) -> Rows:
+    """All the rows, for the terms that a search chose. `columns_of` gives terms × rows, without the intercept.
+
+    The matrix is made again on every pass, a few rows at a time.
+    """
+
+    def block(frame: Frame) -> Block:
+        X = Matrix(columns_of(frame).T, intercept=True)
+        return Block(X, problem.targets(frame), problem.weights(frame), sensitive_values(problem, frame))
+
+    def over_blocks(function: Callable[[Block], Any]) -> Iterable[Any]:
+        def over_frame(frame: Frame) -> list[Any]:
+            chunks = [slice(start, start + _CHUNK_ROWS) for start in range(0, frame.rows, _CHUNK_ROWS)]
+            return list(thread_map(lambda rows: function(block(frame.take(rows))), chunks))
+
+        for results in problem.source.map(over_frame):
+            yield from results
+
+    return Rows(problem.source.rows, width, True, over_blocks)

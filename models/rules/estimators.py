@@ -22,6 +22,7 @@ from linfit.models.rules.fitting import Task
 from linfit.models.rules.learner import Encoding, Learner
 from linfit.models.rules.objectives import FairLogLoss, Objective, PenalizedLogit, QuantileObjective, smooth_objective
 from linfit.models.rules.options import LinearRuleOptions, LogisticRuleOptions
+from linfit.models.rules.out_of_core import Refit, problem_to_search
 
 # What did best in general on real data. The defaults of the options are the published ones.
 RECOMMENDED = {"lambda0": "auto", "useOrd": True, "numThresh": 31, "max_conditions": 4, "max_rules": 150}
@@ -29,11 +30,15 @@ RECOMMENDED = {"lambda0": "auto", "useOrd": True, "numThresh": 31, "max_conditio
 
 def fit_linear_rules(problem: Problem, options: LinearRuleOptions, linear_only: Collection[str] | None = None) -> Fit:
     """`linear_only` names the features that `useOrd` offers in place of all, and they then give no conditions."""
-    encoding, family = Encoding(problem, options, linear_only), options.family()
-    y, units = family.standardized(problem.targets(problem.frame), encoding.weights)
+    family = options.family()
+    searched = problem_to_search(problem, zeros_apart=family.link == "log")
+    encoding = Encoding(searched, options, linear_only)
+    y, units = family.standardized(searched.targets(searched.frame), encoding.weights)
     rows = encoding.binned(y)
     tasks = [Task(name, rows, regression_objective(part, rows)) for name, part in family.outputs().items()]
-    return Learner(encoding, tasks, options, problem.seed).fit(family.link, units)
+    learner = Learner(encoding, tasks, options, problem.seed)
+    fit = learner.fit(family.link, units)
+    return fit if searched.source.rows == problem.source.rows else Refit(problem, learner, family.link, units).fit()
 
 
 def regression_objective(family: Family, rows: BinnedData) -> Objective:
@@ -45,9 +50,10 @@ def fit_logistic_rules(
     problem: Problem, options: LogisticRuleOptions, linear_only: Collection[str] | None = None
 ) -> Fit:
     """`linear_only` is as for regression."""
-    encoding, classes = Encoding(problem, options, linear_only), problem.targets(problem.frame)
+    searched = problem_to_search(problem)
+    encoding, classes = Encoding(searched, options, linear_only), searched.targets(searched.frame)
     link, splits = split_classes(problem.classes)
-    favourable, groups = options.favourable(problem.classes), sensitive_values(problem, problem.frame)
+    favourable, groups = options.favourable(problem.classes), sensitive_values(searched, searched.frame)
     objectives: list[Objective] = [Objective(LOGISTIC)] * len(splits)
     if options.is_bounded and groups is not None:
         rows = encoding.binned(classes, np.vstack([groups.T, classes]))
@@ -60,9 +66,11 @@ def fit_logistic_rules(
         for split, objective in zip(splits, objectives, strict=True)
     ]
     learner = Learner(encoding, tasks, options, problem.seed)
-    if not problem.sensitive:
-        return learner.fit(link, Units())
-    return _fit_within_bound(problem, options, learner, link)
+    fit = _fit_within_bound(searched, options, learner, link) if problem.sensitive else learner.fit(link, Units())
+    if searched.source.rows == problem.source.rows:
+        return fit
+    refit = Refit(problem, learner, link, Units(), (options, splits))
+    return fit_within_bound(problem, options, refit.fit, refit.covariances)[0] if problem.sensitive else refit.fit()
 
 
 def _fit_within_bound(problem: Problem, options: LogisticRuleOptions, learner: Learner, link: str) -> Fit:
@@ -75,9 +83,9 @@ def _fit_within_bound(problem: Problem, options: LogisticRuleOptions, learner: L
     def free_covariances() -> FloatArray:
         """Asked for only when the fit without a bound misses `min_ratio`, and so the search begins here."""
         found = []
-        for fitter, pool in zip(learner.fitters, learner.pools, strict=True):
+        for fitter, result in zip(learner.fitters, learner.results, strict=True):
             assert isinstance(fitter.objective, FairLogLoss)
-            found.append(fitter.objective.covariances(pool) @ pool.coef)
+            found.append(fitter.objective.covariances(result.pool) @ result.pool.coef)
             fitter.objective = replace(fitter.objective, family=PenalizedLogit(), free=found[-1])
         return np.concatenate(found)
 
@@ -92,6 +100,7 @@ LINEAR_RULES = Estimator(
     positional=("lambda0", "lambda1", "useOrd", "debias", "K", "iterMax", "B", "wLB", "stopEarly", "eps"),
     form="rules",
     fills_numbers=False,
+    out_of_core=True,
 )
 LOGISTIC_RULES = replace(
     LINEAR_RULES,

@@ -1,6 +1,6 @@
 """From the user's columns to binned rows, through one fit for each output, and back to terms in the user's units."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
@@ -11,6 +11,8 @@ from linfit.models.base.encoder import Feature
 from linfit.models.base.errors import Note, counted, listed
 from linfit.models.base.estimator import Problem
 from linfit.models.base.families import Family, Units, about_mean
+from linfit.models.base.frame import Frame
+from linfit.models.base.scores import Evaluator
 from linfit.models.base.terms import Condition, Fit, Output, Term
 from linfit.models.rules.binning import BinnedData, Conditions, Rule
 from linfit.models.rules.fitting import Fitter, Limit, Task
@@ -74,10 +76,27 @@ class Encoding:
         linear = self._values[: len(self._linear)]
         return BinnedData(self.conditions, self.conditions.bins, linear, groups, y, self.weights, self.units).shuffled()
 
-    def terms(self, pool: Pool, centre: float = 0.0, unit: float = 1.0) -> tuple[Term, ...]:
-        """The terms of centre + unit × the pool's scores."""
-        coef = (pool.coef * unit).tolist()
-        table = _RuleTable(pool.data, self._min_support, centre)
+    def columns_of(self, pool: Pool) -> Callable[[Frame], FloatArray]:
+        """For any rows, the pool's terms × rows, without the intercept. It holds no rows itself, so it can travel."""
+        linear, rules = (
+            [self._linear[index] for index in pool.linear],
+            list(map(self.conditions.describe, pool.rules[1:])),
+        )
+
+        def columns(frame: Frame) -> FloatArray:
+            evaluator, matrix = Evaluator(frame, {}), np.empty((len(linear) + len(rules), frame.rows))
+            for row, term in zip(matrix, linear, strict=False):
+                row[:] = np.nan_to_num((frame[term.feature.name].values - term.mean) * term.factor)
+            for row, rule in zip(matrix[len(linear) :], rules, strict=True):
+                row[:] = evaluator.holds(rule)
+            return matrix
+
+        return columns
+
+    def terms(self, pool: Pool, units: Units, from_sample: bool = False) -> tuple[Term, ...]:
+        """The pool's terms in the user's units."""
+        coef, centre = (pool.coef * units.size).tolist(), units.centre
+        table = _RuleTable(pool.data, self._min_support, centre, from_sample)
         linear = []
         for index, value in zip(pool.linear, coef, strict=False):
             term = self._linear[index]
@@ -93,23 +112,24 @@ class Encoding:
 
 
 class _RuleTable:
-    """Rules and coefficients, the intercept first. A rule that splits the rows as an earlier one does joins it."""
+    """Rules and coefficients, the intercept first. A rule that splits the rows as an earlier one does joins it.
 
-    def __init__(self, data: BinnedData, min_support: float, intercept: float) -> None:
-        self._data, self._min_support = data, min_support
-        self._rules: dict[int, Rule] = {0: ()}
-        self._coef = {0: intercept}
+    Rules that agree on a sample may differ on other rows, so then only a rule's own repeats join it.
+    """
+
+    def __init__(self, data: BinnedData, min_support: float, intercept: float, is_sample: bool) -> None:
+        self._data, self._min_support, self._is_sample = data, min_support, is_sample
+        self._rules: dict[int | Rule, Rule] = {0: ()}
+        self._coef: dict[int | Rule, float] = {0: intercept}
 
     def add(self, rule: Rule, coefficient: float) -> None:
-        bitsets = self._data.bitsets
+        bitsets, plain = self._data.bitsets, self._plainest(rule)
         bitset = bitsets.of(rule)
-        split = bitsets.split(bitset)
-        if split not in self._rules:
-            self._rules[split], self._coef[split] = self._plainest(rule), 0.0
-        if bitsets.of(self._rules[split]) != bitset:
+        key = plain if self._is_sample and rule else bitsets.split(bitset)
+        if bitsets.of(self._rules.setdefault(key, plain)) != bitset:
             self._coef[0] += coefficient
             coefficient = -coefficient
-        self._coef[split] += coefficient
+        self._coef[key] = self._coef.get(key, 0.0) + coefficient
 
     def _plainest(self, rule: Rule) -> Rule:
         """A lone condition and its complement say the same, so tables keep to `>`, `==` and `is missing`."""
@@ -131,7 +151,7 @@ _MIN_ROWS_TO_RESUME, _RESUMED_PROGRESS = 30_000, 2e-4
 
 
 @dataclass(frozen=True)
-class _Result:
+class Result:
     pool: Pool  # with the coefficients to save
     objective: float
     growth: Growth
@@ -142,7 +162,7 @@ class Learner:
     """Settles the penalty weights once. Each `fit` starts from the last, so an objective may change in between."""
 
     def __init__(self, encoding: Encoding, tasks: Sequence[Task], options: RuleOptions, seed: int) -> None:
-        self._encoding, self._tasks, self._options = encoding, tasks, options
+        self.encoding, self._tasks, self._options = encoding, tasks, options
         search = Search(
             rules_per_round=options.K,
             beam_width=options.B,
@@ -158,19 +178,25 @@ class Learner:
         limit = Limit(options.max_rules, encoding.linear_sizes)
         if options.lambda0 == "auto":
             shares = DEBIAS_SHARES if options.debias is True else (float(options.debias),)
-            self._choice = choose(Folds(tasks, search, shares, seed), limit, search.near_limit(len(tasks[0].rows)))
+            self.choice = choose(Folds(tasks, search, shares, seed), limit, search.near_limit(len(tasks[0].rows)))
         else:
-            self._choice = Choice(PenaltyWeights(options.lambda0, options.lambda1), float(options.debias), limit)
+            self.choice = Choice(PenaltyWeights(options.lambda0, options.lambda1), float(options.debias), limit)
         is_large = len(tasks) * len(tasks[0].rows) >= _MIN_ROWS_TO_RESUME
-        if is_large and self._choice.starts:
+        if is_large and self.choice.starts:
             search = replace(search, least_progress=_RESUMED_PROGRESS)
-        starts = zip_longest(tasks, self._choice.starts if is_large else ())
+        starts = zip_longest(tasks, self.choice.starts if is_large else ())
         self.fitters = [Fitter(task.rows, task.objective, search, start) for task, start in starts]
-        self.pools: list[Pool] = []  # of the last fit
+        self.results: list[Result] = []  # of the last fit
 
     def fit(self, link: str, units: Units) -> Fit:
-        choice, results = self._choice, list(map(self._fit_output, self._tasks, self.fitters))
-        self.pools = [result.pool for result in results]
+        self.results = list(map(self._fit_output, self._tasks, self.fitters))
+        return self.saved(self.results, link, units)
+
+    def saved(self, results: Sequence[Result], link: str, units: Units, from_sample: bool = False) -> Fit:
+        choice, notes = self.choice, self._notes(results)
+        if from_sample:
+            rows = len(self._tasks[0].rows)
+            notes += (Note(f"The rules were found on a sample of {rows:,} rows, and their coefficients on all."),)
         chosen = {
             "lambda0": choice.penalty.rule,
             "lambda1": choice.penalty.condition,
@@ -178,25 +204,25 @@ class Learner:
             "max_rules": choice.limit.terms,
         }
         outputs = tuple(
-            Output(task.name, self._encoding.terms(pool, units.centre, units.size))
-            for task, pool in zip(self._tasks, self.pools, strict=True)
+            Output(task.name, self.encoding.terms(result.pool, units, from_sample))
+            for task, result in zip(self._tasks, results, strict=True)
         )
         return Fit(
             outputs=outputs,
             link=link,
             objective=units.loss * sum(result.objective for result in results),
             gap=None,
-            notes=self._notes(results),
+            notes=notes,
             iterations=max(result.growth.rounds for result in results),
             converged=all(result.growth.finished for result in results),
             chosen=chosen if choice.path else {},
             path=choice.path_with(saved=sum(not term.is_intercept for output in outputs for term in output.terms)),
         )
 
-    def _fit_output(self, task: Task, fitter: Fitter) -> _Result:
-        penalty, debias = self._choice.penalty, self._choice.debias
+    def _fit_output(self, task: Task, fitter: Fitter) -> Result:
+        penalty, debias = self.choice.penalty, self.choice.debias
         growth = fitter.grow(penalty)
-        selected = fitter.select(growth.solution, penalty, self._choice.limit)
+        selected = fitter.select(growth.solution, penalty, self.choice.limit)
         refitted = fitter.refit(selected, penalty) if debias else selected
         # A fairness bound holds at both ends, and so all the way between.
         pool = selected.pool.with_coef((1 - debias) * selected.pool.coef + debias * refitted.pool.coef)
@@ -208,9 +234,9 @@ class Learner:
             )
             objective += max(0.0, float(whole - merged))
         pool = pool.keeping(pool.in_use())
-        return _Result(pool, float(objective * task.objective.scale), growth, refitted.separated)
+        return Result(pool, float(objective * task.objective.scale), growth, refitted.separated)
 
-    def _notes(self, results: Sequence[_Result]) -> tuple[Note, ...]:
+    def _notes(self, results: Sequence[Result]) -> tuple[Note, ...]:
         """Each note once, and with several outputs, the names of those that it is about."""
         names: dict[Note, list[str]] = {}
         for task, result in zip(self._tasks, results, strict=True):
@@ -220,9 +246,9 @@ class Learner:
             return tuple(names)
         return tuple(replace(note, text=f"For {listed(about)}: {note.text}") for note, about in names.items())
 
-    def _notes_on(self, result: _Result, family: Family) -> Iterator[Note]:
+    def _notes_on(self, result: Result, family: Family) -> Iterator[Note]:
         if len(result.pool.coef) == 1:
-            remedy = "No table did better in cross-validation." if self._choice.path else "Lower lambda0 and lambda1."
+            remedy = "No table did better in cross-validation." if self.choice.path else "Lower lambda0 and lambda1."
             yield Note(f"No term was kept, so the prediction is a constant. {remedy}", warning=True)
         if not result.growth.finished and result.growth.rounds == self._options.iterMax:
             yield Note(f"The search stopped after {counted(result.growth.rounds, 'round')}. Raise iterMax to go on.")

@@ -47,6 +47,10 @@ class Restricted:
     separated: bool = False  # some of the penalty had to stay, to keep the coefficients finite
 
 
+def costs_under_separation(costs: FloatArray, intercept: int) -> FloatArray:
+    return np.maximum(costs * _PENALTY_UNDER_SEPARATION, 1e-7 * (np.arange(len(costs)) != intercept))
+
+
 def l1_penalty(costs: FloatArray) -> Penalty:
     return Penalty(costs, np.zeros(len(costs)), np.zeros(len(costs), dtype=bool))
 
@@ -82,8 +86,7 @@ class Objective:
             solution = self.solve(pool, 0 * costs, _STEPS_TO_SETTLE)
             if solution.exact:
                 return solution
-        least = np.where(np.arange(len(costs)) == pool.intercept, 0.0, 1e-7)
-        return replace(self.solve(pool, np.maximum(costs * _PENALTY_UNDER_SEPARATION, least)), separated=True)
+        return replace(self.solve(pool, costs_under_separation(costs, pool.intercept)), separated=True)
 
     def solve(self, pool: Pool, costs: FloatArray, steps: int = EXACT) -> Restricted:
         """Start from the pool's coefficients."""
