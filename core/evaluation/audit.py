@@ -4,16 +4,17 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import combinations
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
+from linfit.evaluation.intervals import ratio_intervals, wilson
 from linfit.evaluation.metrics import RATIOS
-from linfit.io.formats import ColumnFormat, ReadOptions, match_level, match_name
+from linfit.evaluation.segments import banded, in_order, positions_of
+from linfit.evaluation.stand_ins import feature_stand_ins
+from linfit.io.formats import ColumnFormat, ReadOptions, Want, match_level, match_name
 from linfit.io.table import open_table
-from linfit.model.effects import natural_order
-from linfit.model.roles import GroupKey, split_rows
+from linfit.model.roles import GroupKey
 from linfit.models.base.arrays import BoolArray, FloatArray
 from linfit.models.base.errors import ConfigError, DataError, Note, counted, listed
 from linfit.models.base.frame import Frame
@@ -36,34 +37,50 @@ class Decisions:
 
     question: Question  # in the data's own spelling
     frame: Frame
-    notes: tuple[Note, ...]
+    notes: tuple[Note, ...] = ()
+    features: Sequence[str] = ()  # to be tried as stand-ins for the sensitive columns
+    counts: FloatArray | None = None  # how many rows each one stands for
 
     def has(self, column: str, label: str | None) -> BoolArray:
         return self.frame[column].positions_in([label or ""]) == 0
 
 
-def read_decisions(data: Any, asked: Question, read: Mapping[str, Any]) -> Decisions:
+def read_decisions(
+    data: Any, asked: Question, read: Mapping[str, Any], bands: Mapping[str, Sequence[float]], features: Sequence[str]
+) -> Decisions:
     if not asked.sensitive:
         raise ConfigError("--sensitive needs the name of at least one column.")
     if asked.outcome is None and asked.outcome_positive is not None:
         raise ConfigError("--outcome-positive names a label of the outcome, so it needs --outcome COL.")
     names = [asked.decision, *asked.sensitive, *filter(None, [asked.outcome])]
-    table = open_table(data, build(ReadOptions, read, ("data", "read")), names)
+    table = open_table(data, build(ReadOptions, read, ("data", "read")), [*names, *features])
     names = [match_name(name, table.names) or name for name in names]
     for name in {name for name in names if names.count(name) > 1}:
         raise ConfigError(f"Column {name!r} is named twice among --decision, --sensitive and --outcome.")
-    loaded = table.learn(dict.fromkeys(names, "categorical"))
-    loaded.refuse_unclear(names)
     decision, *sensitive = names
     outcome = sensitive.pop() if asked.outcome else None
-    frame = loaded.frame.take(np.flatnonzero(~loaded.frame[decision].missing()))
+    bands = bands_of(bands, sensitive)
+    features = list(dict.fromkeys(match_name(name, table.names) or name for name in features))
+    wants: dict[str, Want] = dict.fromkeys(features, "feature")
+    loaded = table.learn(wants | {name: "number" if name in bands else "categorical" for name in names})
+    loaded.refuse_unclear(names)
+    frame = loaded.frame.adding({name: banded(loaded.frame[name], cuts) for name, cuts in bands.items()})
+    frame = frame.take(np.flatnonzero(~loaded.frame[decision].missing()))
     if not frame.rows:
         raise DataError(f"{table.name} has no rows with a value of {decision!r} to audit.")
     formats = loaded.formats
     positive = _label(asked.positive, formats[decision], "--positive")
     outcome_positive = _outcome_label(asked, formats[decision], formats[outcome]) if outcome else None
     question = Question(decision, positive, sensitive, outcome, outcome_positive)
-    return Decisions(question, frame, (*loaded.notes, *_notes(question, frame, loaded.frame.rows)))
+    return Decisions(question, frame, (*loaded.notes, *_notes(question, frame, loaded.frame.rows)), features)
+
+
+def bands_of(bands: Mapping[str, Sequence[float]], sensitive: Sequence[str]) -> dict[str, Sequence[float]]:
+    """By the columns' own spellings."""
+    for name in bands:
+        if match_name(name, sensitive) is None:
+            raise ConfigError(f"--bands names {name!r}, which is not a sensitive column. Add it to --sensitive.")
+    return {match_name(name, sensitive) or name: cuts for name, cuts in bands.items()}
 
 
 def _label(given: str, column: ColumnFormat, option: str) -> str:
@@ -120,19 +137,23 @@ def audit_decisions(decisions: Decisions) -> tuple[Entry, list[Note]]:
         if len(frame[name].levels) > MAX_GROUPS:
             raise DataError(
                 f"Column {name!r} has {len(frame[name].levels):,} values, and the limit is {MAX_GROUPS:,} groups. "
-                "Put the values into bands first."
+                f"If they are numbers, give bands, as in --bands {name}=25,40,65."
             )
     tables, notes = [], list(decisions.notes)
     for columns in _column_sets(question.sensitive):
         keys, positions = _groups(frame, columns)
         if len(keys) <= MAX_GROUPS:
-            tables.append(_table(columns, keys, positions, events))
+            tables.append(_table(columns, keys, positions, events, decisions.counts))
         else:
             notes.append(
                 Note(f"Left out the {len(keys):,} intersections of {listed(columns)}: too many.", warning=True)
             )
-    (overall,), _ = _entries(np.zeros(frame.rows), 1, events)
-    return {"rows": frame.rows, **asdict(question), "overall": overall, "tables": tables}, notes
+    (overall,), _ = _entries(np.zeros(frame.rows), 1, events, decisions.counts)
+    found = {"rows": overall["rows"], **asdict(question), "overall": overall, "tables": tables}
+    if decisions.features:
+        sensitive = {name: frame[name] for name in question.sensitive}
+        found["stand_ins"] = feature_stand_ins(frame, sensitive, decisions.features)
+    return found, notes
 
 
 def _events(decisions: Decisions) -> Events:
@@ -161,25 +182,26 @@ def _column_sets(names: Sequence[str]) -> Iterator[tuple[str, ...]]:
 
 def _groups(frame: Frame, columns: Sequence[str]) -> tuple[list[GroupKey], FloatArray]:
     """The groups in order, and each row's position among them; with a missing value, the one after the last."""
-    orders = [natural_order(frame[name].levels) or frame[name].levels for name in columns]
-    ranks: list[dict[str | None, int]] = [{label: rank for rank, label in enumerate(order)} for order in orders]
-    rows = {key: found for key, found in split_rows(frame, columns).items() if None not in key}
-    keys = sorted(rows, key=lambda key: [rank[label] for rank, label in zip(ranks, key, strict=True)])
-    positions = np.full(frame.rows, float(len(keys)))
-    for position, key in enumerate(keys):
-        positions[rows[key]] = position
-    return keys, positions
+    found, positions = positions_of(frame, columns)
+    keys = in_order([key for key in found if None not in key], [frame[name].levels for name in columns])
+    ranks = {key: rank for rank, key in enumerate(keys)}
+    return keys, np.array([ranks.get(key, len(keys)) for key in found], float).take(positions)
 
 
-def _entries(positions: FloatArray, count: int, events: Events) -> tuple[list[Entry], dict[str, GroupRates]]:
+def _entries(
+    positions: FloatArray, count: int, events: Events, sizes: FloatArray | None
+) -> tuple[list[Entry], dict[str, GroupRates]]:
     """For each of `count` positions its counts and rates, and the tallies that they came from."""
-    tallies = {name: group_rates(positions[among], counts[among]) for name, (among, counts) in events.items()}
+    tallies = {
+        name: group_rates(positions[among], counts[among], None if sizes is None else sizes[among])
+        for name, (among, counts) in events.items()
+    }
     blank = {key: None for name in events for key in (name, f"{name}_interval")}
     entries: list[Entry] = [{"rows": 0, "selected": 0, **blank} for _ in range(count)]
     for name, tally in tallies.items():
         _record(entries, tally, name, tally.rates, wilson(tally.rates, tally.weight))
     selection = tallies["selection_rate"]
-    for position, rows, selected in zip(selection.groups, selection.rows, selection.selected, strict=True):
+    for position, rows, selected in zip(selection.groups, selection.weight, selection.selected, strict=True):
         entries[int(position)] |= {"rows": int(rows), "selected": int(selected)}
     return entries, tallies
 
@@ -191,8 +213,10 @@ def _record(
         entries[int(position)].update({name: value, f"{name}_interval": interval})
 
 
-def _table(columns: Sequence[str], keys: Sequence[GroupKey], positions: FloatArray, events: Events) -> Entry:
-    (*entries, unknown), tallies = _entries(positions, len(keys) + 1, events)
+def _table(
+    columns: Sequence[str], keys: Sequence[GroupKey], positions: FloatArray, events: Events, sizes: FloatArray | None
+) -> Entry:
+    (*entries, unknown), tallies = _entries(positions, len(keys) + 1, events, sizes)
     groups = [
         {"group": dict(zip(columns, key, strict=True)), "too_small": entry["rows"] < SMALL_GROUP, **entry}
         for key, entry in zip(keys, entries, strict=True)
@@ -226,41 +250,3 @@ def _record_ratios(groups: Sequence[Entry], tally: GroupRates, name: str) -> Non
     if tally.ratio is not None:
         bounds = ratio_intervals(tally.rates, tally.weight, len(tally.groups) - 1)
         _record(groups, tally, name, tally.rates / tally.rates.max(), bounds)
-
-
-_TAIL = 0.025
-
-
-def wilson(rates: FloatArray, rows: FloatArray, tail: float = _TAIL) -> tuple[FloatArray, FloatArray]:
-    """The score interval (Wilson 1927), in a form that gives exactly 0 and 1 at the ends."""
-    extra = NormalDist().inv_cdf(tail) ** 2 / rows
-    half = np.sqrt(extra * (rates * (1 - rates) + extra / 4))
-
-    def lower(share: FloatArray) -> FloatArray:
-        return share**2 / (share + extra / 2 + half)
-
-    return lower(rates), 1 - lower(1 - rates)
-
-
-def ratio_intervals(rates: FloatArray, rows: FloatArray, comparisons: int) -> tuple[FloatArray, FloatArray]:
-    """For each group, bounds on its true rate over the highest true rate.
-
-    Which group is truly highest is not known. The ratio is the least of the group's ratios to all the others, so
-    the least of their lower bounds holds as it is, and the least of their upper bounds holds once the tail is
-    shared among the `comparisons` (Bonferroni).
-    """
-    lower = _lowest_ratios(rates, rows, _TAIL)
-    with np.errstate(divide="ignore"):
-        upper = 1 / _lowest_ratios(rates, rows, _TAIL / comparisons).T
-    for bounds in (lower, upper):
-        np.fill_diagonal(bounds, 1.0)
-    return lower.min(axis=1), upper.min(axis=1)
-
-
-def _lowest_ratios(rates: FloatArray, rows: FloatArray, tail: float) -> FloatArray:
-    """Lower bounds on rates[i] / rates[j], from their Wilson intervals (MOVER: Donner and Zou 2012)."""
-    low, high = wilson(rates, rows, tail)
-    products = np.outer(rates, rates)
-    above, below = (low * (2 * rates - low))[:, None], high * (2 * rates - high)
-    divisors = products + np.sqrt(np.maximum(products**2 - above * below, 0.0))
-    return np.divide(above, divisors, out=np.zeros_like(products), where=divisors > 0)

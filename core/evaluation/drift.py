@@ -1,5 +1,6 @@
 """Each column's rows by the bands of training: how far the data has drifted, and totals within each band."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from statistics import NormalDist
@@ -32,7 +33,7 @@ class Bands:
             self.labels = [*self._levels, OTHERS_TEXT, MISSING_TEXT]
         else:
             shares = [*distribution.deciles.shares] or [0.0]
-            self.labels = [*band_labels(self._cuts, kind), MISSING_TEXT]
+            self.labels = [*_band_labels(self._cuts, kind, distribution.whole), MISSING_TEXT]
         self.shares = np.array([*shares, distribution.missing])
 
     def totals(self, column: Column, weights: Sequence[FloatArray | None]) -> FloatArray:
@@ -59,12 +60,15 @@ class Bands:
         return np.append((before * _MAX_LEVEL_BANDS).astype(np.intp), _MAX_LEVEL_BANDS + np.array([1, 2]))
 
 
-def band_labels(cuts: Sequence[float], kind: Kind) -> list[str]:
-    ends = [value_text(cut, kind) for cut in cuts]
-    if not ends:
+def _band_labels(cuts: Sequence[float], kind: Kind, whole: bool) -> list[str]:
+    if not cuts:
         return ["any value"]
-    middle = (f"over {low}, up to {high}" for low, high in pairwise(ends))
-    return [f"up to {ends[0]}", *middle, f"over {ends[-1]}"]
+    if not whole:
+        ends = [value_text(cut, kind) for cut in cuts]
+        return [f"up to {ends[0]}", *(f"over {low} to {high}" for low, high in pairwise(ends)), f"over {ends[-1]}"]
+    lasts, firsts = ([value_text(math.floor(cut) + step, kind) for cut in cuts] for step in (0, 1))
+    middle = (" to ".join(dict.fromkeys(ends)) for ends in zip(firsts[:-1], lasts[1:], strict=True))
+    return [f"up to {lasts[0]}", *middle, f"from {firsts[-1]}"]
 
 
 def training_bands(predictor: Predictor) -> dict[str, Bands]:

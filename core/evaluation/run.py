@@ -11,13 +11,13 @@ from linfit.evaluation.baselines import ModelBaseline, open_baseline
 from linfit.evaluation.drift import band_totals, drift, training_bands
 from linfit.evaluation.metrics import RATIOS, Scored, Scorer, names_of, scored_rows
 from linfit.evaluation.movement import Movement, Moves
+from linfit.evaluation.segments import in_order, positions_of
 from linfit.io.formats import ColumnFormat, match_name
 from linfit.io.table import Batch
 from linfit.model.calendar import with_calendar
-from linfit.model.effects import natural_order
 from linfit.model.new_data import NewData
 from linfit.model.predictor import Predictor
-from linfit.model.roles import GroupKey, split_rows
+from linfit.model.roles import GroupKey
 from linfit.model.storage import load
 from linfit.models.base.arrays import FloatArray, IntArray
 from linfit.models.base.errors import ConfigError, DataError, Note, listed, suggest
@@ -145,10 +145,8 @@ class Evaluation:
         scored = scored_rows(self.predictor, frame, self._baseline)
         part = replace(part, frame=frame, scored=scored)
         if self._by:
-            members, segments = split_rows(frame, self._by), np.empty(frame.rows, np.intp)
-            for position, rows in enumerate(members.values()):
-                segments[rows] = position
-            part = replace(part, keys=list(members), segments=segments)
+            keys, segments = positions_of(frame, self._by)
+            part = replace(part, keys=keys, segments=segments)
         if self._movement and scored.baseline:
             part = replace(part, moves=self._movement.measure(frame, scored.weights, scored.model, scored.baseline))
         return part
@@ -157,13 +155,6 @@ class Evaluation:
         names = [key.removeprefix(_SEGMENT) for key in self._by]
         by_key = dict(zip(keys, segments, strict=True))
         return [{"group": dict(zip(names, key, strict=True)), **by_key[key]} for key in in_order(keys)]
-
-
-def in_order(keys: Sequence[GroupKey]) -> list[GroupKey]:
-    """By each column's natural order or else its spelling, with missing values last."""
-    levels = [sorted({level for level in column if level is not None}) for column in zip(*keys, strict=True)]
-    ranks = [{level: rank for rank, level in enumerate([*(natural_order(own) or own), None])} for own in levels]
-    return sorted(keys, key=lambda key: [rank[level] for rank, level in zip(ranks, key, strict=True)])
 
 
 def check_requirable(predictor: Predictor, names: Sequence[str]) -> None:

@@ -1,6 +1,7 @@
 """Metrics, baselines, segments, movement and drift as tables for people."""
 
 from collections.abc import Mapping, Sequence
+from itertools import starmap
 from typing import Any
 
 from linfit.evaluation.drift import LARGE, MODERATE
@@ -40,7 +41,7 @@ def metrics_table(scored: Mapping[str, Scores], caption: str) -> TextTable:
 
     def cells(name: str, scores: Scores) -> list[str]:
         baseline = scores["baseline"]
-        return [figure(scores["metrics"].get(name)), figure(baseline[name]) if name in baseline else ""]
+        return [metric_text(scores["metrics"], name), metric_text(baseline, name) if name in baseline else ""]
 
     rows = [
         [
@@ -50,6 +51,12 @@ def metrics_table(scored: Mapping[str, Scores], caption: str) -> TextTable:
         for name in first["metrics"]
     ]
     return TextTable("", ["Metric", *(head for name in scored for head in (name, "Baseline"))], rows, caption=caption)
+
+
+def metric_text(metrics: Scores, name: str) -> str:
+    """A share that is 0 but for rounding error shows as 0."""
+    value = metrics.get(name)
+    return figure(round(value, 10) if value and name in ("r2", "d2", "skill") else value)
 
 
 def baseline_text(scores: Scores) -> str:
@@ -100,10 +107,10 @@ def segment_table(scores: Scores) -> Block:
 
     def row(segment: Scores) -> list[str]:
         own = segment["metrics"]
-        figures = [own.get(metric), segment["baseline"].get(metric), own["skill"], *map(own.get, others)]
-        return [group_text(list(segment["group"].values())), f"{segment['rows']:,}", *map(figure, figures)]
+        shown = [(own, metric), (segment["baseline"], metric), *((own, name) for name in ("skill", *others))]
+        return [group_text(list(segment["group"].values())), f"{segment['rows']:,}", *starmap(metric_text, shown)]
 
-    worse = sum((segment["metrics"]["skill"] or 0) < 0 for segment in segments)
+    worse = sum((segment["metrics"]["skill"] or 0) < -1e-10 for segment in segments)
     caption = f"The model is behind the baseline in {worse:,} of {counted(len(segments), 'group')}." * bool(worse)
     headings = [names, "Rows", metric, "Baseline", "skill", *others]
     return TextTable(f"By {names}", headings, list(map(row, segments)), caption=caption)

@@ -53,7 +53,7 @@ def test_a_tiny_group_is_marked_and_its_interval_is_wide():
     assert groups["B"]["selection_rate_interval"] == pytest.approx([0, 0.793], abs=5e-4)
     assert (table["parity_ratio"], table["without_small_groups"]["parity_ratio"]) == (0, 0.5)
     printed = audit(decisions).out
-    assert printed.index("\nC ") < printed.index("B (too small)")
+    assert printed.index("\nC ") < printed.index("Too small to rely on\n  B ")
     assert "fair" not in printed.lower()
 
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from statsmodels.stats.proportion import proportion_confint
 
-from linfit.evaluation.audit import ratio_intervals, wilson
+from linfit.evaluation.intervals import ratio_intervals, wilson
 
 counts = st.integers(1, 10**6).flatmap(lambda rows: st.tuples(st.integers(0, rows), st.just(rows)))
 
