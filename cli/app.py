@@ -22,6 +22,8 @@ from linfit.cli.train import train
 
 app = typer.Typer(
     no_args_is_help=True,
+    epilog="\b\nExample:\n  linfit init sales.csv --target units -o sales.yaml\n"
+    "  linfit train sales.yaml -o model.pkl\n  linfit explain",
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
@@ -54,5 +56,19 @@ def _reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-for _command in (init, check, train, predict, explain, edit, evaluate, audit, export, report, models):
-    app.command()(_reporting_errors(_command))
+_EXAMPLES: dict[Callable[..., None], str] = {
+    init: "sales.csv --target units -o sales.yaml",
+    check: "sales.yaml",
+    train: "sales.yaml -o model.pkl",
+    predict: "model.pkl new.csv --keep id -o predictions.csv",
+    explain: "model.pkl --plot effects.png",
+    edit: "model.pkl table.csv -o signed.pkl",
+    evaluate: "model.pkl june.csv --baseline last_week",
+    audit: "loans.csv --decision approved --positive yes --sensitive sex",
+    export: "model.pkl --dialect duckdb --verify sales.csv",
+    report: "model.pkl june.csv -o report.html",
+    models: "AdditiveRegression",
+}
+for _command, _example in _EXAMPLES.items():
+    # \b keeps the paragraph from being wrapped.
+    app.command(epilog=f"\b\nExample:\n  linfit {_command.__name__} {_example}")(_reporting_errors(_command))

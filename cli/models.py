@@ -15,7 +15,7 @@ def models(
 ) -> None:
     """List the estimators, or one estimator's options."""
     from linfit.cli.terminal import show, write_json
-    from linfit.config.reference import estimators_table, options_table
+    from linfit.config.reference import estimators_table, options_tables
     from linfit.config.schema import config_schema
     from linfit.models.registry import NAMES, find_estimator
 
@@ -25,4 +25,4 @@ def models(
     elif name is None:
         show(estimators_table(estimators), "`linfit models NAME` lists an estimator's options.")
     else:
-        show(f"{estimators[0].name}: {estimators[0].summary}", options_table("", estimators[0].options))
+        show(f"{estimators[0].name}: {estimators[0].summary}", *options_tables(estimators[0].options))

@@ -24,7 +24,7 @@ MakeLoss = Callable[[FloatArray, FloatArray, FloatArray, float, float], LossFunc
 
 @dataclass(frozen=True, kw_only=True)
 class CustomLossOptions(LinearOptions):
-    method: Annotated[ScipyMethod, Option("The SciPy method. If it stalls, SLSQP takes over.")] = "SLSQP"
+    method: Annotated[ScipyMethod, Option("The SciPy method. If it stalls, SLSQP takes over.", rare=True)] = "SLSQP"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -32,7 +32,9 @@ class DeadZoneOptions(Options):
     continuous: Annotated[
         bool, Option("Charge only for the part of an error above the threshold, which makes the fit certified.")
     ] = False
-    n_iter: Annotated[int, Option("Most moves in the search for the loss that is not continuous.", ge=1)] = 2000
+    n_iter: Annotated[int, Option("Most moves in the search for the loss that is not continuous.", ge=1, rare=True)] = (
+        2000
+    )
 
     def __post_init__(self) -> None:
         if self.continuous and self.effect == "constant":

@@ -40,11 +40,15 @@ class FairOptions(FairnessOptions):
     C: Annotated[float, Option("The inverse of the penalty's strength.", gt=0)] = 1.0
     penalty: Annotated[Literal["l1", "l2", "none"] | None, Option("The norm of the penalty.")] = "l1"
     fit_intercept: Annotated[bool, Option("Fit an intercept. It is never penalised.")] = True
-    max_iter: Annotated[int, Option("The most Newton steps for one fit. Needing more is an error.", ge=1)] = 100
+    max_iter: Annotated[
+        int, Option("The most Newton steps for one fit. Needing more is an error.", ge=1, rare=True)
+    ] = 100
     multi_class: Annotated[
         Literal["ovr", "ovo"], Option("For more than two classes: each against the rest, or every pair.")
     ] = "ovr"
-    n_jobs: Annotated[int | None, Option("How many binary problems to solve at once; -1 for one per core.")] = 1
+    n_jobs: Annotated[
+        int | None, Option("How many binary problems to solve at once; -1 for one per core.", rare=True)
+    ] = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -110,9 +110,9 @@ class ElasticNetOptions(Options):
 class LinearOptions(ElasticNetOptions):
     """With two more that scikit-lego's regressors take."""
 
-    copy_X: Annotated[bool, Option("X is left unchanged whichever is given.")] = True
+    copy_X: Annotated[bool, Option("X is left unchanged whichever is given.", rare=True)] = True
     method: Annotated[
-        ScipyMethod | None, Option("A SciPy method to run first. The exact solver finishes from its answer.")
+        ScipyMethod | None, Option("A SciPy method to run first. The exact solver finishes from its answer.", rare=True)
     ] = None
 
     def start(self, design: Design, family: Family) -> FloatArray | None:

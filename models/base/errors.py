@@ -50,12 +50,21 @@ class Note:
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:
-    """A sentence that offers the valid name nearest to `name`, or lists them when none is near."""
-    by_folded = {choice.casefold(): choice for choice in valid}
-    nearest = difflib.get_close_matches(name.casefold()[:200], by_folded, n=1)
-    if nearest:
-        return f"Did you mean {by_folded[nearest[0]]!r}?"
-    return f"Choose from: {listed(by_folded.values(), limit=30)}."
+    """A sentence that offers the valid name that `name` is a slip for, or lists them when it is close to none."""
+    choices, typed = list(valid), name.casefold()[:200]
+    allowed = 1 if len(typed) < 8 else 2
+    near = (choice for choice in choices if abs(len(choice) - len(typed)) <= allowed)
+    slips, nearest = min(((_slips(typed, choice.casefold()), choice) for choice in near), default=(allowed + 1, ""))
+    if slips <= allowed and slips < max(len(typed), len(nearest)):
+        return f"Did you mean {nearest!r}?"
+    return f"Choose from: {listed(choices, limit=30)}."
+
+
+def _slips(typed: str, meant: str) -> int:
+    """The letters that were added, left out or mistyped. Two that changed places count once."""
+    changes = (change for change in difflib.SequenceMatcher(None, typed, meant).get_opcodes() if change[0] != "equal")
+    count = sum(max(stop - start, end - begin) for _, start, stop, begin, end in changes)
+    return 1 if count == 2 and sorted(typed) == sorted(meant) else count
 
 
 def listed(names: Iterable[str], limit: int = 8) -> str:

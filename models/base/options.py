@@ -24,6 +24,7 @@ _NUMBER = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NULLS = {"", "~", "null"}
 _TYPE_NAMES = {float: "a number", int: "a whole number", bool: "true or false", str: "text", NoneType: "null"}
+_SIGN_NAMES = {".": "a point", ",": "a comma", "'": "an apostrophe", " ": "a space"}
 _MISMATCH: Any = object()
 
 
@@ -37,6 +38,7 @@ class Option:
     le: float | None = None
     lt: float | None = None
     hint: str = ""
+    rare: bool = False  # it steers a search, or is there for code written for a peer, and so is listed apart
 
     def limits(self) -> str:
         if self.ge is not None and self.le is not None:
@@ -136,13 +138,19 @@ def alternatives(kind: Any) -> tuple[Any, ...]:
 def describe(kind: Any) -> str:
     """A type in the user's words."""
     if len(alternatives(kind)) > 1:
-        return " or ".join(describe(choice) for choice in alternatives(kind))
+        return _either([describe(choice) for choice in alternatives(kind)])
     if get_origin(kind) is Literal:
-        return " or ".join(map(str, get_args(kind)))
+        return _either([_SIGN_NAMES.get(choice, choice) for choice in get_args(kind)])
     if get_origin(kind) is tuple:
         item = get_args(kind)[0]
         return f"a list of {describe(item)}" if get_origin(item) is Literal else "a list"
+    if get_origin(kind) is dict and get_origin(get_args(kind)[1]) is Literal:
+        return f"{describe(get_args(kind)[1])} for each name"
     return _TYPE_NAMES.get(kind, "a mapping of keys to values")
+
+
+def _either(words: list[str]) -> str:
+    return " or ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
 def _read_as(value: Any, kind: Any, option: Option, at: KeyPath) -> Any:

@@ -25,15 +25,24 @@ class RuleOptions(Options):
         bool | float,
         Option("Refit the chosen terms without the penalty. A share goes that far towards the refit.", ge=0, le=1),
     ] = True
-    K: Annotated[int, Option("The most rules to add in one round.", ge=1, le=1000)] = 30
-    iterMax: Annotated[int, Option("The most rounds.", ge=1)] = 200
+    K: Annotated[int, Option("The most rules to add in one round.", ge=1, le=1000, rare=True)] = 30
+    iterMax: Annotated[int, Option("The most rounds.", ge=1, rare=True)] = 200
     B: Annotated[
         int,
-        Option("The width of the beam. A wider search gives a lower objective and a longer table.", ge=1, le=10_000),
+        Option(
+            "The width of the beam. A wider search gives a lower objective and a longer table.",
+            ge=1,
+            le=10_000,
+            rare=True,
+        ),
     ] = 3
-    wLB: Annotated[float, Option("In the beam, the weight of a rule's bound against its own value.", ge=0, le=1)] = 0.5
-    stopEarly: Annotated[bool, Option("Stop deepening the beam once it has found a rule.")] = False
-    eps: Annotated[float, Option("The least gain for a rule to enter, relative to the target's scale.", ge=0)] = 1e-6
+    wLB: Annotated[
+        float, Option("In the beam, the weight of a rule's bound against its own value.", ge=0, le=1, rare=True)
+    ] = 0.5
+    stopEarly: Annotated[bool, Option("Stop deepening the beam once it has found a rule.", rare=True)] = False
+    eps: Annotated[
+        float, Option("The least gain for a rule to enter, relative to the target's scale.", ge=0, rare=True)
+    ] = 1e-6
     max_rules: Annotated[
         int | None, Option("The most terms beside the intercept, for each class or quantile.", ge=0)
     ] = None
