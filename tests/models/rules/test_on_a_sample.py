@@ -7,9 +7,6 @@ from pytest import approx
 from rule_twin import cover
 
 import linfit
-from linfit.models.base.encoder import Encoder
-from linfit.models.base.estimator import Problem
-from linfit.models.base.frame import Column, Frame
 from linfit.models.sample import draw_sample
 from linfit.training import memory
 
@@ -59,10 +56,18 @@ def test_the_refit_is_stationary_on_all_rows(policies, monkeypatch, loss, target
 
 
 def test_a_missing_value_that_the_sample_lacks_counts_as_the_mean(policies, monkeypatch):
-    numbered = Problem(Frame({"row": Column("number", np.arange(ROWS) * 1.0)}, ROWS), Encoder({}), "row")
-    row = np.setdiff1d(np.arange(ROWS), draw_sample(numbered, size=2**17).y)[0]
+    samples = []
+
+    def recorded(*arguments):
+        samples.append(draw_sample(*arguments))
+        return samples[-1]
+
+    monkeypatch.setattr("linfit.models.rules.out_of_core.draw_sample", recorded)
+    trained(policies, monkeypatch, "LinearRuleRegression", "cost", max_conditions=1)
+    row = policies.cost.isin(samples[0].y).argmin()
     table = policies.assign(year=policies.year.fillna(2000).mask(policies.index == row))
     model = trained(table, monkeypatch, "LinearRuleRegression", "cost", debias=False, max_conditions=1)
+    assert not samples[1].frame["year"].missing().any()
     assert np.ptp(model.predict(table.loc[[row, row]].assign(year=[np.nan, table.year.mean()]))) < 1
 
 
