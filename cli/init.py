@@ -18,7 +18,9 @@ def init(
     estimator: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="A name from `linfit models`; by default a rule model.", autocompletion=estimator_names
+            metavar="NAME",
+            help="A name from `linfit models`; by default an additive table.",
+            autocompletion=estimator_names,
         ),
     ] = None,
     output: Annotated[
@@ -26,10 +28,10 @@ def init(
     ] = "-",
     settings: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="A key under data or params, as in data.read.decimal=,"),
+        typer.Option("--set", metavar="KEY=VALUE", help="A key of the config, as in data.read.decimal=,"),
     ] = None,
 ) -> None:
-    """Write a commented config that trains as it stands."""
+    """Write a short config that trains as it stands."""
     from linfit.cli.terminal import progress, say_notes, show
     from linfit.init.config_text import config_text
     from linfit.init.draft import draft_config
@@ -44,7 +46,7 @@ def init(
     with progress():
         draft = draft_config(data, target, estimator, settings or (), home)
     with replacing(path) as file:
-        file.write(config_text(draft).encode())
+        file.write(config_text(draft.lines).encode())
         file.flush()
         # Before the file takes its place, so that a failure to print leaves no config.
         say_notes(draft.notes)

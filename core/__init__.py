@@ -12,8 +12,10 @@ _HOMES = {
     "Model": "model.model",
     "LinfitError": "models.base.errors",
     "LinfitWarning": "models.base.errors",
-    "AdditiveRegression": "sklearn.additive",
-    "AdditiveClassifier": "sklearn.additive",
+    "AdditiveRegression": "sklearn.estimators",
+    "AdditiveClassifier": "sklearn.estimators",
+    "LinearRegression": "sklearn.estimators",
+    "LogisticRegression": "sklearn.estimators",
     "QuantileRegression": "sklearn.estimators",
     "LADRegression": "sklearn.estimators",
     "ImbalancedLinearRegression": "sklearn.estimators",
@@ -31,9 +33,14 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'linfit' has no attribute {name!r}")
-    return getattr(import_module(f"linfit.{_HOMES[name]}"), name)
+    if name in _HOMES:
+        return getattr(import_module(f"linfit.{_HOMES[name]}"), name)
+    if name[:1].isupper() and (config := import_module("linfit.models.registry").config_for(name)):
+        meant = import_module("yaml").safe_load(f"estimator: {config}")
+        options = ", ".join(f"{key}={value!r}" for key, value in meant.get("params", {}).items())
+        # `from linfit import ...` would replace an AttributeError's words with its own.
+        raise ImportError(f"linfit has no {name}. Write linfit.{meant['estimator']}({options}).")
+    raise AttributeError(f"module 'linfit' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

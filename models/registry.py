@@ -52,7 +52,12 @@ def find_estimator(name: str) -> Estimator:
         if known.casefold() == name.strip().casefold():
             module, attribute = declaration.split(":")
             return getattr(import_module(f"linfit.models.{module}"), attribute)
-    stem = re.sub(r"(regress(or|ion)|classifier|model|(?<=.)glm)?(cv)?$", "", re.sub(r"[\W_]", "", name.casefold()))
-    config = next((config for config, stems in _ELSEWHERE.items() if stem in stems), None)
+    config = config_for(name)
     advice = suggest(name, NAMES) if config is None else f"Write:\nestimator: {config}"
     raise OptionError("estimator", f"is {name!r}, which is not an estimator. {advice}")
+
+
+def config_for(name: str) -> str | None:
+    """What follows `estimator:` for the model that another library calls `name`."""
+    stem = re.sub(r"(regress(or|ion)|classifier|model|(?<=.)glm)?(cv)?$", "", re.sub(r"[\W_]", "", name.casefold()))
+    return next((config for config, stems in _ELSEWHERE.items() if stem in stems), None)

@@ -1,72 +1,58 @@
-"""A draft as commented YAML."""
+"""A draft as YAML that is short enough to read at a glance."""
 
-import dataclasses
 import json
 import re
-import textwrap
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import yaml
 
-from linfit.config.keys import Data
-from linfit.init.draft import Draft
-from linfit.models.base.options import Field, Untyped, fields_of
+from linfit.config.keys import Config, Data
+from linfit.models.base.options import Untyped, fields_of
 
-_WIDTH = 100
-_NEXT_STEPS = """\
-# Uncomment to measure the model on rows that it was not fitted to.
-# validation: {folds: 5}"""
+_COMMENT_COLUMN = 28
 
 
-def config_text(draft: Draft) -> str:
-    name, params = draft.tree["estimator"], draft.tree["params"]
-    lines = [
-        "# Paths are relative to this file. `linfit check` tests it, and `linfit train` fits it.",
-        "data:",
-        *_data_lines(draft),
-        "",
-        *_comment(draft.estimator.summary, ""),
-        f"estimator: {scalar(name)}",
-        "params:" if params else "params: # each option at its default",
-        *(line for field in fields_of(draft.estimator.options).values() for line in _option_lines(field, params)),
-        "",
-        _NEXT_STEPS,
-        "",
-        f"output: {scalar(draft.tree['output'])}",
-    ]
-    return "\n".join(lines) + "\n"
+@dataclass(frozen=True)
+class Line:
+    """A setting that init chose or, if it is not `active`, offers as a comment."""
+
+    key: str  # such as params.loss; data.exclude and data.categorical have a line for each column
+    value: Any
+    why: str = ""
+    active: bool = True
 
 
-def _data_lines(draft: Draft) -> Iterator[str]:
-    data = draft.tree["data"]
-    for key in fields_of(Data):
-        doubts = draft.doubts if key == "exclude" else {}
-        if key not in ("exclude", "categorical"):
-            yield from [f"  {key}: {flow(data[key])}"] if key in data else []
-        elif data[key] or doubts:
-            yield f"  {key}:"
-            for name in data[key]:
-                yield f"    - {scalar(name)}" + (f"  # {draft.reasons[name]}" if name in draft.reasons else "")
-            yield from (f"    # - {scalar(name)}  # {reason}" for name, reason in doubts.items())
+def config_text(lines: list[Line]) -> str:
+    text = ["# Remove the # before a setting to use it. `linfit models NAME` lists every option."]
+    for key in fields_of(Config):
+        text += _entry(key, [line for line in lines if line.key.partition(".")[0] == key], "")
+    return "\n".join(text) + "\n"
 
 
-def _option_lines(field: Field, params: Mapping[str, Any]) -> Iterator[str]:
-    yield from _comment(field.option.help, "  ")
-    if field.name in params:
-        yield f"  {field.name}: {flow(params[field.name])}"
+def _entry(key: str, lines: list[Line], indent: str) -> Iterator[str]:
+    if lines and key in ("data", "params") and not indent:
+        yield f"{key}:"
+        names = fields_of(Data) if key == "data" else dict.fromkeys(line.key.partition(".")[2] for line in lines)
+        for name in names:
+            yield from _entry(name, [line for line in lines if line.key == f"{key}.{name}"], "  ")
+    elif lines and lines[0].key in ("data.exclude", "data.categorical"):
+        yield f"{indent}{key}:"
+        yield from (_commented(f"- {scalar(line.value)}", line, indent * 2) for line in lines)
     else:
-        yield f"  # {field.name}: {flow(None if field.default is dataclasses.MISSING else field.default)}"
+        yield from (_commented(f"{key}: {flow(line.value)}", line, indent) for line in lines)
 
 
-def _comment(text: str, indent: str) -> list[str]:
-    return textwrap.wrap(text, _WIDTH, initial_indent=f"{indent}# ", subsequent_indent=f"{indent}# ")
+def _commented(setting: str, line: Line, indent: str) -> str:
+    text = indent + "# " * (not line.active) + setting
+    return f"{text:{_COMMENT_COLUMN}}  # {line.why}" if line.why else text
 
 
 def flow(value: Any) -> str:
     """Any value, on one line."""
     if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{key}: {flow(item)}" for key, item in value.items()) + "}"
+        return "{" + ", ".join(f"{scalar(key)}: {flow(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(flow, value))}]"
     return scalar(value) if isinstance(value, str) else json.dumps(value)

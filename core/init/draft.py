@@ -1,22 +1,24 @@
-"""Choosing the estimator, the columns and the paths of a first config."""
+"""A first config: what was given, then the estimator, the columns, the settings, and the paths."""
 
 import itertools
 import os
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from linfit.config.job import load_job
-from linfit.config.keys import Data
+from linfit.config.keys import Config, Data
 from linfit.config.loading import Document
-from linfit.init.screening import find_leaks, identifier_sort
+from linfit.init.config_text import Line
+from linfit.init.screening import find_leaks, identifier_sort, missing_codes
+from linfit.init.settings import find_exposure, loss_lines, option_lines, validation_line
 from linfit.io.formats import Want, match_name, name_key
 from linfit.io.table import Table, open_table
-from linfit.models.base.errors import ConfigError, DataError, Note
+from linfit.models.base.errors import ConfigError, DataError, Note, listed
 from linfit.models.base.estimator import Estimator
 from linfit.models.base.frame import MISSING, Column
 from linfit.models.base.options import build
@@ -28,74 +30,99 @@ from linfit.training.dataset import load_dataset
 from linfit.training.memory import prefers_out_of_core, require_room
 from linfit.training.run import check_job
 
+_COLUMN_LISTS = ("data.exclude", "data.categorical")
+# What init's own arguments say, and paths, which would change their meaning in a config that is saved elsewhere.
+_NOT_SETTABLE = ("data.path", "data.target", "estimator", "output", "validation.path", "baseline.model")
+
 
 @dataclass(frozen=True)
 class Draft:
-    tree: dict[str, Any]  # the config
-    reasons: dict[str, str]  # why each column is under data.exclude or data.categorical
-    doubts: dict[str, str]  # features that the user may want to exclude, and why
+    lines: list[Line]
     estimator: Estimator
     columns: TextTable
     notes: list[Note]
 
 
-@dataclass
-class _Columns:
-    """The possible features, and what has been decided about them."""
-
-    features: dict[str, Column]
-    excluded: dict[str, str]
-    categorical: dict[str, str] = field(default_factory=dict)
-    doubts: dict[str, str] = field(default_factory=dict)
-    notes: list[Note] = field(default_factory=list)
-
-    def exclude(self, names: Iterable[str], reason: str) -> bool:
-        """Unless no feature would be left."""
-        names = list(names)
-        if len(names) >= len(self.features):
-            return False
-        for name in names:
-            del self.features[name]
-            self.excluded[name] = reason
-        return True
-
-
 def draft_config(path: str, target: str, name: str | None, settings: Iterable[str], home: Path | None) -> Draft:
     """A config that has passed every check. `home` is the file that it will be saved as, where that is known."""
-    tree = _given_tree(path, target, settings)
-    data = build(Data, tree["data"], ("data",))
-    estimator = _named_estimator(name, tree)
+    given = _given_tree(path, target, settings)
+    config = build(Config, given | {"estimator": ""})
+    data, estimator = config.data, _named_estimator(name, given)
     table = open_table(path, data.read, [target, *data.exclude, *data.categorical, *filter(None, [data.weight])])
-    target = tree["data"]["target"] = match_name(target, table.names) or target
+    target = given["data"]["target"] = match_name(target, table.names) or target
     features, left_out = _read_columns(table, data, target, estimator)
-    outcome = features.pop(target)
-    estimator = estimator or _fitting_estimator(target, outcome)
-    columns = _choose_columns(_Columns(features, left_out), _as_task_sees_it(outcome, estimator), estimator)
-    tree["data"]["exclude"] = [*data.exclude, *(name for name in table.names if name in columns.excluded)]
-    tree["data"]["categorical"] = [*data.categorical, *columns.categorical]
-    tree["estimator"] = name if name and ":" in name else estimator.name
-    advice = _complete_params(tree, estimator, outcome)
+    estimator = estimator or _fitting_estimator(target, features[target])
+    outcome = _as_task_sees_it(features.pop(target), estimator)
+    given["estimator"] = name if name and ":" in name else estimator.name
+    for column in filter(None, [*config.by, config.validation and config.validation.group]):
+        features.pop(match_name(column, table.names) or column, None)
+
+    notes: list[Note] = []
+    chosen = [Line("data.exclude", column, reason) for column, reason in left_out.items()]
+    chosen += _column_lines(features, outcome, estimator, notes)
+    for code, names in missing_codes({target: outcome, **features}).items():
+        advice = f"If it stands for a missing value, write read: {{missing: [{code:.15g}]}} under data."
+        notes.append(Note(f"{code:.15g} lies far from the other values of {listed(map(repr, names))}. {advice}", True))
+    chosen.sort(key=lambda line: table.names.index(line.value))
+    if estimator.task == "regression":
+        exposure = data.exposure or (None if data.features else find_exposure(features, outcome))
+        chosen += loss_lines(outcome, estimator, given["params"], exposure)
+    features.pop(_tree(chosen).get("data", {}).get("exposure"), None)
+    chosen += [
+        *_fairness_lines(estimator, given["params"], outcome, notes),
+        *option_lines(estimator, features, outcome),
+    ]
+    lines = _overridden(chosen, data, given)
 
     features.clear()  # the data is about to be read again, this time as `train` reads it
-    job = load_job(tree)
-    dataset = load_dataset(job, table)
-    notes = [*check_job(job, dataset), *columns.notes, *advice]
-    tree["data"]["path"] = _data_path(path, table, home)
-    tree["output"] = _model_name(path, target, home)
-    if tree["data"]["path"] == "-":
+    dataset = load_dataset(load_job(_tree(lines)), table)
+    if "validation" not in given:
+        lines.append(validation_line(dataset))
+        dataset = replace(dataset, roles=replace(dataset.roles, time=_tree(lines).get("validation", {}).get("time")))
+    notes = [*check_job(load_job(_tree(lines)), dataset), *notes]
+    notes += [
+        Note(f"The target may suit loss: {line.value} ({line.why}). The config has a line for it.")
+        for line in lines
+        if line.key == "params.loss" and not line.active
+    ]
+    if not table.paths:
         notes.append(Note("The data came from a pipe, so pipe it to `linfit train` too, or set data.path.", True))
-    reasons = columns.excluded | columns.categorical
-    return Draft(tree, reasons, columns.doubts, estimator, reading_table(dataset, columns.excluded), notes)
+    lines = [line for line in lines if line.key != "data.path"]
+    lines += [Line("data.path", _data_path(path, table, home)), Line("output", _model_name(path, target, home))]
+    reasons = {line.value: line.why for line in lines if line.key == "data.exclude"}
+    return Draft(lines, estimator, reading_table(dataset, reasons), notes)
 
 
 def _given_tree(path: str, target: str, settings: Iterable[str]) -> dict[str, Any]:
-    document = Document({"data": {}, "params": {}})
+    document = Document({})
     document.override(settings)
-    tree = document.tree
-    has_two_sections = len(tree) == 2 and all(isinstance(section, dict) for section in tree.values())
-    if not has_two_sections or tree["data"].keys() & {"path", "target"}:
-        raise ConfigError("init takes --set for keys under data and params, other than the path and the target.")
-    return {"data": {"path": path, "target": target, **tree["data"]}, "params": tree["params"]}
+    tree = {"data": {}, "params": {}} | document.tree
+    keys = {*tree, *(f"{key}.{name}" for key, section in tree.items() if isinstance(section, dict) for name in section)}
+    if keys.intersection(_NOT_SETTABLE) or not all(isinstance(tree[key], dict) for key in ("data", "params")):
+        raise ConfigError(f"init takes --set for any key but {', '.join(_NOT_SETTABLE)}. Write those in the config.")
+    return tree | {"data": {"path": path, "target": target, **tree["data"]}}
+
+
+def _overridden(chosen: list[Line], data: Data, given: Mapping[str, Any]) -> list[Line]:
+    """The user's settings, and those of init's that they leave open."""
+    values = {f"{key}.{name}": value for key in ("data", "params") for name, value in given[key].items()}
+    values |= {key: value for key, value in given.items() if key not in ("data", "params")}
+    values = {key: value for key, value in values.items() if key not in _COLUMN_LISTS}
+    lines = [Line(key, value) for key, value in values.items()]
+    lines += [Line("data.exclude", name) for name in data.exclude]
+    lines += [Line("data.categorical", name) for name in data.categorical]
+    taken = {*values, *(f"params.{name}" for name in given.get("tune") or ())}
+    return lines + [line for line in chosen if line.key not in taken]
+
+
+def _tree(lines: Iterable[Line]) -> dict[str, Any]:
+    """The config that the lines spell."""
+    tree: dict[str, Any] = {}
+    for line in (line for line in lines if line.active):
+        section, _, key = line.key.rpartition(".")
+        place = tree.setdefault(section, {}) if section else tree
+        place[key] = [*place.get(key, ()), line.value] if line.key in _COLUMN_LISTS else line.value
+    return tree
 
 
 def _named_estimator(name: str | None, tree: Mapping[str, Any]) -> Estimator | None:
@@ -108,7 +135,7 @@ def _read_columns(
     table: Table, data: Data, target: str, estimator: Estimator | None
 ) -> tuple[dict[str, Column], dict[str, str]]:
     """The target and the possible features, and the columns that cannot be features, with the reason."""
-    unused = set(map(name_key, filter(None, [*data.exclude, data.weight])))
+    unused = set(map(name_key, filter(None, [*data.exclude, data.weight, data.exposure])))
     offered = set(map(name_key, data.features or table.names)) - unused
     wants: dict[str, Want] = {name: "optional" for name in table.names if name_key(name) in offered}
     wants[target] = "feature" if estimator is None else "number" if estimator.task == "regression" else "categorical"
@@ -123,60 +150,64 @@ def _read_columns(
 
 def _fitting_estimator(name: str, target: Column) -> Estimator:
     if target.kind == "date":
-        raise DataError(f"The target {name!r} holds dates. Predict a number, such as the days until then, or a label.")
+        raise DataError(f"The target {name!r} holds dates. Predict a number, such as the days until then, or a class.")
     values = np.unique(target.values[~target.missing()])
     is_yes_or_no = len(values) == 2 and bool((values == np.floor(values)).all())
     return find_estimator(
-        "LogisticRuleRegression" if target.kind == "categorical" or is_yes_or_no else "LinearRuleRegression"
+        "AdditiveClassifier" if target.kind == "categorical" or is_yes_or_no else "AdditiveRegression"
     )
 
 
 def _as_task_sees_it(target: Column, estimator: Estimator) -> Column:
     if estimator.task == "regression" or target.kind == "categorical":
         return target
-    return Column("categorical", np.where(target.missing(), MISSING, np.unique(target.values, return_inverse=True)[1]))
+    classes, codes = np.unique(target.values, return_inverse=True)
+    levels = tuple(f"{value:g}" for value in classes if not np.isnan(value))
+    return Column("categorical", np.where(target.missing(), MISSING, codes), levels)
 
 
-def _choose_columns(columns: _Columns, target: Column, estimator: Estimator) -> _Columns:
-    for name, column in list(columns.features.items()):
-        sort = identifier_sort(name, column)
+def _column_lines(
+    features: dict[str, Column], target: Column, estimator: Estimator, notes: list[Note]
+) -> Iterator[Line]:
+    """Columns that are left out also leave `features`. The last one never is."""
+
+    def excluded(names: tuple[str, ...], why: str, is_certain: bool = True) -> list[Line]:
+        is_certain = is_certain and len(names) < len(features)
+        for name in names if is_certain else ():
+            del features[name]
+        return [Line("data.exclude", name, why, is_certain) for name in names]
+
+    for name, column in list(features.items()):
+        sort = identifier_sort(name, column, target)
         if estimator.numeric_only and (column.kind != "number" or column.missing().any()):
-            columns.exclude([name], f"{estimator.name} needs a number in every cell")
+            yield from excluded((name,), f"{estimator.name} needs a number in every cell")
         elif sort == "code" and not estimator.numeric_only:
-            columns.categorical[name] = "looks like a code, not an amount"
+            yield Line("data.categorical", name, "looks like a code, not an amount")
+        elif sort == "sorted":
+            yield from excluded((name,), "rises on every row: is it an identifier?", is_certain=False)
         elif sort:
-            columns.exclude([name], f"looks like {'a row counter' if sort == 'row counter' else 'an identifier'}")
-    for leak in find_leaks(columns.features, target):
-        if leak.certain and columns.exclude(leak.columns, leak.reason):
-            action = "That is left out, under data.exclude."
-        else:
-            columns.doubts |= dict.fromkeys(leak.columns, leak.reason)
-            action = "If that is not known when you predict, add it to data.exclude."
-        columns.notes.append(Note(f"The target is given away: {leak.reason}. {action}", warning=True))
-    return columns
+            yield from excluded((name,), f"looks like {'a row counter' if sort == 'row counter' else 'an identifier'}")
+    for leak in find_leaks(features, target):
+        yield from (lines := excluded(leak.columns, leak.reason, leak.certain))
+        action = "If that is not known when you predict, add it to data.exclude."
+        action = "That is left out, under data.exclude." if lines[0].active else action
+        notes.append(Note(f"The target is given away: {leak.reason}. {action}", warning=True))
 
 
-def _complete_params(tree: dict[str, Any], estimator: Estimator, target: Column) -> list[Note]:
-    """Add the settings that suit the estimator. The notes say what only the user can add."""
-    given = tree["params"]
-    if estimator.form == "rules":
-        from linfit.models.rules.estimators import RECOMMENDED
-
-        tree["params"] = RECOMMENDED | given
-    elif estimator.form == "smoother":
-        # Otherwise the column with the largest units would decide every distance.
-        tree["data"].setdefault("standardize", True)
-    elif issubclass(estimator.options, FairnessOptions) and not given.keys() & {"covariance_threshold", "min_ratio"}:
-        given["covariance_threshold"] = None
-        counts = target.level_counts()
-        if counts and estimator.name == "EqualOpportunityClassifier":
-            given.setdefault("positive_target", min(counts, key=lambda label: counts[label]))
+def _fairness_lines(
+    estimator: Estimator, params: Mapping[str, Any], target: Column, notes: list[Note]
+) -> Iterator[Line]:
+    """The two fair classifiers need a bound, which only the user can give."""
+    is_fair = estimator.form == "linear" and issubclass(estimator.options, FairnessOptions)
+    if is_fair and not params.keys() & {"covariance_threshold", "min_ratio"}:
+        yield Line("params.covariance_threshold", None, "no bound yet: put min_ratio: 0.8 in its place")
+        if (counts := target.level_counts()) and estimator.name == "EqualOpportunityClassifier":
+            yield Line("params.positive_target", min(counts, key=counts.__getitem__), "the favourable outcome")
         advice = (
             "This config sets no fairness bound yet. Under params, give sensitive_cols, give min_ratio in place of "
             "covariance_threshold, and make positive_target the label of the favourable outcome."
         )
-        return [Note(advice, warning=True)]
-    return []
+        notes.append(Note(advice, warning=True))
 
 
 def _data_path(given: str, table: Table, home: Path | None) -> str:

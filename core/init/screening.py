@@ -1,4 +1,4 @@
-"""Columns that should not be features: identifiers, and those that give the target away."""
+"""Suspect columns: identifiers, those with a code for missing values, and those that give the target away."""
 
 import itertools
 import re
@@ -12,29 +12,17 @@ from linfit.models.base.arrays import FloatArray, IntArray
 from linfit.models.base.errors import listed
 from linfit.models.base.frame import Column
 
-_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|key)|(row[\W_]?)?(index|idx|no|nr|#)|row|unnamed: 0)|.*[a-z](Id|ID)")
+_ID_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|uuid|key)|(row[\W_]?)?(index|idx|no|nr|#)|row(names?)?|unnamed: 0)|.*[a-z](Id|ID)"
+)
+# These also name amounts, so they count only for a column that rises on every row.
+_SERIAL_NAME = re.compile(r"(?i:(.*[\W_])?(no|nr|num|number|ref|code|serial)\.?)|.*[a-z](No|Nr|Number)")
+_MISSING_CODE = re.compile(r"-9+|-\d00+|999+")
 _MIN_COUNTER_ROWS = 10
 _MAX_CODES = 100
 _YEARS = (1500, 2200)
 _LONG_NUMBER = 1e12
-
-
-def identifier_sort(name: str, column: Column) -> Literal["identifier", "row counter", "code"] | None:
-    """A code, such as a shop's number, recurs, and so can serve as a label."""
-    values = column.values[~column.missing()]
-    if column.kind != "number" or len(values) < 2 or (values != np.floor(values)).any():
-        return None
-    distinct = len(np.unique(values))
-    if _ID_NAME.fullmatch(name):
-        return "code" if distinct <= min(_MAX_CODES, len(values) / 2) else "identifier"
-    if distinct < max(len(values), _MIN_COUNTER_ROWS):
-        return None
-    low, high = values.min(), values.max()
-    are_years = _YEARS[0] <= low and high <= _YEARS[1]
-    if high == low + distinct - 1 and not are_years:
-        return "row counter"
-    return "identifier" if low >= _LONG_NUMBER and high < 10 * low else None
-
+_BY_CHANCE = 13  # rows × the adjusted R² of four groups exceeds this once in a thousand times
 
 _MAX_CELLS = 2_000_000
 _MAX_ROWS = 20_000
@@ -44,6 +32,56 @@ _ROWS_PER_BIN = 8
 _MAX_TERMS = 16
 _SUSPICIOUS = 0.98  # share of the target's variance that one column explains
 _EXACT = 1e-7  # share that a formula leaves unexplained; amounts rounded to cents stay below it
+
+Sort = Literal["identifier", "row counter", "code", "sorted"]
+
+
+def identifier_sort(name: str, column: Column, target: Column) -> Sort | None:
+    """A code, such as a shop's number, recurs, and so can be categorical. What is only `sorted` may be either."""
+    values = column.values[~column.missing()]
+    if column.kind != "number" or len(values) < 2 or (values != np.floor(values)).any():
+        return None
+    distinct = len(np.unique(values))
+    if _ID_NAME.fullmatch(name):
+        return "code" if distinct <= min(_MAX_CODES, len(values) / 2) else "identifier"
+    low, high = values.min(), values.max()
+    if distinct < max(len(values), _MIN_COUNTER_ROWS) or (_YEARS[0] <= low and high <= _YEARS[1]):
+        return None
+    if high == low + distinct - 1:
+        return "row counter"
+    if low >= _LONG_NUMBER and high < 10 * low:
+        return "identifier"
+    if not (np.diff(column.values) > 0).all():
+        return None
+    return "identifier" if _SERIAL_NAME.fullmatch(name) or _counts_rows(values, target) else "sorted"
+
+
+def _counts_rows(rising: FloatArray, target: Column) -> bool:
+    """Whether these are serial numbers with some skipped, and not a measurement that the file is sorted by."""
+    # Measurements that lay this close together would sometimes be equal.
+    if np.mean(np.diff(rising) == 1) >= 0.5:
+        return True
+    target = target.take(~target.missing())
+    rows = len(target.values)
+    if rows < _MIN_ROWS or np.ptp(target.values) == 0:
+        return False
+    # Other measurements thin out toward their ends, or say something about the target.
+    unevenness = np.abs((rising - rising[0]) / np.ptp(rising) - np.linspace(0, 1, len(rising))).max()
+    quarters = np.arange(rows) * 4 // rows
+    return unevenness < 2 / len(rising) ** 0.5 and _explained(quarters, _outcomes(target)) < _BY_CHANCE / rows
+
+
+def missing_codes(columns: Mapping[str, Column]) -> dict[float, list[str]]:
+    """Numbers such as -200 and 999 that recur far from all other values, with the columns that they do so in."""
+    found: dict[float, list[str]] = {}
+    for name, column in columns.items():
+        values = column.values[~column.missing()]
+        for end in (values.min(), values.max()) if column.kind == "number" and len(values) else ():
+            others = values[values != end]
+            is_code = _MISSING_CODE.fullmatch(f"{end:.15g}") and _MIN_ROWS <= len(others) <= len(values) - 3
+            if is_code and (end < 0 <= others.min() or np.abs(others - end).min() > 5 * others.std() > 0):
+                found.setdefault(float(end), []).append(name)
+    return found
 
 
 @dataclass(frozen=True)
@@ -62,9 +100,16 @@ def find_leaks(features: Mapping[str, Column], target: Column) -> list[Leak]:
         return []
     leaks = list(_formulas(features, target.values)) if target.kind == "number" else []
     named = {name for leak in leaks for name in leak.columns}
-    outcomes = _outcomes(target)
+    outcomes, zeros = _outcomes(target), target.values == 0
+    # Such as a claim's cost, beside the number of claims.
+    is_rare = target.kind == "number" and _MIN_ROWS <= (~zeros).sum() < size / 2
     for name, column in features.items():
-        if name not in named and _explained(groups := _groups(column), outcomes) >= _SUSPICIOUS:
+        # A date is always known. Where it tells much, validation goes by time.
+        if name in named or column.kind == "date":
+            continue
+        if is_rare and column.kind == "number" and ((column.values == 0) == zeros).all():
+            leaks.append(Leak((name,), f"{name!r} is 0 exactly where the target is", True))
+        elif _explained(groups := _groups(column), outcomes) >= _SUSPICIOUS:
             pairs = len(np.unique(np.column_stack([groups, _groups(target)]), axis=0))
             is_copy = target.kind == "categorical" and pairs == groups.max() + 1 == outcomes.shape[1]
             reason = "is the target in other words" if is_copy else "all but determines the target"
@@ -79,7 +124,7 @@ def _ranks(values: FloatArray) -> FloatArray:
 
 
 def _groups(column: Column) -> IntArray:
-    """Rows with the same label, or with nearby numbers. Gaps are a group of their own."""
+    """Rows with the same level, or with nearby numbers. Missing values are a group of their own."""
     keys = column.values
     bins = min(_MAX_BINS, len(keys) // _ROWS_PER_BIN)
     if column.kind != "categorical" and len(np.unique(keys)) > bins:

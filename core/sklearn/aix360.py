@@ -345,7 +345,7 @@ class _RuleModel(DeclaredEstimator):
 
     def fit(self, X: Any, y: Any, Xstd: Any = None, sample_weight: Any = None) -> Self:  # type: ignore[override]
         """Fit to raw data, or to FeatureBinarizer's 0/1 columns and, with `useOrd`, its standardised ones."""
-        return super().fit(_paired(X, Xstd), y, sample_weight)
+        return self._train(_paired(X, Xstd), y, sample_weight)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, for `linfit.load` and for every command."""
@@ -470,6 +470,10 @@ class LinearRuleRegression(_RuleModel, LegoRegressor):
     """A sparse linear model over rules, each an AND of conditions."""
 
     declaration = LINEAR_RULES
+
+    def fit(self, X: Any, y: Any, Xstd: Any = None, sample_weight: Any = None, *, exposure: Any = None) -> Self:  # type: ignore[override]
+        """As the classifier's. With `exposure`, the model predicts y per unit of it."""
+        return self._train(_paired(X, Xstd), y, sample_weight, exposure)
 
     def predict(self, X: Any, Xstd: Any = None) -> FloatArray:
         return super().predict(_paired(X, Xstd))

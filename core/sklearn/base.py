@@ -83,11 +83,14 @@ class DeclaredEstimator(BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to an array of numbers, or to a data frame that may also hold text, dates and missing values."""
+        return self._train(X, y, sample_weight)
+
+    def _train(self, X: Any, y: Any, sample_weight: Any, exposure: Any = None) -> Self:
         if y is None:
             raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         shared = self._shared_options()
         inputs = self._inputs_at_fit(X, has_levels=bool(shared.categorical))
-        data, columns = self._target_and_weights(y, sample_weight, inputs)
+        data, columns = self._beside_X(y, sample_weight, exposure, inputs)
         data = replace(data, categorical=column_names("categorical", shared.categorical or (), inputs.names))
         estimator = replace(self.declaration, name=self._name(), fit=self._fit)
         job = Job(Config(data=data, estimator=estimator.name, seed=shared.random_state), estimator, (self._options(),))
@@ -99,7 +102,7 @@ class DeclaredEstimator(BaseEstimator):
             fitted = recipe.fit(dataset.source, fill={} if inputs.is_array and estimator.form == "linear" else None)
             self.model_ = make_model(fitted, dataset)
         self._publish(self.model_.predictor.pooled)
-        issue_warnings(self.model_.record.notes)
+        issue_warnings(self.model_.record.notes, stacklevel=3)
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -130,13 +133,16 @@ class DeclaredEstimator(BaseEstimator):
     def _inputs_at_fit(self, X: Any, has_levels: bool) -> Any:
         return Inputs.at_fit(self, X, has_levels)
 
-    def _target_and_weights(self, y: Any, sample_weight: Any, inputs: Inputs) -> tuple[Data, dict[str, Column]]:
+    def _beside_X(self, y: Any, sample_weight: Any, exposure: Any, inputs: Inputs) -> tuple[Data, dict[str, Column]]:
         """The arguments that come beside X as named columns, and the config's `data` that gives them their roles."""
         data = Data(path="X", target=own_name(y, "y", inputs.names))
         columns = {data.target: self._target(y, inputs.rows)}
         if sample_weight is not None:
             name = own_name(sample_weight, "weight", [*inputs.names, *columns])
             data, columns[name] = replace(data, weight=name), weight_column(sample_weight, inputs.rows)
+        if exposure is not None:
+            name = own_name(exposure, "exposure", [*inputs.names, *columns])
+            data, columns[name] = replace(data, exposure=name), number_column(exposure, inputs.rows, "exposure")
         return data, columns
 
     def _target(self, y: Any, rows: int) -> Column:
@@ -193,14 +199,22 @@ def _in_column_order(fit: Fit, names: Sequence[str]) -> Fit:
 
 
 class Regressor(RegressorMixin, DeclaredEstimator):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None) -> Self:
+        """Fit to an array or a data frame. With `exposure`, the model predicts y per unit of it."""
+        return self._train(X, y, sample_weight, exposure)
+
     def predict(self, X: Any) -> FloatArray:
         """One value per row, or rows × quantiles where there are several."""
         values = self._predictions(X)
         return values if values.shape[1] > 1 else values[:, 0]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None) -> float:
         """R²; with several quantiles, the mean share of the pinball loss that is explained."""
         check_is_fitted(self, "model_")
+        if exposure is not None:
+            y, exposure = (number_column(values, len(y)).values for values in (y, exposure))
+            y = np.divide(y, exposure, out=np.zeros(len(y)), where=exposure > 0)
+            sample_weight = exposure * (1 if sample_weight is None else np.asarray(sample_weight))
         if len(quantiles := self.model_.predictor.quantiles) < 2:
             return super().score(X, y, sample_weight)
         from sklearn.metrics import d2_pinball_score

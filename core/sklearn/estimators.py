@@ -1,16 +1,49 @@
-"""The linear models, LOWESS and the fair classifiers as scikit-learn classes."""
+"""The additive tables, the linear models, LOWESS and the fair classifiers as scikit-learn classes."""
 
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from linfit.models.additive.estimators import ADDITIVE_CLASSIFIER, ADDITIVE_REGRESSION
 from linfit.models.base.estimator import Problem
 from linfit.models.base.frame import frame_of_matrix
 from linfit.models.base.terms import Fit
 from linfit.models.dead_zone import DEAD_ZONE
 from linfit.models.fair import DEMOGRAPHIC_PARITY, EQUAL_OPPORTUNITY, fit_and_measure
-from linfit.models.linear import IMBALANCED, LAD, QUANTILE, SIMPLEX
+from linfit.models.linear import IMBALANCED, LAD, LINEAR, LOGISTIC_REGRESSION, QUANTILE, SIMPLEX
 from linfit.models.lowess import LOWESS
+from linfit.sklearn.base import Classifier, Regressor
 from linfit.sklearn.sklego import LegoClassifier, LegoRegressor, LegoSmoother
+
+
+class AdditiveRegression(Regressor):
+    """One short curve or list for each column, plus a few rules over several columns where they clearly pay."""
+
+    declaration = ADDITIVE_REGRESSION
+
+
+class AdditiveClassifier(Classifier):
+    """The same table for the log-odds of a class, optionally under a fairness bound."""
+
+    declaration = ADDITIVE_CLASSIFIER
+
+
+class LinearRegression(Regressor):
+    """Least squares or, with `loss`, Poisson, gamma or Tweedie regression. There is no penalty by default."""
+
+    declaration = LINEAR
+
+
+class LogisticRegression(Classifier):
+    """Logistic regression, with no penalty by default. With more than two classes, each against the rest."""
+
+    declaration = LOGISTIC_REGRESSION
+
+    def _publish(self, fit: Fit) -> None:
+        """In the shapes of scikit-learn's class of this name."""
+        super()._publish(fit)
+        self.coef_, self.intercept_ = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)
 
 
 class QuantileRegression(LegoRegressor):

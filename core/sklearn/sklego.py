@@ -34,10 +34,10 @@ class LegoRegressor(Regressor):
 
 
 class LegoSmoother(LegoRegressor):
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None) -> Self:
         """Keeps the training rows as `X_` and `y_`."""
         X = in_memory(X) if is_data_frame(X) else X
-        super().fit(X, y, sample_weight)
+        self._train(X, y, sample_weight, exposure)
         is_numeric = list(self.model_.roles.features.values()) == ["number"] * self.n_features_in_
         self.X_, self.y_ = np.asarray(X) if is_numeric else X, np.asarray(y, dtype=float).ravel()
         return self

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -53,14 +54,14 @@ def test_estimators_that_need_more_say_what():
 
 @pytest.mark.parametrize(
     ("target", "expected"),
-    [("y", "LinearRuleRegression"), ("CITY", "LogisticRuleRegression"), ("flag", "LogisticRuleRegression")],
+    [("y", "AdditiveRegression"), ("CITY", "AdditiveClassifier"), ("flag", "AdditiveClassifier")],
 )
-def test_the_default_is_a_rule_model_that_suits_the_target(target, expected):
+def test_the_default_is_an_additive_table_that_suits_the_target(target, expected):
     config = drafted(sales().assign(flag=np.arange(80) % 2), target=target)
-    assert (config["estimator"], config["params"]["lambda0"]) == (expected, "auto")
+    assert (config["estimator"], config["validation"]) == (expected, {"folds": 5})
 
 
-def test_identifiers_are_left_out_and_codes_become_labels():
+def test_identifiers_are_left_out_and_codes_become_categorical():
     rows = np.arange(80)
     table = sales().assign(
         instant=rows + 1,
@@ -75,7 +76,7 @@ def test_identifiers_are_left_out_and_codes_become_labels():
 
 
 def test_a_lone_feature_stays():
-    assert "exclude" not in drafted(pd.DataFrame({"x": range(9, 19), "y": np.arange(10) ** 2}), *LINEAR)["data"]
+    assert not drafted(pd.DataFrame({"x": range(9, 19), "y": np.arange(10) ** 2}), *LINEAR)["data"]["exclude"]
 
 
 @pytest.mark.parametrize(
@@ -160,3 +161,98 @@ def test_a_bad_cell_writes_nothing_and_the_advice_works():
 def test_data_from_a_pipe():
     result = run("init", "-", "--target", "y", *LINEAR, stdin=sales().to_csv(index=False))
     assert yaml.safe_load(result.out)["data"]["path"] == "-"
+
+
+@pytest.mark.parametrize(
+    "name", ["AdditiveRegression", "QuantileRegression", "DeadZoneRegressor", "LowessRegression", LINEAR[1]]
+)
+def test_the_config_is_short_and_each_line_that_it_offers_trains(name):
+    table = sales().assign(y=lambda t: np.exp(t.y / 10), day=pd.date_range("2024-01-01", periods=80))
+    text = init(table, "--estimator", name).out
+    assert len(text.splitlines()) <= 18
+    assert max(len(line) for line in text.splitlines() if "path:" not in line) <= 100
+    Path("all.yaml").write_text(re.sub(r"(?m)^( *)# (\w+:)", r"\1\2", text))
+    assert Path("all.yaml").read_text() != text
+    run("train", "all.yaml")
+
+
+@pytest.mark.parametrize(
+    ("y", "line", "is_clipped"),
+    [
+        (lambda rng: rng.poisson(3, 300), "  # loss: poisson", True),
+        (lambda rng: rng.poisson(0.2, 300), "  loss: poisson", False),
+        (lambda rng: rng.poisson(0.2, 300) * rng.gamma(2, 500, 300).round(), "  loss: tweedie", False),
+        (lambda rng: rng.lognormal(5, 1, 300), "  # loss: gamma", True),
+        (lambda rng: rng.normal(20, 2, 300), None, False),
+        (lambda rng: rng.poisson(3, 300) - 1, None, False),
+    ],
+)
+def test_the_loss_and_the_bound_suit_the_target(y, line, is_clipped):
+    text = init(sales(300).assign(y=y(np.random.default_rng(1)))).out
+    assert re.findall(r".*loss: \w+", text) == ([line] if line else [])
+    assert yaml.safe_load(text).get("clip") == ({"min": 0} if is_clipped else None)
+
+
+def test_claims_become_a_rate_and_their_costs_are_left_out():
+    rng = np.random.default_rng(1)
+    table = sales(400).assign(Exposure=rng.uniform(0.1, 1, 400), y=lambda t: rng.poisson(0.4 * t.Exposure))
+    config = drafted(table.assign(cost=table.y * rng.gamma(2, 500, 400)))
+    assert (config["data"]["exposure"], config["data"]["exclude"]) == ("Exposure", ["cost"])
+    assert config["params"] == {"loss": "poisson"}
+    assert "exposure" not in drafted(table.assign(y=sales(400).y + 100.5))["data"]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "effect", "is_left_out"),
+    [
+        ("invoice", lambda rng: 1000 + rng.integers(1, 40, 300).cumsum(), 0, True),
+        ("invoice", lambda rng: 7000 + rng.geometric(0.8, 300).cumsum(), 30, True),
+        ("invoice_no", lambda rng: 1000 + rng.integers(1, 40, 300).cumsum(), 30, True),
+        ("area", lambda rng: np.sort(rng.choice(np.arange(500, 5000), 300, replace=False)), 30, False),
+        ("income", lambda rng: np.sort(rng.lognormal(13, 1, 300).round()), 0, False),
+        ("depth", lambda rng: rng.uniform(0, 1, 300).cumsum(), 0, False),
+    ],
+)
+def test_a_rising_id_is_left_out_but_not_a_sorted_measurement(name, values, effect, is_left_out):
+    table = sales(300).assign(y=lambda t: t.y + effect * t.index / 300, **{name: values(np.random.default_rng(1))})
+    assert drafted(table)["data"].get("exclude") == ([name] if is_left_out else None)
+
+
+def test_validation_goes_by_time_only_where_order_matters():
+    table = sales(400).assign(day=pd.date_range("2024-01-01", periods=400))
+    assert drafted(table)["validation"] == {"folds": 5}
+    walk = table.assign(y=np.random.default_rng(1).normal(size=400).cumsum()).sample(frac=1, random_state=0)
+    assert drafted(walk)["validation"] == {"time": "day", "folds": 5}
+    assert "Warning" not in init(walk).err
+
+
+@pytest.mark.parametrize("options", [(), ("--estimator", "LinearRuleRegression")])
+def test_repeated_noise_validates_as_noise(options):
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 6)), columns=[*"abcdey"])
+    init(pd.concat([noise] * 4), *options, "-o", "job.yaml")
+    assert -0.2 < run("train", "job.yaml", "--json").json["metrics"]["validation"]["r2"] < 0.05
+
+
+@pytest.mark.parametrize("rows", [2, 3, 5, 10, 12, 40])
+@pytest.mark.parametrize("classes", [None, "ab", "a" + "b" * 39, "aabbbbbbbbc"])
+def test_a_tiny_file_trains(rows, classes):
+    table = sales(rows).assign(day=pd.date_range("2024-01-01", periods=rows))
+    if classes:
+        table["y"] = np.sort(np.resize([*classes], rows))
+        table.loc[rows - 1, "y"] = classes[-1]
+    init(table, "-o", "job.yaml")
+    assert run("train", "job.yaml", "--json").json["rows"] == rows
+
+
+def test_settings_override_what_init_would_choose():
+    settings = ["validation=null", "clip.max=90", "by=[city]", "params.interactions=1"]
+    config = drafted(sales(), *(word for setting in settings for word in ("--set", setting)))
+    expected = {"validation": None, "clip": {"max": 90}, "by": ["city"], "params": {"interactions": 1}}
+    assert {key: config[key] for key in expected} == expected
+    assert "any key but" in init(sales(), "--set", "validation.path=other.csv", code=2).err
+
+
+def test_a_code_for_missing_values_is_named_and_the_advice_works():
+    table = sales().assign(price=lambda t: t.price.mask(t.index % 9 == 0, -200))
+    assert "-200 lies far from the other values of 'price'" in init(table).err
+    assert "Warning" not in init(table, "--set", "data.read={missing: [-200]}").err

@@ -16,10 +16,34 @@ import linfit
 LINEAR = [linfit.QuantileRegression, linfit.LADRegression, linfit.ImbalancedLinearRegression]
 
 
-@pytest.mark.parametrize("kind", [*LINEAR, linfit.ProbWeightRegression])
+@pytest.mark.parametrize(
+    "kind", [*LINEAR, linfit.ProbWeightRegression, linfit.LinearRegression, linfit.LogisticRegression]
+)
+@pytest.mark.filterwarnings("ignore::linfit.LinfitWarning")
 def test_scikit_learns_checks_pass(kind):
     results = check_estimator(kind(), on_skip=None, on_fail=None)
     assert {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"} == {}
+
+
+@pytest.mark.parametrize("name", ["LinearRegression", "AdditiveRegression", "LinearRuleRegression"])
+@pytest.mark.usefixtures("folder")
+def test_exposure_gives_the_commands_rates(name):
+    rng = np.random.default_rng(0)
+    table = shops()[["price"]].assign(years=rng.uniform(0.1, 3, 240), w=rng.integers(1, 4, 240))
+    X, rate = table[["price"]], np.exp(table.price / table.price.mean())
+    table["y"] = rng.poisson(table.years * rate)
+    train(table, name, {"loss": "poisson"}, {"exposure": "years", "weight": "w"})
+    fitted = getattr(linfit, name)(loss="poisson").fit(X, table.y, sample_weight=table.w, exposure=table.years)
+    assert_allclose(fitted.predict(X), predict(X).frame["rate"])
+    assert fitted.score(X, rate * table.years, exposure=table.years) > 0.8
+    with pytest.raises(linfit.LinfitError, match=r"position 0.*negative"):
+        fitted.fit(X, table.y, exposure=-table.years)
+
+
+def test_another_librarys_name_says_what_to_write():
+    with pytest.raises(ImportError, match=r"Write linfit.LinearRegression\(loss='poisson'\)"):
+        from linfit import PoissonRegressor  # noqa: F401
+    assert not hasattr(linfit, "Nothing")
 
 
 @pytest.mark.parametrize("kind", LINEAR)
