@@ -1,4 +1,4 @@
-"""The additive tables, the smoother, the dead zone, the rule models and the binarizer as scikit-learn estimators."""
+"""The smoother, the dead zone, the rule models and the binarizer as scikit-learn estimators."""
 
 import numpy as np
 import pytest
@@ -7,23 +7,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from linfit import (
-    AdditiveClassifier,
-    AdditiveRegression,
-    DeadZoneRegressor,
-    FeatureBinarizer,
-    LinearRuleRegression,
-    LogisticRuleRegression,
-    LowessRegression,
-)
+from linfit import DeadZoneRegressor, FeatureBinarizer, LinearRuleRegression, LogisticRuleRegression, LowessRegression
 
 
 @pytest.mark.filterwarnings("ignore::linfit.LinfitWarning")
 @pytest.mark.parametrize(
     "estimator",
     [
-        AdditiveRegression(),
-        AdditiveClassifier(),
         LowessRegression(),
         DeadZoneRegressor(),
         DeadZoneRegressor(continuous=True),
