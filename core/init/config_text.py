@@ -11,7 +11,7 @@ import yaml
 from linfit.config.keys import Config, Data
 from linfit.models.base.options import Untyped, fields_of
 
-_COMMENT_COLUMN = 28
+_COMMENT_COLUMN = 30
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ def draft_config(path: str, target: str, name: str | None, settings: Iterable[st
     estimator = estimator or _fitting_estimator(target, features[target])
     outcome = _as_task_sees_it(features.pop(target), estimator)
     given["estimator"] = name if name and ":" in name else estimator.name
-    for column in filter(None, [*config.by, config.validation and config.validation.group]):
+    for column in filter(None, [*config.by, config.validation.group if config.validation else None]):
         features.pop(match_name(column, table.names) or column, None)
 
     notes: list[Note] = []
@@ -96,7 +96,7 @@ def draft_config(path: str, target: str, name: str | None, settings: Iterable[st
 def _given_tree(path: str, target: str, settings: Iterable[str]) -> dict[str, Any]:
     document = Document({})
     document.override(settings)
-    tree = {"data": {}, "params": {}} | document.tree
+    tree: dict[str, Any] = {"data": {}, "params": {}} | document.tree
     keys = {*tree, *(f"{key}.{name}" for key, section in tree.items() if isinstance(section, dict) for name in section)}
     if keys.intersection(_NOT_SETTABLE) or not all(isinstance(tree[key], dict) for key in ("data", "params")):
         raise ConfigError(f"init takes --set for any key but {', '.join(_NOT_SETTABLE)}. Write those in the config.")

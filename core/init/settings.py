@@ -115,7 +115,9 @@ def validation_line(dataset: Dataset) -> Line:
     size: dict[str, Any] = {"holdout": 0.2} if is_large else {"folds": DEFAULT_FOLDS}
     choices = [(size, "measure on rows that the fit has not seen")]
     dates = [name for name, kind in roles.features.items() if kind == "date" and not frame[name].missing().any()]
-    if date := telling_date(frame, roles.target, dates, roles.by):
+    # Where shops differ more than days do, time shows only once each shop's level is taken out.
+    series = [*roles.by, *(name for name, kind in roles.features.items() if kind == "categorical")]
+    if date := telling_date(frame, roles.target, dates, roles.by) or telling_date(frame, roles.target, dates, series):
         why = "order matters, so test on later rows"
         choices = [({"time": date, **keys}, why) for keys in (size, {"holdout": 0.2})] + choices
     for keys, why in choices if frame.rows >= _MIN_VALIDATED_ROWS else ():

@@ -224,6 +224,12 @@ def test_validation_goes_by_time_only_where_order_matters():
     walk = table.assign(y=np.random.default_rng(1).normal(size=400).cumsum()).sample(frac=1, random_state=0)
     assert drafted(walk)["validation"] == {"time": "day", "folds": 5}
     assert "Warning" not in init(walk).err
+    assert (
+        drafted(walk.assign(y=walk.y + 500 * pd.factorize(walk["size"])[0]), "--set", "data.categorical=[size]")[
+            "validation"
+        ]["time"]
+        == "day"
+    )
 
 
 @pytest.mark.parametrize("options", [("--estimator", "LinearRuleRegression")])
