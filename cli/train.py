@@ -19,6 +19,9 @@ def train(
     output: Annotated[str | None, typer.Option("--output", "-o", metavar="MODEL", help="The model file.")] = None,
     as_json: JsonFlag = False,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print nothing but warnings and errors.")] = False,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", "-v", help="Also print how each column was read, and the solver's details.")
+    ] = False,
     jobs: Annotated[
         int | None, typer.Option("--jobs", min=1, max=1024, metavar="N", help="Cores to use; by default all.")
     ] = None,
@@ -32,12 +35,16 @@ def train(
     from linfit.config.job import load_job
     from linfit.io.files import is_stream
     from linfit.model.pickling import saving
-    from linfit.models.base.errors import RequirementError
+    from linfit.models.base.errors import ConfigError, RequirementError
     from linfit.models.base.threads import own_threads
     from linfit.training.dataset import load_dataset, open_training_table
     from linfit.training.destination import check_destination, model_path
     from linfit.training.run import enforce_requirements, run_job
 
+    if verbose and (quiet or as_json):
+        raise ConfigError(
+            f"--verbose adds to the summary, which {'--quiet' if quiet else '--json'} leaves out. Drop one."
+        )
     job = load_job(config, settings or ())
     path = model_path(job, output)
     pyarrow.set_cpu_count(jobs or pyarrow.cpu_count())
@@ -49,15 +56,15 @@ def train(
     try:
         enforce_requirements(job, run.model)
     except RequirementError:
-        _summarise(run, None, as_json, quiet)
+        _summarise(run, None, as_json, quiet, verbose)
         raise
     origin = os.path.relpath(Path(config).resolve(), path.resolve().parent)
     # The summary is printed before the new file takes its place, so that a failure to print changes nothing.
     with saving(replace(run.model, record=replace(run.model.record, config_file=origin)), path):
-        _summarise(run, path, as_json, quiet or is_stream(path))
+        _summarise(run, path, as_json, quiet or is_stream(path), verbose)
 
 
-def _summarise(run: "Run", path: Path | None, as_json: bool, quiet: bool) -> None:
+def _summarise(run: "Run", path: Path | None, as_json: bool, quiet: bool, verbose: bool) -> None:
     from linfit.cli.terminal import drop_stdout, show, write_json
     from linfit.reporting.summary import training_summary
 
@@ -65,7 +72,7 @@ def _summarise(run: "Run", path: Path | None, as_json: bool, quiet: bool) -> Non
         if as_json:
             write_json(_as_json(run, path))
         elif not quiet:
-            show(*training_summary(run.model, run.fit_seconds, run.formats), f"Saved {path}" if path else "")
+            show(*training_summary(run.model, run.fit_seconds, run.formats, verbose), f"Saved {path}" if path else "")
     except BrokenPipeError:
         drop_stdout()
 

@@ -7,8 +7,11 @@ estimator: QuantileRegression
 params:
   quantile: [0.1, 0.5, 0.9]
 by: [airport]
-validation: {folds: 4, time: date}   # each split is tested on days after those it was fitted to
+clip: {min: 0}
 calibrate: true
-require:
-  coverage: {min: 0.7}   # otherwise exit 5, and yesterday's model stays
+validation: {time: date, horizon: 14, folds: 12}   # the last 12 fortnights, each from the days before
+baseline: {column: week_before}
+require:   # otherwise exit 5, and yesterday's model stays
+  skill: {min: 0}
+  coverage: {min: 0.7}
 output: forecast.pkl

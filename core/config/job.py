@@ -139,6 +139,8 @@ def _check_combinations(config: Config, estimator: Estimator, candidates: tuple[
         raise OptionError(key, f"is for classifiers, and {estimator.name} predicts a number. Remove it.")
     if config.points and not config.decision:
         raise OptionError("points", "needs the bad outcome. Add it, as in decision: {positive: bad}.")
+    if config.baseline and config.baseline.column and len(quantiles) > 1 and 0.5 not in quantiles:
+        raise OptionError(("baseline", "column"), "is compared with the median. Add 0.5 to params.quantile.")
     if config.calibrate and (len(quantiles) < 2 or quantiles[0] == 0 or quantiles[-1] == 1):
         raise OptionError("calibrate", "needs several quantiles between 0 and 1, as in quantile: [0.1, 0.5, 0.9].")
     if config.inference and estimator.form in ("rules", "additive"):
@@ -157,7 +159,7 @@ def _check_combinations(config: Config, estimator: Estimator, candidates: tuple[
             )
     if config.data.features == ():
         raise OptionError(("data", "features"), "is an empty list. Name some columns, or remove it to use all.")
-    known = metric_names(estimator, options)
+    known = metric_names(estimator, options, bool(config.decision), bool(config.decision and config.decision.costs))
     for name in config.require:
         if name not in known:
             raise OptionError(("require", name), f"is not a metric of this model. {suggest(name, known)}")

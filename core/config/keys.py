@@ -61,6 +61,17 @@ def _refuse_several(keys: object, *names: str) -> None:
 
 
 @dataclass(frozen=True, kw_only=True)
+class BaselineKeys:
+    column: Annotated[str | None, Option("A column of predictions, such as last week's value.")] = None
+    model: Annotated[str | None, Option("A model file.")] = None
+
+    def __post_init__(self) -> None:
+        _refuse_several(self, "column", "model")
+        if self.column is None and self.model is None:
+            raise OptionError((), "needs a column or a model, as in {column: week_before}.")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Costs:
     false_positive: Annotated[float, Option("The cost of giving the positive class wrongly.", gt=0)]
     false_negative: Annotated[float, Option("The cost of missing the positive class.", gt=0)]
@@ -121,6 +132,7 @@ class Config:
     params: Annotated[dict[str, Any], Option("The estimator's options.")] = field(default_factory=dict)
     by: Annotated[tuple[str, ...], Option("Fit one model per group of these columns.")] = ()
     validation: Annotated[Validation | None, Option("How to measure the model on held-out rows.")] = None
+    baseline: Annotated[BaselineKeys | None, Option("What the model has to beat, in place of a constant.")] = None
     tune: Annotated[
         dict[str, tuple[Any, ...]], Option("Values to try for each option; the best on validation is kept.")
     ] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""A training run or an evaluation as tables for people."""
+"""A training run, and how its data was read, as tables for people."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,11 +12,9 @@ from linfit.model.model import Model
 from linfit.model.roles import Roles
 from linfit.models.base.errors import counted, listed
 from linfit.models.base.frame import Column, Frame, date_text
-from linfit.models.group_rates import SMALL_GROUP
-from linfit.text import TextTable, figure, percent
+from linfit.reporting.scores import baseline_text, metrics_table, rate_tables
+from linfit.text import TextTable, figure
 from linfit.training.dataset import TableDataset
-
-Scores = Mapping[str, Any]
 
 _COLUMNS_SHOWN = 40
 _LEVELS_SHOWN = 4
@@ -24,36 +22,62 @@ _LEVEL_WIDTH = 20
 
 
 def training_summary(
-    model: Model, fit_seconds: float | None = None, formats: Mapping[str, ColumnFormat] | None = None
+    model: Model,
+    fit_seconds: float | None = None,
+    formats: Mapping[str, ColumnFormat] | None = None,
+    verbose: bool = True,
 ) -> list[TextTable | str]:
     """`formats` are those of the training data. The model's own list too few of the levels to count them by."""
     record, predictor = model.record, model.predictor
-    scored = {{"train": "Training", "validation": "Validation"}[name]: found for name, found in record.scores.items()}
-    with_missing = [name for name, feature in predictor.encoder.features.items() if feature.has_missing]
-    read_as = {name: formats[name] if formats else replace(own, levels=()) for name, own in predictor.formats.items()}
-    return [
+    scored = {name: found for name, found in [("Held out", record.validation), ("Training", record.train)] if found}
+    blocks: list[TextTable | str] = [
         _headline(model, fit_seconds),
-        columns_table(read_as, model.roles, with_missing),
-        *([_tuning_table(record.tuning, record.limits)] if record.tuning else []),
-        *([_path_table(predictor.pooled.path)] if predictor.pooled.path else []),
-        *([_metrics_table(scored, _validation_caption(model))] if scored else []),
-        *rate_tables(scored),
-        _limits_text(model),
+        _scores_table(model, scored, verbose) if scored else "",
+        *rate_tables(scored if verbose else dict(list(scored.items())[:1])),
+        _tuning_table(record.tuning, record.limits) if record.tuning else "",
     ]
+    if verbose:
+        with_missing = [name for name, feature in predictor.encoder.features.items() if feature.has_missing]
+        read_as = {name: formats[name] if formats else replace(f, levels=()) for name, f in predictor.formats.items()}
+        path = _path_table(predictor.pooled.path) if predictor.pooled.path else ""
+        blocks += [columns_table(read_as, model.roles, with_missing), path, _solver_text(model)]
+    return [block for block in (*blocks, _limits_text(model)) if block]
 
 
 def _headline(model: Model, fit_seconds: float | None) -> str:
     record, roles = model.record, model.roles
-    lines = [f"{model.estimator} of {roles.target}" + (f" on {counted(record.rows, 'row')}" if record.rows else "")]
-    if fit_seconds is not None:
-        lines[0] += f", fitted in {figure(fit_seconds, 2)} s"
-    if model.predictor.calibration_rows:
-        lines.append(f"{model.predictor.calibration_rows:,} of the rows were set aside for calibration.")
+    line = f"{model.estimator} of {roles.target}" + f" per unit of {roles.exposure}" * bool(roles.exposure)
+    line += f" on {counted(record.rows, 'row')}" if record.rows else ""
+    line += "" if fit_seconds is None else f", fitted in {figure(fit_seconds, 2)} s"
     if roles.by:
-        lines.append(f"By {listed(roles.by)}: {counted(len(model.predictor.groups), 'model')}, and the pooled one.")
+        line += f"\nBy {listed(roles.by)}: {counted(len(model.predictor.groups), 'model')}, and the pooled one."
+    return line
+
+
+def _scores_table(model: Model, scored: Mapping[str, Mapping[str, Any]], verbose: bool) -> TextTable:
+    validation, first = model.record.validation, next(iter(scored.values()))
+    caption = baseline_text(first)
+    if model.record.tuning:
+        caption += " The held-out figures were used to choose the parameters, so they are optimistic."
+    table = metrics_table(scored, caption)
+    if not validation:
+        advice = "Training rows flatter a model. For held-out figures, add validation: {folds: 5}."
+        return replace(table, caption=f"{caption}\n{advice}")
+    # The last column is the baseline on the training rows.
+    headings, *rows = (cells if verbose else cells[:4] for cells in (table.headings, *table.rows))
+    title = f"On {counted(validation['rows'], 'held-out row')}: {validation['method']}"
+    return replace(table, title=title, headings=headings, rows=rows)
+
+
+def _solver_text(model: Model) -> str:
+    lines = []
     if model.objective is not None:
         bound = "best found" if model.gap is None else f"certified optimum, gap {model.gap:.1e}"
         lines.append(f"Objective {figure(model.objective, 8)} ({bound})")
+    elif model.predictor.has_whole_points and not model.predictor.edited:
+        lines.append("The model is the table rounded to whole points, so it has no certificate.")
+    if rows := model.predictor.calibration_rows:
+        lines.append(f"The quantiles are calibrated on {counted(rows, 'held-out row')}.")
     return "\n".join(lines)
 
 
@@ -70,6 +94,7 @@ def columns_table(
         "sensitive": roles.sensitive,
         "time": [roles.time],
         "group": [roles.group],
+        "baseline": [roles.baseline],
         "cluster": [roles.cluster],
     }
 
@@ -86,49 +111,6 @@ def columns_table(
     caption = f"{counted(rest, 'more column')}: `linfit check` lists all." if rest > 0 else ""
     rows = [row(name, formats[name]) for name in names[:shown]]
     return TextTable("", ["Column", "Role", "Read as"], rows, text_columns=3, caption=caption)
-
-
-def evaluation_table(scores: Scores) -> TextTable:
-    return _metrics_table({"Model": scores}, "The baseline predicts one constant, learned in training.")
-
-
-def _metrics_table(scored: Mapping[str, Scores], caption: str) -> TextTable:
-    """Each set of rows' metrics, beside those of the best constant prediction."""
-    first = next(iter(scored.values()))
-    label = f" ({first['positive_label']})" if "positive_label" in first else ""
-    rows = [
-        [
-            name + label * name.endswith("_ratio"),
-            *(figure(scores[side].get(name)) for scores in scored.values() for side in ("metrics", "baseline")),
-        ]
-        for name in first["metrics"]
-    ]
-    return TextTable("", ["Metric", *(head for name in scored for head in (name, "Baseline"))], rows, caption=caption)
-
-
-def _validation_caption(model: Model) -> str:
-    caption, validation = "The baseline predicts one constant.", model.record.validation
-    if validation:
-        caption += f" Validation: {validation['method']} ({counted(validation['rows'], 'row')})."
-    if model.record.tuning:
-        caption += " These validation figures were used to choose the parameters, so they are optimistic."
-    return caption
-
-
-def rate_tables(scored: Mapping[str, Scores]) -> list[TextTable]:
-    def row(group: Mapping[str, Any]) -> list[str]:
-        name = "(unknown)" if group["group"] is None else group["group"] + " (too small)" * group["too_small"]
-        rates = [percent(group["selection_rate"]), percent(group["true_positive_rate"])]
-        return [group["column"], name, group["label"], f"{group['rows']:,}", *rates]
-
-    tables = []
-    for name, scores in scored.items():
-        if groups := scores.get("groups"):
-            headings = ["Column", "Group", "Class", "Rows", "Selection rate", "True positive rate"]
-            caption = f"Groups under {SMALL_GROUP} rows are too small to rely on, but count in the ratios."
-            caption *= any(group["too_small"] for group in groups)
-            tables.append(TextTable(f"Group rates: {name.lower()}", headings, list(map(row, groups)), 3, caption))
-    return tables
 
 
 def _tuning_table(tuning: Mapping[str, Any], limits: Mapping[str, Any]) -> TextTable:

@@ -10,12 +10,14 @@ import numpy as np
 
 from linfit.cluster import current_client
 from linfit.config.job import Job
+from linfit.evaluation.baselines import CONSTANT, Baseline, open_baseline
 from linfit.io.formats import ColumnFormat, Want, match_level, match_name
 from linfit.io.learning import Loaded
 from linfit.io.levels import BOOLEANS
 from linfit.io.table import Batch, Part, Table, _stacked, map_batches, open_table
 from linfit.model.calendar import part_name
 from linfit.model.roles import Roles, dropped_notes, sensitive_names, trains_on_sensitive, usable_rows
+from linfit.model.storage import load
 from linfit.models.base.decisions import Decision
 from linfit.models.base.errors import DataError, Note, counted, listed, suggest
 from linfit.models.base.families import Family
@@ -41,7 +43,7 @@ def _single_columns(job: Job) -> dict[str, str | None]:
     config = job.config
     keys = {"weight": config.data, "exposure": config.data, "time": config.validation, "group": config.validation}
     found = {name: getattr(section, name, None) for name, section in (keys | {"cluster": config.inference}).items()}
-    return found | {"baseline": None}
+    return found | {"baseline": config.baseline.column if config.baseline else None}
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,9 @@ def select_columns(job: Job, names: Sequence[str]) -> Selection:
     wants |= {name: "feature" for name in (*sensitive, singles["time"]) if name is not None}
     wants |= {name: "categorical" for name in (*by, *(name for name in units if name not in wants)) if name}
     wants[target] = "categorical" if is_classifier else "number"
-    wants |= {name: "number" for name in (*numbers, singles["baseline"]) if name not in (None, target, *by)}  # type: ignore[misc]
+    wants |= {name: "number" for name in numbers if name not in (None, target, *by)}  # type: ignore[misc]
+    if singles["baseline"] and not is_classifier:
+        wants.setdefault(singles["baseline"], "number")
     for name in categorical:
         if wants.get(name) == "number":
             raise job.error(("data", "categorical"), f"lists {name!r}, which must hold numbers. Remove it there.")
@@ -138,7 +142,6 @@ def _refuse_clashes(chosen: Selection) -> None:
         (by, [chosen.weight], "is the weight"),
         (exposure, [chosen.weight], "is the weight, and exposure weighs the rows already"),
         (by, [chosen.exposure], "is the exposure"),
-        (by, [chosen.baseline], "is the baseline"),
         (by, chosen.sensitive, "is sensitive: no bound can compare groups that have separate models"),
         (time, as_levels, "is read as categorical for by, cluster or data.categorical"),
     ]
@@ -201,6 +204,7 @@ class TableDataset(Dataset):
     """A config's data, with the table that it was read from."""
 
     table: Table
+    baseline: Baseline = CONSTANT  # the source holds the columns that it reads
 
 
 def open_training_table(job: Job) -> Table:
@@ -211,10 +215,26 @@ def load_dataset(job: Job, table: Table) -> TableDataset:
     report_progress("Reading")
     selection = select_columns(job, table.names)
     if _goes_out_of_core(job, table, len(selection.wants)):
-        dataset = _out_of_core(selection, table, {})
+        dataset = _out_of_core(selection, table)
+        baseline = _baseline(job, table, dataset)
+        assert isinstance(dataset.source, FileSource)
+        dataset = replace(dataset, source=replace(dataset.source, formats={**dataset.formats, **baseline.formats}))
     else:
-        dataset = dataset_of(selection, table.learn(selection.wants), table.name)
-    return TableDataset(**vars(dataset), table=table)
+        loaded = table.learn(selection.wants)
+        dataset = dataset_of(selection, loaded, table.name)
+        # How a baseline is read depends on the classes, which only the usable rows tell.
+        if (baseline := _baseline(job, table, dataset)).formats:
+            frame = loaded.frame.adding(table.read(baseline.formats).frame.columns)
+            dataset = replace(dataset, source=usable_rows(frame, dataset.roles, loaded.where)[0])
+    return TableDataset(**vars(dataset), table=table, baseline=baseline)
+
+
+def _baseline(job: Job, table: Table, dataset: Dataset) -> Baseline:
+    name = (job.config.baseline and job.config.baseline.model) or ""
+    model = load(job.path("baseline", "model")).predictor if name else None
+    return open_baseline(
+        table, dataset.roles, dataset.formats, job.options.family(), dataset.roles.baseline, model, name
+    )
 
 
 def dataset_of(selection: Selection, loaded: Loaded, name: str = "X") -> Dataset:
@@ -227,10 +247,10 @@ def dataset_of(selection: Selection, loaded: Loaded, name: str = "X") -> Dataset
     return _completed(dataset, selection.job, name, dropped, _classes_in(frame, roles))
 
 
-def _out_of_core(selection: Selection, table: Table, extra: Mapping[str, ColumnFormat]) -> Dataset:
+def _out_of_core(selection: Selection, table: Table) -> Dataset:
     formats, notes = table.learn_formats(selection.wants)
     roles = selection.roles(formats)
-    files = FileSource(table.parts() or (), {**formats, **extra}, roles)
+    files = FileSource(table.parts() or (), formats, roles)
     source, dropped, classes = files.screened(selection.job.families)
     note = Note(f"Trained out-of-core: {table.name} was not held in memory.")
     return _completed(Dataset(source, roles, formats, (*notes, note)), selection.job, table.name, dropped, classes)

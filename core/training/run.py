@@ -16,6 +16,7 @@ import pyarrow
 
 from linfit import __version__
 from linfit.config.job import Job, load_job
+from linfit.evaluation.baselines import Baseline
 from linfit.evaluation.metrics import RATIOS, Scorer, scored_rows
 from linfit.io.formats import ColumnFormat
 from linfit.model.model import Model
@@ -70,7 +71,7 @@ def run_job(job: Job, dataset: TableDataset) -> Run:
     fitted = recipe.fit(dataset.source)
     fit_seconds = time.perf_counter() - start
     report_progress("Scoring")
-    scores, scoring_notes = _training_scores(fitted)
+    scores, scoring_notes = _training_scores(fitted, dataset.baseline)
     if fitted.predictor.groups or fitted.problem.whole_points:
         _require_ratio(recipe.options, scores["metrics"], bool(fitted.predictor.groups))
     config = _stated_config(job)
@@ -111,7 +112,7 @@ def _require_ratio(options: Options, metrics: Mapping[str, float | None], has_gr
         )
 
 
-def _training_scores(fitted: Fitted) -> tuple[dict[str, Any], list[Note]]:
+def _training_scores(fitted: Fitted, baseline: Baseline) -> tuple[dict[str, Any], list[Note]]:
     predictor, problem = fitted.predictor, fitted.problem
     source, notes = problem.source, []
     if predictor.form == "smoother" and source.rows > _SMOOTHER_ROWS_SCORED:
@@ -121,7 +122,7 @@ def _training_scores(fitted: Fitted) -> tuple[dict[str, Any], list[Note]]:
             Note(f"The training metrics are of {len(picks):,} rows picked at random; `linfit evaluate` scores all.")
         ]
     scorer = Scorer(predictor.roles, predictor.family)
-    for scored in source.map(lambda frame: scored_rows(predictor, frame)):
+    for scored in source.map(lambda frame: scored_rows(predictor, frame, baseline)):
         scorer.add(scored)
     return scorer.scores(), notes
 
@@ -151,7 +152,7 @@ def check_dataset(job: Job, dataset: Dataset) -> None:
         require_room(source.rows, layout.dense_width, "Use fewer rows or text columns.", copies=1.5)
 
 
-def check_job(job: Job, dataset: Dataset) -> list[Note]:
+def check_job(job: Job, dataset: TableDataset) -> list[Note]:
     """Raise all that training would raise before its first fit. Returns the notes on the data."""
     notes = list(dataset.notes)
     check_dataset(job, dataset)

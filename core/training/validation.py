@@ -8,13 +8,14 @@ from typing import Any
 
 from linfit.config.job import Job
 from linfit.config.keys import Limit
+from linfit.evaluation.baselines import Baseline
 from linfit.evaluation.metrics import HIGHER_IS_BETTER, Scored, Scorer, scored_rows, tuning_metric
-from linfit.io.formats import carried_over
+from linfit.io.formats import ColumnFormat, carried_over
 from linfit.io.table import Table, open_table
 from linfit.model.roles import dropped_notes, usable_rows
 from linfit.models.base.errors import DataError, LinfitError, Note, RequirementError, SolverError
 from linfit.models.base.frame import Frame, Source
-from linfit.training.dataset import Dataset, FileSource
+from linfit.training.dataset import Dataset, FileSource, TableDataset
 from linfit.training.fit import Recipe
 from linfit.training.parallel import run_all
 from linfit.training.splits import Splits, make_splits, telling_date
@@ -31,16 +32,18 @@ class Validated:
     notes: tuple[Note, ...]
 
 
-def open_validation_table(job: Job, dataset: Dataset) -> Table | None:
+def open_validation_table(job: Job, dataset: TableDataset) -> Table | None:
     if job.config.validation is None or job.config.validation.path is None:
         return None
     read = carried_over(job.config.data.read, {})
-    return open_table(job.path("validation", "path"), read, _scored_columns(dataset))
+    names = dict.fromkeys(found.name for found in _scored_formats(dataset).values())
+    return open_table(job.path("validation", "path"), read, list(names))
 
 
-def _scored_columns(dataset: Dataset) -> list[str]:
+def _scored_formats(dataset: TableDataset) -> dict[str, ColumnFormat]:
     roles = dataset.roles
-    return [*roles.inputs, roles.target, *roles.sensitive, *filter(None, [roles.weight, roles.exposure])]
+    names = [*roles.inputs, roles.target, *roles.sensitive, *filter(None, [roles.weight, roles.exposure])]
+    return {**{name: dataset.formats[name] for name in names}, **dataset.baseline.formats}
 
 
 def split_dataset(job: Job, dataset: Dataset, notes: list[Note]) -> tuple[Frame, Splits]:
@@ -64,7 +67,7 @@ def split_dataset(job: Job, dataset: Dataset, notes: list[Note]) -> tuple[Frame,
     return frame, splits
 
 
-def validate(job: Job, dataset: Dataset, recipes: Sequence[Recipe]) -> Validated:
+def validate(job: Job, dataset: TableDataset, recipes: Sequence[Recipe]) -> Validated:
     """Metrics are over all held-out rows together, each predicted by the model of its own split."""
     assert job.config.validation is not None
     notes: list[Note] = []
@@ -75,7 +78,7 @@ def validate(job: Job, dataset: Dataset, recipes: Sequence[Recipe]) -> Validated
         frame, splits = split_dataset(job, dataset, notes)
         method = splits.method
         trials = [partial(_split_trial, frame, splits, segment) for segment in splits.tested]
-    tasks = (partial(trial, recipe) for recipe in recipes for trial in trials)
+    tasks = (partial(trial, recipe, dataset.baseline) for recipe in recipes for trial in trials)
     results = run_all("Tuning" if job.config.tune else "Validating", tasks, len(recipes) * len(trials))
     outcomes = [_outcome(recipe, list(islice(results, len(trials)))) for recipe in recipes]
     # Running the generator to its end lets joblib finish cleanly.
@@ -90,8 +93,8 @@ def validate(job: Job, dataset: Dataset, recipes: Sequence[Recipe]) -> Validated
     return Validated(recipes[best], scores | {"method": method}, tuning if job.config.tune else None, tuple(notes))
 
 
-def read_held_out(job: Job, table: Table, dataset: Dataset, notes: list[Note]) -> Frame:
-    batch = table.read({name: dataset.formats[name] for name in _scored_columns(dataset)})
+def read_held_out(job: Job, table: Table, dataset: TableDataset, notes: list[Note]) -> Frame:
+    batch = table.read(_scored_formats(dataset))
     frame, dropped = usable_rows(batch.frame, dataset.roles, batch.where, *job.families)
     if not frame.rows:
         raise DataError(f"{table.name} has no rows with a target to validate on.")
@@ -99,15 +102,17 @@ def read_held_out(job: Job, table: Table, dataset: Dataset, notes: list[Note]) -
     return frame
 
 
-def _split_trial(frame: Frame, splits: Splits, segment: int, recipe: Recipe) -> Scored | LinfitError:
+def _split_trial(
+    frame: Frame, splits: Splits, segment: int, recipe: Recipe, baseline: Baseline
+) -> Scored | LinfitError:
     fitted, held = splits.rows(segment)
-    return _trial(frame.take(fitted), frame.take(held), recipe)
+    return _trial(frame.take(fitted), frame.take(held), recipe, baseline)
 
 
-def _trial(fitted: Source, held: Frame, recipe: Recipe) -> Scored | LinfitError:
+def _trial(fitted: Source, held: Frame, recipe: Recipe, baseline: Baseline) -> Scored | LinfitError:
     """A candidate that cannot reach its ratio or tolerance drops out; it need not stop the others."""
     try:
-        return scored_rows(recipe.fit(fitted).predictor, held)
+        return scored_rows(recipe.fit(fitted).predictor, held, baseline)
     except (RequirementError, SolverError) as error:
         return error
     except DataError as error:
@@ -127,7 +132,9 @@ def _choose(
     job: Job, recipes: Sequence[Recipe], outcomes: Sequence[dict[str, Any] | LinfitError]
 ) -> tuple[int, dict[str, Any]]:
     """The best candidate that meets `require`; failing that the best of all, which `require` then rejects."""
-    metric = tuning_metric(job.estimator, job.options, job.config.tune)
+    metric = tuning_metric(
+        job.estimator, job.options, job.config.tune, bool(recipes[0].decision and recipes[0].decision.costs)
+    )
     sign = -1 if metric in HIGHER_IS_BETTER else 1
     candidates: list[dict[str, Any]] = []
     for recipe, outcome in zip(recipes, outcomes, strict=True):

@@ -69,6 +69,21 @@ def test_passes_reach_the_optimum_found_in_memory(estimator, monkeypatch):
     assert run("explain", "--format", "json").json["fill"] == fill
 
 
+def test_data_that_is_not_in_memory_is_validated_on_a_sample(monkeypatch):
+    rng = np.random.default_rng(0)
+    x, years = rng.normal(size=(2, 1_400_000)) / 4 + 3
+    table = pd.DataFrame({"x": x, "years": years, "guess": x + 0.5, "y": years * (x + rng.normal(size=len(x)) / 4)})
+    table.to_parquet("rows.parquet", row_group_size=200_000)
+    data = {"path": "rows.parquet", "exposure": "years", "exclude": ["guess"]}
+    write_config("", "LinearRegression", data=data, validation={"holdout": 0.2}, baseline={"column": "guess"})
+    monkeypatch.setattr(memory, "available_bytes", lambda: 1000)
+    done, found = trained()
+    assert done["rows"] == len(x)
+    assert "on a random sample of" in done["validation"]["method"]
+    assert found["x"] == approx(1, abs=0.01)
+    assert done["metrics"]["validation"]["skill"] == approx(1 - 0.2**0.5, abs=0.01)
+
+
 def test_a_huge_row_group_is_streamed_to_the_same_model(monkeypatch):
     x = np.arange(2_200_000) % 1000.0
     pd.DataFrame({"x": x, "y": 3 + 2 * x}).to_parquet("huge.parquet", row_group_size=len(x))
@@ -127,6 +142,13 @@ def test_folds_groups_and_predictions_on_a_cluster_equal_the_local_ones(dask):
     assert run(*arguments, "--scheduler", address) == run(*arguments)
     pd.read_parquet("parts").to_csv("rows.csv", index=False)
     assert run("predict", "model.pkl", "rows.csv", "--scheduler", address) == run("predict", "model.pkl", "rows.csv")
+
+
+def test_validation_on_a_cluster_leaves_the_fit_out_of_core(dask):
+    write_parts("QuantileRegression", validation={"folds": 2})
+    (local, _), (remote, _) = trained(), trained("--scheduler", dask[0])
+    assert any("out-of-core" in note for note in remote["notes"])
+    assert remote["metrics"]["validation"] == approx(local["metrics"]["validation"], rel=1e-3)
 
 
 @pytest.mark.parametrize(
