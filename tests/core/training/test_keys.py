@@ -149,8 +149,8 @@ def test_a_banded_scorecard_is_the_rounded_model_in_every_fold_and_keeps_its_rat
 
 def test_skill_is_against_a_column_a_model_or_each_groups_own_constant():
     table = policies().assign(y=lambda rows: rows.y + 50 * (rows.area == "a"))
-    table["guess"] = table.y.groupby(table.area).transform("median") + 1
     table.loc[::9, "y"] = None
+    table["guess"] = table.y.groupby(table.area).transform("median") + 1
     table.to_csv("later.csv", index=False)
     data, keys = {"features": ["x"]}, {"by": ["area"], "validation": {"path": "later.csv"}}
 
