@@ -10,8 +10,7 @@ def check(config: ConfigArgument, settings: ConfigSettings = None) -> None:
     from linfit.models.base.errors import counted
     from linfit.reporting.summary import reading_table
     from linfit.training.dataset import load_dataset, open_training_table
-    from linfit.training.destination import check_destination, model_path
-    from linfit.training.run import check_job
+    from linfit.training.run import check_destination, check_job, model_path
 
     job = load_job(config, settings or ())
     path = model_path(job, None)

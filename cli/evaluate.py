@@ -50,7 +50,7 @@ def evaluate(
     say_notes(evaluation.notes())
     missed = []
     if limits:
-        from linfit.training.validation import missed_limits
+        from linfit.config.keys import missed_limits
 
         missed = missed_limits(limits, requirable(scores))
     rows = f"{counted(scores['rows'], 'row')} of {evaluation.data.table.name}"

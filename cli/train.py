@@ -38,8 +38,7 @@ def train(
     from linfit.models.base.errors import ConfigError, RequirementError
     from linfit.models.base.threads import own_threads
     from linfit.training.dataset import load_dataset, open_training_table
-    from linfit.training.destination import check_destination, model_path
-    from linfit.training.run import enforce_requirements, run_job
+    from linfit.training.run import check_destination, enforce_requirements, model_path, run_job
 
     if verbose and (quiet or as_json):
         raise ConfigError(

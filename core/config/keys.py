@@ -119,6 +119,17 @@ class Limit:
         return " and ".join(f"{words} {bound:g}" for words, bound in bounds.items() if bound is not None)
 
 
+def missed_limits(limits: dict[str, Limit], metrics: dict[str, float | None]) -> list[str]:
+    def shown(value: float | None) -> str:
+        return "undefined" if value is None else f"{value:.6g}"
+
+    return [
+        f"{name} is {shown(metrics.get(name))}, but must be {limit}"
+        for name, limit in limits.items()
+        if not limit.admits(metrics.get(name))
+    ]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Inference:
     resamples: Annotated[int, Option("Number of bootstrap refits.", ge=10, le=100_000)] = 200

@@ -6,9 +6,10 @@ import math
 import os
 import platform
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,28 +17,34 @@ import pyarrow
 
 from linfit import __version__
 from linfit.config.job import Job, load_job
+from linfit.config.keys import DEFAULT_OUTPUT, missed_limits
 from linfit.evaluation.baselines import Baseline
 from linfit.evaluation.metrics import RATIOS, Scorer, scored_rows
+from linfit.evaluation.stand_ins import stand_in_notes
+from linfit.io.files import check_not_among, check_output
 from linfit.io.formats import ColumnFormat
 from linfit.model.model import Model
+from linfit.model.pickling import check_replaceable
 from linfit.model.privacy import group_hash, with_shown_values_only
 from linfit.model.record import Record
 from linfit.model.roles import split_rows
+from linfit.model.storage import load
 from linfit.models.base.encoder import learn_features
-from linfit.models.base.errors import DataError, Note, RequirementError, issue_warnings
+from linfit.models.base.errors import ConfigError, DataError, Note, RequirementError, issue_warnings
 from linfit.models.base.estimator import Options
 from linfit.models.base.frame import Frame
 from linfit.models.base.threads import own_threads
 from linfit.models.design import Layout
 from linfit.models.fairness import FairnessOptions
 from linfit.progress import report_progress
-from linfit.training.dataset import Dataset, TableDataset, load_dataset, open_training_table
+from linfit.training.dataset import Dataset, FileSource, TableDataset, load_dataset, open_training_table
 from linfit.training.fit import Fitted, Recipe, make_problem
 from linfit.training.memory import require_room
-from linfit.training.validation import missed_limits, open_validation_table, read_held_out, split_dataset, validate
+from linfit.training.validation import open_validation_table, read_held_out, split_dataset, validate
 
 # A smoother visits its training rows for each prediction, so scoring them all would take quadratic time.
 _SMOOTHER_ROWS_SCORED = 10_000
+_STAND_IN_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -121,6 +128,9 @@ def _training_scores(fitted: Fitted, baseline: Baseline) -> tuple[dict[str, Any]
         notes = [
             Note(f"The training metrics are of {len(picks):,} rows picked at random; `linfit evaluate` scores all.")
         ]
+    if predictor.roles.sensitive:
+        rows = source.sample(_STAND_IN_ROWS, problem.seed) if isinstance(source, FileSource) else problem.frame
+        notes += stand_in_notes(predictor, rows)
     scorer = Scorer(predictor.roles, predictor.family)
     for scored in source.map(lambda frame: scored_rows(predictor, frame, baseline)):
         scorer.add(scored)
@@ -195,6 +205,34 @@ def make_model(fitted: Fitted, dataset: Dataset, read: dict[str, Any] | None = N
             notes=tuple(dict.fromkeys((*dataset.notes, *fitted.notes))),
         ),
     )
+
+
+def model_path(job: Job, given: str | None) -> Path:
+    if given is not None:
+        return Path(given)
+    return Path(DEFAULT_OUTPUT if job.config.output is None else job.path("output"))
+
+
+def check_destination(job: Job, path: Path, data_files: Iterable[Path], is_default: bool) -> None:
+    """Nobody chose a default path, so two configs in one folder would silently take turns at it."""
+    assert job.file is not None
+    check_output(path, [job.file, *data_files])
+    check_not_among(path, job.path("data", "path"))
+    if job.config.validation and job.config.validation.path:
+        check_not_among(path, job.path("validation", "path"))
+    check_replaceable(path)
+    if not is_default or not path.is_file() or not path.stat().st_size:
+        return
+    advice = f"Add `output:` to the config or pass -o; `-o {path}` replaces it."
+    try:
+        saved = load(path)
+    except DataError as error:
+        raise ConfigError(f"{error} It may belong to another config, so it stays. {advice}") from None
+    if saved.predictor.edited:
+        raise ConfigError(f"{path} holds an edited table, so it stays. {advice}")
+    origin = saved.record.config_file
+    if origin is None or (path.resolve().parent / origin).resolve() != job.file.resolve():
+        raise ConfigError(f"{path} came from another config ({origin or 'in Python'}), so it stays. {advice}")
 
 
 def as_saved(value: Any) -> Any:

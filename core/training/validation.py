@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from linfit.config.job import Job
-from linfit.config.keys import Limit
+from linfit.config.keys import missed_limits
 from linfit.evaluation.baselines import Baseline
 from linfit.evaluation.metrics import HIGHER_IS_BETTER, Scored, Scorer, scored_rows, tuning_metric
 from linfit.io.formats import ColumnFormat, carried_over
@@ -149,14 +149,3 @@ def _choose(
         raise next(outcome for outcome in outcomes if isinstance(outcome, LinfitError))
     best = min(fitted, key=lambda i: (not candidates[i]["meets_require"], sign * candidates[i]["metrics"][metric]))
     return best, {"metric": metric, "chosen": best, "candidates": candidates}
-
-
-def missed_limits(limits: dict[str, Limit], metrics: dict[str, float | None]) -> list[str]:
-    def shown(value: float | None) -> str:
-        return "undefined" if value is None else f"{value:.6g}"
-
-    return [
-        f"{name} is {shown(metrics.get(name))}, but must be {limit}"
-        for name, limit in limits.items()
-        if not limit.admits(metrics.get(name))
-    ]

@@ -132,4 +132,4 @@ def test_a_fit_that_cannot_fit_in_memory_says_so_first(monkeypatch):
 
 def test_the_summary_counts_the_levels_of_a_column_that_no_term_uses():
     table = {"x": range(90), "shop": list("abc") * 30, "y": [0] * 45 + [1] * 45}
-    assert "3 levels" in run("train", write_config(table, "LinearRuleRegression")).out
+    assert "3 levels" in run("train", write_config(table, "LinearRuleRegression"), "--verbose").out

@@ -29,6 +29,8 @@ NUMBERS = {"exclude": ["won"]}
 JOBS = {
     "QuantileRegression": ({"quantile": 0.8, "alpha": 0.01}, NUMBERS | {"standardize": True, "calendar": ["weekday"]}),
     "ImbalancedLinearRegression": ({"overestimation_punishment_factor": 5}, NUMBERS | {"weight": "w"}),
+    "LinearRegression": ({"loss": "tweedie"}, {"target": "price", "exclude": ["won"], "weight": "w"}),
+    "LogisticRegression": ({}, {"target": "town", "exclude": ["won"]}),
     "ProbWeightRegression": ({}, {"features": ["price", "w"]}),
     "DemographicParityClassifier": (
         {"covariance_threshold": 0.01, "sensitive_cols": ["town"], "positive_target": "yes"},
