@@ -26,6 +26,7 @@ _MAX_DENSE_LEVELS = 24
 _MIN_SHARING_ROWS, _MIN_SHARED_LEVELS = 16_000, 10
 _MAX_SHARED_CODES = 300
 _MAX_COPIED_CELLS = 2**20
+_MAX_WIDE_CODE_ROWS = 2**17  # beyond this, codes are kept short and widened for each use
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ def _coded(groups: list[_Indicators], frame: Frame) -> Levels:
         codes *= base
         codes += group.positions(frame)
         codes += 1
-    return Levels(codes, sum(bases) - len(bases), bases if len(bases) > 1 else ())
+    levels = Levels(codes, sum(bases) - len(bases), bases if len(bases) > 1 else ())
+    return levels if frame.rows > _MAX_WIDE_CODE_ROWS else levels.widened()
 
 
 def _sharing_codes(groups: list[_Indicators]) -> list[list[_Indicators]]:

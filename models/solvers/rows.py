@@ -166,7 +166,8 @@ class Matrix:
         """X·coef, for a vector or a matrix of coefficients."""
         if not (self.intercept or self.levels):
             return self.dense @ coef
-        product = self.dense @ coef[self.dense_columns]
+        # The operator is eight times slower on a single column, and `dot` on a view of several.
+        product = (np.dot if self.dense.shape[1] == 1 else np.matmul)(self.dense, coef[self.dense_columns])
         if self.intercept:
             product += coef[0]
         for columns, group in self._placed_levels() if self.levels else ():

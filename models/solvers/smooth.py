@@ -122,7 +122,8 @@ class Newton:
     def evaluate(self, coef: FloatArray, earlier: Point | None = None) -> Point:
         """One pass. Given an `earlier` point it keeps that Hessian, which saves most of the arithmetic."""
         loss, by_qr, move = self.loss, self.by_qr, None if earlier is None else coef - earlier.anchor
-        measures_shift = move is not None and loss.curvature_kept(np.inf) < loss.curvature_kept(0.0)
+        shift = 0.0 if earlier is None else earlier.shift
+        measures_shift = shift < np.inf and loss.curvature_kept(np.inf) < loss.curvature_kept(0.0)
 
         def sums(block: Block) -> tuple[Any, ...]:
             X, weights = block.X, block.weights
@@ -143,7 +144,9 @@ class Newton:
         if earlier is None:
             root = np.linalg.qr(np.vstack(roots), "r") / np.sqrt(total) if by_qr else None
             return Point(coef, objective, gradient / total, hessian / total, coef, root=root)
-        return replace(earlier, coef=coef, objective=objective, gradient=gradient / total, shift=max(shifts, default=0))
+        return replace(
+            earlier, coef=coef, objective=objective, gradient=gradient / total, shift=max(shifts, default=shift)
+        )
 
     def step(self, point: Point, constraints: Constraints, damping: float = 0.0) -> Step:
         shares, penalty = point.hessian.diagonal / self.metric, self.penalty
@@ -338,9 +341,9 @@ class SmoothProblem:
             return newton.evaluate(self._constant)
         if len(sample) < 0.9 * _BORROWING_ROWS_PER_COLUMN * sample.X.width:
             return newton.evaluate(found.step.coef)
-        borrowed = newton.evaluate(
-            found.step.coef, replace(found.point, hessian=found.point.hessian.plus_diagonal(ridge))
-        )
+        # The sample's Hessian certifies nothing, as if the scores had moved without limit.
+        lent = replace(found.point, hessian=found.point.hessian.plus_diagonal(ridge), shift=np.inf)
+        borrowed = newton.evaluate(found.step.coef, lent)
         point = newton.evaluate(newton.step(borrowed, constraints).coef)
         return point if point.objective <= borrowed.objective else newton.evaluate(borrowed.coef)
 
