@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from linfit import ImbalancedLinearRegression, QuantileRegression
+from linfit import ImbalancedLinearRegression, LinearRegression, QuantileRegression
 
 
 def table_of(rows, levels, numbers):
@@ -38,3 +38,14 @@ def test_a_categorical_column_that_repeats_another_is_named():
     model = ImbalancedLinearRegression().fit(table.assign(again=table["c0"]), y)
     assert "adding nothing: again ==" in model.notes_[0]
     assert model.objective_ == pytest.approx(ImbalancedLinearRegression().fit(table, y).objective_, rel=1e-10)
+
+
+@pytest.mark.parametrize("loss", ["poisson", "gamma", "tweedie"])
+@pytest.mark.parametrize("signal", [0.01, 0.5])
+def test_large_log_link_fits_balance_every_level_from_a_weak_or_a_strong_start(loss, signal):
+    table, noisy = table_of(60_000, (4, 6, 11), 2)
+    y = np.random.default_rng(1).gamma(2, np.exp(signal * noisy.clip(-4, 4)))
+    means = LinearRegression(loss=loss).fit(table, y).predict(table)
+    slopes = pd.Series((y - means) * means ** {"poisson": 0, "gamma": -1, "tweedie": -0.5}[loss])
+    for name in ("c0", "c1", "c2"):
+        assert slopes.groupby(table[name]).sum().abs().max() < 1e-6 * slopes.abs().sum()
