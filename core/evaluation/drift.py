@@ -13,10 +13,12 @@ from linfit.models.base.arrays import FloatArray
 from linfit.models.base.distribution import Distribution
 from linfit.models.base.frame import Column, Frame, Kind
 from linfit.models.base.terms import value_text
+from linfit.models.group_rates import SMALL_GROUP
 from linfit.text import MISSING_TEXT, OTHERS_TEXT
 
 # The usual reading of the population stability index.
 MODERATE, LARGE = 0.1, 0.25
+EXPECTED = "expected"  # of later dates, and of their months or weekdays: time passes
 # An empty band would make the index infinite.
 _LEAST_SHARE = 1e-4
 _MAX_LEVEL_BANDS = 20
@@ -26,7 +28,8 @@ _Z_OF_CHANCE = NormalDist().inv_cdf(0.99)
 class Bands:
     """A column's deciles or levels in training, then for levels all others, and last the missing values."""
 
-    def __init__(self, distribution: Distribution, kind: Kind) -> None:
+    def __init__(self, distribution: Distribution, kind: Kind, is_calendar_part: bool) -> None:
+        self.is_date, self.is_calendar_part = kind == "date", is_calendar_part
         self._cuts, self._levels = distribution.deciles.cuts, list(distribution.levels)
         if kind == "categorical":
             shares = [*distribution.levels.values(), distribution.other]
@@ -65,16 +68,21 @@ def _band_labels(cuts: Sequence[float], kind: Kind, whole: bool) -> list[str]:
         return ["any value"]
     if not whole:
         ends = [value_text(cut, kind) for cut in cuts]
-        return [f"up to {ends[0]}", *(f"over {low} to {high}" for low, high in pairwise(ends)), f"over {ends[-1]}"]
+        return [
+            f"{ends[0]} or less",
+            *(f"over {low}, up to {high}" for low, high in pairwise(ends)),
+            f"over {ends[-1]}",
+        ]
     lasts, firsts = ([value_text(math.floor(cut) + step, kind) for cut in cuts] for step in (0, 1))
     middle = (" to ".join(dict.fromkeys(ends)) for ends in zip(firsts[:-1], lasts[1:], strict=True))
-    return [f"up to {lasts[0]}", *middle, f"from {firsts[-1]}"]
+    return [f"{lasts[0]} or less", *middle, f"{firsts[-1]} or more"]
 
 
 def training_bands(predictor: Predictor) -> dict[str, Bands]:
     """For the columns in use. Empty if the model has no record of them."""
-    found, kinds = predictor.pooled.distributions, predictor.roles.features
-    return {name: Bands(found[name], kinds[name]) for name in predictor.used if name in found}
+    found, roles = predictor.pooled.distributions, predictor.roles
+    names = (name for name in predictor.used if name in found)
+    return {name: Bands(found[name], roles.features[name], name in roles.calendar) for name in names}
 
 
 def band_totals(bands: Mapping[str, Bands], frame: Frame, *weights: FloatArray | None) -> dict[str, FloatArray]:
@@ -84,7 +92,7 @@ def band_totals(bands: Mapping[str, Bands], frame: Frame, *weights: FloatArray |
 def drift(bands: Mapping[str, Bands], totals: Mapping[str, FloatArray], rows: int) -> list[dict[str, Any]]:
     """Each column's population stability index, largest first, with the band whose share changed most."""
     entries = [{"column": name, **_stability(bands[name], own[0], rows)} for name, own in totals.items() if own.any()]
-    return sorted(entries, key=lambda entry: -entry["psi"])
+    return sorted(entries, key=lambda entry: (entry["size"] == EXPECTED, -entry["psi"]))
 
 
 def _stability(bands: Bands, totals: FloatArray, rows: int) -> dict[str, Any]:
@@ -92,9 +100,12 @@ def _stability(bands: Bands, totals: FloatArray, rows: int) -> dict[str, Any]:
     before, now = (np.maximum(np.bincount(bands.pools(), own), _LEAST_SHARE) for own in (bands.shares, shares))
     psi = float((now - before) @ np.log(now / before))
     size = "small" if psi < MODERATE else "moderate" if psi <= LARGE else "large"
-    if size != "small" and _could_be_chance(before, now, rows):
-        size = "too few rows"
     most = int(np.abs(shares - bands.shares).argmax())
+    has_moved_on = bands.is_calendar_part or (bands.is_date and most == len(shares) - 2)
+    if size != "small" and has_moved_on and most < len(shares) - 1:
+        size = EXPECTED
+    elif size != "small" and (rows < SMALL_GROUP or _could_be_chance(before, now, rows)):
+        size = "too few rows"
     change = {"band": bands.labels[most], "training": float(bands.shares[most]), "now": float(shares[most])}
     return {"psi": psi, "size": size, "largest_change": change}
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from linfit.evaluation.baselines import ModelBaseline, open_baseline
-from linfit.evaluation.drift import band_totals, drift, training_bands
+from linfit.evaluation.drift import EXPECTED, band_totals, drift, training_bands
 from linfit.evaluation.metrics import RATIOS, Scored, Scorer, names_of, scored_rows
 from linfit.evaluation.movement import Movement, Moves
 from linfit.evaluation.segments import in_order, positions_of
@@ -21,11 +21,11 @@ from linfit.model.roles import GroupKey
 from linfit.model.storage import load
 from linfit.models.base.arrays import FloatArray, IntArray
 from linfit.models.base.errors import ConfigError, DataError, Note, listed, suggest
-from linfit.models.base.frame import Frame
+from linfit.models.base.frame import Frame, Kind
 from linfit.progress import report_progress
 
 MAX_SEGMENTS = 10_000
-_SEGMENT = " segment: "
+_SEGMENT = " segment: "  # in the key of a column that is read to form groups
 
 
 @dataclass(frozen=True)
@@ -61,21 +61,22 @@ class Evaluation:
             self.data.table, roles, predictor.formats, predictor.family, **self._chosen_baseline(baseline, read)
         )
         self.data.also_read(self._baseline.formats)
-        self._by = [self.read_segments(name, "--by") for name in by]
+        self._by = [self.read_column(name, "--by") for name in by]
         self.bands = training_bands(predictor)
         self._movement = Movement(predictor, self._baseline) if isinstance(self._baseline, ModelBaseline) else None
 
-    def read_segments(self, name: str, option: str) -> str:
-        """Read a column as levels, and return its key in the frames."""
+    def read_column(self, name: str, option: str, is_number: bool = False, is_sensitive: bool = False) -> str:
+        """Read a column as levels or as numbers, and return its key in the frames."""
         predictor, names = self.predictor, self.data.table.names
-        if part := match_name(name, predictor.roles.calendar):
+        if not is_number and (part := match_name(name, predictor.roles.calendar)):
             return part
         if (found := match_name(name, names)) is None:
             raise DataError(f"{self.data.table.name} has no column {name!r} for {option}. {suggest(name, names)}")
         known = predictor.formats.get(match_name(found, predictor.formats) or "")
-        format = known if known and known.kind == "categorical" else ColumnFormat(found, "categorical")
-        self.data.also_read({_SEGMENT + found: format})
-        return _SEGMENT + found
+        kind: Kind = "number" if is_number else "categorical"
+        key = f" {kind}{_SEGMENT}{found}"
+        self.data.also_read({key: known if known and known.kind == kind else ColumnFormat(found, kind)}, is_sensitive)
+        return key
 
     def run(self, watch: Callable[[Frame, Scored], None] = lambda *_: None) -> dict[str, Any]:
         """What `linfit evaluate --json` prints. `watch` sees each batch of scored rows."""
@@ -152,7 +153,7 @@ class Evaluation:
         return part
 
     def _named(self, segments: Sequence[dict[str, Any]], keys: Sequence[GroupKey]) -> list[dict[str, Any]]:
-        names = [key.removeprefix(_SEGMENT) for key in self._by]
+        names = [key.split(_SEGMENT, 1)[-1] for key in self._by]
         by_key = dict(zip(keys, segments, strict=True))
         return [{"group": dict(zip(names, key, strict=True)), **by_key[key]} for key in in_order(keys)]
 
@@ -170,4 +171,5 @@ def check_requirable(predictor: Predictor, names: Sequence[str]) -> None:
 
 def requirable(scores: Mapping[str, Any]) -> dict[str, float | None]:
     """The metrics, and as `drift` the largest of the columns' indexes."""
-    return {**scores["metrics"], "drift": max((entry["psi"] for entry in scores["drift"] or ()), default=None)}
+    indexes = (entry["psi"] * (entry["size"] != EXPECTED) for entry in scores["drift"] or ())
+    return {**scores["metrics"], "drift": max(indexes, default=None)}

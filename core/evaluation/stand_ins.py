@@ -71,7 +71,7 @@ def term_stand_ins(predictor: Predictor, frame: Frame, sensitive: Mapping[str, C
     return entries
 
 
-def stand_in_text(entry: Entry) -> str:
+def stand_in_text(entry: Mapping[str, Any]) -> str:
     if "auc" in entry:
         return f"predicts it with an AUC of {entry['auc']:.2f}"
     return f"{percent(entry['share'], 0)} {entry['group']}, against {percent(entry['usual_share'], 0)} of all rows"
@@ -129,7 +129,9 @@ def _strength(bins: IntArray, labels: Sequence[str], groups: _Groups) -> Entry:
     folds = np.random.default_rng(0).integers(0, _FOLDS, len(groups.codes))
     cells = np.ravel_multi_index((folds, bins[groups.known], groups.codes), shape)
     counts = np.bincount(cells, minlength=np.prod(shape)).reshape(shape).astype(float)
-    areas = np.array([(groups.sizes[group], area) for group in groups.judged for area in _areas(counts, group)])
+    areas = np.array(
+        [(groups.sizes[group], area) for group in groups.judged.tolist() for area in _areas(counts, group)]
+    )
     at, telling = groups.most_telling(counts.sum(axis=0))
     return {
         "auc": float(np.average(areas[:, 1], weights=areas[:, 0])) if len(areas) else None,

@@ -220,13 +220,13 @@ def _as_one(batches: Sequence[Batch]) -> Batch:
     places = Places()
     for batch in batches:
         places.add(batch.frame.rows, batch.where)
-    columns = {key: _stacked([batch.frame[key] for batch in batches]) for key in first.frame.columns}
+    columns = {key: stacked_columns([batch.frame[key] for batch in batches]) for key in first.frame.columns}
     kept = [joined([batch.kept.column(at) for batch in batches]) for at in range(first.kept.num_columns)]
     notes = tuple(dict.fromkeys(note for batch in batches for note in batch.notes))
     return Batch(Frame(columns, places.rows), pa.Table.from_arrays(kept, first.kept.column_names), notes, places.where)
 
 
-def _stacked(columns: Sequence[Column]) -> Column:
+def stacked_columns(columns: Sequence[Column]) -> Column:
     levels = tuple(sorted({level for column in columns for level in column.levels}))
     values = [column.positions_in(levels) if column.kind == "categorical" else column.values for column in columns]
     return Column(columns[0].kind, np.concatenate(values), levels)

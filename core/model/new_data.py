@@ -67,15 +67,17 @@ class NewData:
         self._keep = tuple(keep)
         self._predictor = predictor
         self._not_missing = options.not_missing
-        self._prepare: Callable[..., Any] = partial(_prepared, predictor, self.scored, strict)
+        self._sensitive = {name: self._formats[name] for name in roles.sensitive if self.scored and name in names}
+        self._prepare: Callable[..., Any] = partial(_prepared, predictor, self.scored, strict, self._sensitive)
         self._found = Surprises()
         for name in (name for name in optional if name in absent):
             effect = "its groups' rates are left out" if name in roles.sensitive else "every row counts alike"
             self._found.notes[Note(f"{self.table.name} has no column {name!r}, so {effect}.", warning=True)] = None
 
-    def also_read(self, formats: Mapping[str, ColumnFormat]) -> None:
+    def also_read(self, formats: Mapping[str, ColumnFormat], are_sensitive: bool = False) -> None:
         """Give the frames more columns, under these keys."""
         self._formats |= formats
+        self._sensitive.update(formats if are_sensitive else {})
 
     def whole(self) -> Frame:
         frame, found = self._prepare(lambda frame, _: frame, self.table.read(self._formats))
@@ -110,7 +112,12 @@ class NewData:
 
 
 def _prepared(
-    predictor: Predictor, scored: bool, strict: bool, function: Callable[[Frame, Batch], T], batch: Batch
+    predictor: Predictor,
+    scored: bool,
+    strict: bool,
+    sensitive: Mapping[str, ColumnFormat],
+    function: Callable[[Frame, Batch], T],
+    batch: Batch,
 ) -> tuple[T, "Surprises"]:
     """`function` of the frame that the predictor takes, and what was found on the way. It travels to workers."""
     roles, found = predictor.roles, Surprises(notes=dict.fromkeys(batch.notes))
@@ -119,8 +126,8 @@ def _prepared(
         numbered = batch.frame.adding({_ROW: Column("number", np.arange(batch.frame.rows))})
         frame, found.dropped = usable_rows(numbered, roles, batch.where, predictor.family)
         found.look(predictor, frame, lambda row: batch.where(int(frame[_ROW].values[row])), strict)
-        for name in roles.sensitive.keys() & batch.frame.columns.keys():
-            found.look_at_sensitive(batch.frame[name], predictor.formats[name], batch.where)
+        for key, format in sensitive.items():
+            found.look_at_sensitive(batch.frame[key], format, batch.where)
     else:
         frame = with_calendar(batch.frame, roles.calendar)
         found.look(predictor, frame, batch.where, strict)

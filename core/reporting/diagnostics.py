@@ -1,53 +1,127 @@
-"""Plots of predictions against what happened, from a sample of bounded size."""
+"""Predictions against what happened: plots of a sample, and tables of all rows by band."""
 
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from linfit.evaluation.metrics import Scored
+from linfit.evaluation.review import SAMPLE_ROWS, Comparison, Review
+from linfit.model.effects import natural_order
 from linfit.model.model import Model
+from linfit.model.predictor import Predictor
 from linfit.models.base.arrays import FloatArray
+from linfit.models.base.errors import counted
 from linfit.reporting.figures import GUIDE_LINE, MAX_COLOURS, Panels, drawing, shortened
+from linfit.text import TextTable, figure, percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_SAMPLE_ROWS = 50_000
 _DOTS = 5_000
 _BINS = 10
+_MAX_COLUMNS, _MAX_LEVELS = 24, 15
+_Z_OF_CHANCE = 2.58  # 1%, on two sides
 
 
-class RowSample:
-    """A uniform sample in random order: the rows that drew the lowest random numbers."""
-
-    def __init__(self) -> None:
-        self._random = np.random.default_rng(0)
-        self._held: FloatArray | None = None
-
-    def add(self, scored: Scored) -> None:
-        draws = self._random.random(len(scored.targets))
-        rows = np.column_stack([draws, scored.targets, scored.weights, scored.model.values])
-        if self._held is not None:
-            is_full = len(self._held) == _SAMPLE_ROWS
-            rows = np.concatenate([self._held, rows[draws < self._held[-1, 0]] if is_full else rows])
-        self._held = rows[rows[:, 0].argsort()[:_SAMPLE_ROWS]]
-
-    def columns(self) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """The targets, weights and predictions."""
-        assert self._held is not None
-        rows = self._held[np.isfinite(self._held).all(axis=1)]
-        return rows[:, 1], rows[:, 2], rows[:, 3:]
+@dataclass(frozen=True)
+class DotTable(TextTable):
+    dots: Sequence[tuple[int, int]] = ()  # for each row, its actual and expected value on a scale of 0 to 100
 
 
-def diagnostic_plot(model: Model, sample: RowSample, rows: int) -> tuple[bytes, str]:
-    """An SVG, and a caption for it. `rows` is how many the sample was drawn from."""
-    targets, weights, predictions = sample.columns()
+def comparison_tables(predictor: Predictor, review: Review) -> list[TextTable | str | list[TextTable]]:
+    """Actual against expected, by decile of the prediction and by each column's bands."""
+    if review.compared is None:
+        return []
+    roles = predictor.roles
+    subject = f"the average {roles.target}" + f" per unit of {roles.exposure}" * bool(roles.exposure)
+    if roles.classes:
+        subject = f"the share of rows that are {roles.classes[review.compared]}"
+    text = f"In each band, {subject} (the dot) beside what the model expected (the ring)."
+    is_mean = not {"pinball", "imbalanced_loss"} & set(predictor.family.metrics)
+    if is_mean:
+        text += " A * marks a gap that chance would seldom give."
+    else:
+        text += " This model does not aim at the average, so a steady gap is no fault."
+    by_decile = review.by_decile()
+    table = partial(_comparison_table, predictor, is_mean, _value_format(by_decile, bool(roles.classes)))
+    columns = review.by_column()
+    sizes = dict.fromkeys(columns, 0.0)
+    for term in (term for output in predictor.pooled.outputs for term in output.terms):
+        sizes |= {name: sizes[name] + term.importance for name in term.columns if name in sizes}
+    names = sorted(columns, key=lambda name: -sizes[name])[:_MAX_COLUMNS]
+    tables = [table(name, _listed(columns[name], roles.features[name] == "categorical")) for name in names]
+    rest = f"{counted(len(columns) - len(names), 'less important column')} not shown." * (len(columns) > len(names))
+    if predictor.used and not columns:
+        rest = "This model has no record of its columns' bands. Train it again to have a table for each."
+    return [text, [table("Tenth, by prediction", by_decile), *tables], rest]
+
+
+def _listed(found: Comparison, has_levels: bool) -> Comparison:
+    """The largest levels in their order, with the rest among the others."""
+    if not has_levels:
+        return found
+    *levels, others, missing = found.labels
+    kept = natural_order(levels) if len(levels) <= 2 * _MAX_LEVELS + 1 else None
+    kept = kept or sorted(levels[:_MAX_LEVELS])
+    totals = found.totals[:, [*map(levels.index, kept), -2, -1]]
+    totals[:, -2] += found.totals[:, len(kept) : -2].sum(axis=1)
+    return Comparison([*kept, others, missing], totals)
+
+
+def _value_format(deciles: Comparison, are_shares: bool) -> Callable[[float], str]:
+    """For all the tables alike: enough decimals to tell the deciles apart."""
+    if are_shares:
+        return percent
+    spread = float(np.ptp(deciles.totals[1:3] / deciles.totals[0]))
+    if not 1e-6 < spread < 1e12:
+        return figure
+    decimals = max(0, 2 - math.floor(math.log10(spread * 3)))
+    return lambda value: f"{value:,.{decimals}f}"
+
+
+def _comparison_table(
+    predictor: Predictor, marks_gaps: bool, text: Callable[[float], str], name: str, found: Comparison
+) -> DotTable:
+    kept = np.flatnonzero((found.totals[0] > 0) & np.isfinite(found.totals).all(axis=0))
+    weights, actual, expected, variance = found.totals[:, kept]
+    roles = predictor.roles
+    if not roles.classes and len(kept):
+        # A small band with no events shows no variance of its own, so it is given at least its share of the whole.
+        variance = np.fmax(variance, weights * variance.sum() / weights.sum())
+    continuity = 0.5 if roles.classes and not roles.weight else 0.0  # counts go in whole steps
+    is_odd = np.abs(actual - expected) > _Z_OF_CHANCE * np.sqrt(variance) + continuity
+    means = np.array([actual, expected]) / weights
+    low, high = means.min(initial=np.inf), means.max(initial=-np.inf)
+    places = np.rint(100 * (means - low) / (high - low if high > low else 1)).astype(int)
+    rows = [
+        [
+            found.labels[band] + " *" * bool(marks_gaps and is_odd[k]),
+            f"{weights[k]:,.0f}" if weights[k] >= 10 or weights[k].is_integer() else figure(weights[k], 2),
+            *map(text, means[:, k].tolist()),
+        ]
+        for k, band in enumerate(kept.tolist())
+    ]
+    headings = [name, "Exposure" if roles.exposure else "Weight" if roles.weight else "Rows", "Actual", "Expected"]
+    return DotTable("", headings, rows, dots=list(zip(*places.tolist(), strict=True)))
+
+
+def diagnostic_plot(model: Model, review: Review, rows: int) -> tuple[str, bytes, str]:
+    """A heading, an SVG and a caption. `rows` is how many the sample was drawn from."""
+    if model.predictor.pooled.link == "log":
+        return "Lift", *_lift_plot(model, review.by_decile())
+    targets, weights, predictions = (column.values for column in review.sample.frame().columns.values())
+    finite = np.isfinite(predictions).all(axis=1)
+    targets, weights, predictions = targets[finite], weights[finite], predictions[finite]
     classes, quantiles = model.roles.classes, model.predictor.quantiles
     with drawing([model.roles.target, *classes]):
         panels = Panels(2 + bool(quantiles))
         axes = panels.axes
         if classes:
-            shown = [1] if len(classes) == 2 else list(range(len(classes)))[:MAX_COLOURS]
+            positive = model.predictor.decision.positive if model.predictor.decision else 1
+            shown = [positive] if len(classes) == 2 else list(range(len(classes)))[:MAX_COLOURS]
             for code in shown:
                 _draw_calibration(axes[0], axes[1], predictions[:, code], targets == code, weights)
             panels.add_legend([classes[code] for code in shown], model.roles.target)
@@ -60,8 +134,23 @@ def diagnostic_plot(model: Model, sample: RowSample, rows: int) -> tuple[bytes, 
                 _draw_coverage(axes[2], quantiles, weights @ (targets[:, None] <= predictions) / weights.sum())
             caption = f"A residual is {shortened(model.roles.target, 60)} less {model.columns[central]}."
             caption += f" The dots are {_DOTS:,} random rows." * (rows > _DOTS)
-        sampled = f" All is drawn from a random sample of {_SAMPLE_ROWS:,} of the {rows:,} rows."
-        return panels.render("svg"), caption + sampled * (rows > _SAMPLE_ROWS)
+        sampled = f" All is drawn from a random sample of {SAMPLE_ROWS:,} of the {rows:,} rows."
+        heading = "Calibration" if classes else "Residuals"
+        return heading, panels.render("svg"), caption + sampled * (rows > SAMPLE_ROWS)
+
+
+def _lift_plot(model: Model, deciles: Comparison) -> tuple[bytes, str]:
+    """Most counts and costs are 0, so their residuals show nothing."""
+    roles = model.roles
+    with drawing([roles.target]):
+        panels = Panels(1)
+        (axes,), (actual, expected) = panels.axes, deciles.totals[1:3] / deciles.totals[0]
+        axes.plot(deciles.labels, actual, "o")
+        axes.plot(deciles.labels, expected, "-")
+        axes.set(xlabel="tenth, from the lowest predictions to the highest", ylabel=shortened(roles.target, 40))
+        panels.add_legend(["actual", "expected"])
+        caption = f"The average {roles.target}" + f" per unit of {roles.exposure}" * bool(roles.exposure)
+        return panels.render("svg"), f"{caption}. The steeper the dots rise, the better the model tells rows apart."
 
 
 def _draw_residuals(

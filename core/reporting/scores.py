@@ -1,10 +1,10 @@
 """Metrics, baselines, segments, movement and drift as tables for people."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import starmap
 from typing import Any
 
-from linfit.evaluation.drift import LARGE, MODERATE
+from linfit.evaluation.drift import EXPECTED, LARGE, MODERATE
 from linfit.model.roles import group_text
 from linfit.models.base.errors import counted, listed
 from linfit.models.group_rates import SMALL_GROUP
@@ -13,19 +13,20 @@ from linfit.text import Block, TextTable, figure, percent
 Scores = Mapping[str, Any]
 
 _COLUMNS_SHOWN = 10
+_NOTABLE = ("moderate", "large")
 
 
 def evaluation_blocks(scores: Scores) -> list[Block]:
     """All that `evaluate` prints under its headline."""
     if not scores["metrics"]:
-        return [drift_block(scores["drift"])]
+        return [drift_block(scores)]
     rates = rate_tables({"Model": scores})
     return [
         evaluation_table(scores),
         *rates,
         segment_table(scores),
         *movement_blocks(scores),
-        drift_block(scores["drift"]),
+        drift_block(scores),
     ]
 
 
@@ -67,6 +68,7 @@ def baseline_text(scores: Scores) -> str:
             return "This model has no constant from training to be compared with."
         each = f" for each {listed(against['by'])}" if "by" in against else ""
         text = f"The baseline predicts one constant{each}, learned in training."
+        text += " It decides by the model's threshold." * ("recall" in scores["metrics"])
     elif not against["rows"]:
         return f"The baseline, {against['name']}, has no value on any of these rows, so there is no skill."
     else:
@@ -140,23 +142,28 @@ def movement_blocks(scores: Scores) -> list[Block]:
     return [text, TextTable("What moves them", ["Column", "Typical change"], rows, caption=caption)]
 
 
-def drift_block(drift: Sequence[Scores] | None, shown: int = _COLUMNS_SHOWN) -> Block:
+def drift_block(scores: Scores, shown: int = _COLUMNS_SHOWN) -> Block:
     """The largest, and all that are not small."""
-    if drift is None:
+    if (drift := scores["drift"]) is None:
         return "Drift is not measured: this model has no record of its training data's values. Train it again for that."
     if not drift:
         return ""
+    if scores["rows"] < SMALL_GROUP:
+        return f"Under {SMALL_GROUP} rows are too few to judge drift by."
 
     def row(entry: Scores) -> list[str]:
         change = entry["largest_change"]
         shares = f"{percent(change['training'], 0)} to {percent(change['now'], 0)}"
-        where = [change["band"], shares] if entry["psi"] >= MODERATE else ["", ""]
+        where = [change["band"], shares] if entry["size"] in _NOTABLE else ["", ""]
         return [entry["column"], entry["size"], *where, f"{entry['psi']:.3f}"]
 
-    rows = [row(entry) for rank, entry in enumerate(drift) if rank < shown or entry["psi"] >= MODERATE]
+    rows = [row(entry) for rank, entry in enumerate(drift) if rank < shown or entry["size"] in _NOTABLE]
     caption = f"PSI is the population stability index: under {MODERATE} is small, and over {LARGE} is large."
-    caption += f" It is smaller still in {counted(len(drift) - len(rows), 'more column')}." * (len(rows) < len(drift))
+    caption += f" There is nothing to note in {counted(len(drift) - len(rows), 'more column')}." * (
+        len(rows) < len(drift)
+    )
+    caption += " Dates are expected to move on." * any(cells[1] == EXPECTED for cells in rows)
     headings = ["Column", "Drift", "Changed most", "Its share", "PSI"]
-    if drift[0]["psi"] < MODERATE:
+    if not any(cells[2] for cells in rows):
         headings, *rows = ([*cells[:2], cells[-1]] for cells in (headings, *rows))
     return TextTable("Drift since training", headings, rows, len(headings) - 1, caption)

@@ -14,7 +14,7 @@ from linfit.evaluation.baselines import CONSTANT, Baseline, open_baseline
 from linfit.io.formats import ColumnFormat, Want, match_level, match_name
 from linfit.io.learning import Loaded
 from linfit.io.levels import BOOLEANS
-from linfit.io.table import Batch, Part, Table, _stacked, map_batches, open_table
+from linfit.io.table import Batch, Part, Table, map_batches, open_table, stacked_columns
 from linfit.model.calendar import part_name
 from linfit.model.roles import Roles, dropped_notes, sensitive_names, trains_on_sensitive, usable_rows
 from linfit.model.storage import load
@@ -326,7 +326,7 @@ class FileSource:
             return frame.take(np.flatnonzero(np.random.default_rng([seed, batch]).random(frame.rows) < share))
 
         frames = list(self.map(draw))
-        columns = {name: _stacked([frame[name] for frame in frames]) for name in frames[0].columns}
+        columns = {name: stacked_columns([frame[name] for frame in frames]) for name in frames[0].columns}
         return Frame(columns, sum(frame.rows for frame in frames))
 
     def screened(self, families: Sequence[Family]) -> tuple["FileSource", Counter[str], set[str]]:
