@@ -37,11 +37,11 @@ def fit_together(
         return {}
     if not given["fit_intercept"] or len(terms := Layout(problem, intercept=True).terms) > _MAX_WIDTH:
         return {}
-    fits = {}
+    fits: dict[int, Fit] = {}
     with np.errstate(all="ignore"):
         for members, X, y, weights in _batches(problem, terms, groups):
             # A level that a group lacks gets no term there.
-            present = X.any(axis=1) | [term.column is not None for term in terms]
+            present = X.any(axis=1) | np.array([term.column is not None for term in terms])
             patterns, kinds = np.unique(present, axis=0, return_inverse=True)
             for kind, pattern in enumerate(patterns):
                 some, own = kinds == kind, [terms[j] for j in np.flatnonzero(pattern)]
