@@ -51,6 +51,11 @@ def _headline(model: Model, fit_seconds: float | None) -> str:
     line += "" if fit_seconds is None else f", fitted in {figure(fit_seconds, 2)} s"
     if roles.by:
         line += f"\nBy {listed(roles.by)}: {counted(len(model.predictor.groups), 'model')}, and the pooled one."
+    if decision := model.predictor.decision:
+        label, threshold = roles.classes[decision.positive], figure(decision.threshold)
+        line += (
+            f"\nIt predicts {label} from a probability of {threshold}{', which costs least' * bool(decision.costs)}."
+        )
     return line
 
 
@@ -102,6 +107,7 @@ def columns_table(
         reading = counted(len(found.levels), "level") if found.levels else found.kind
         reading += "".join(f", {detail}" for detail in found.details())
         reading += ", with missing values" * (name in with_missing)
+        reading += f", per unit of {roles.exposure}" * bool(roles.exposure and name == roles.target)
         parts = [part for column, part in roles.calendar.values() if column == name]
         reading += f", and its {listed(parts)}" * bool(parts)
         return [name, ", ".join(use for use, names in uses.items() if name in names), reading]

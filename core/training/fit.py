@@ -76,7 +76,9 @@ class Recipe:
         # Searching for the options again would take many times as long. Groups each have their own.
         options = self.options if self.roles.by else replace(self.options, **settled)
         recipe = replace(self, options=options, for_saving=False)
-        splits = calibration_splits(frame, self.roles, self.config.seed)
+        # A fold's model has fewer rows and so larger errors, which widens the interval. More folds help, where cheap.
+        folds = 10 if self.estimator.form == "linear" and frame.rows < _ENOUGH_RESIDUALS else 5
+        splits = calibration_splits(frame, self.roles, folds, self.config.seed)
         held, residuals = [], []
         for segment in reversed(splits.tested):
             fitted, rows = splits.rows(segment)

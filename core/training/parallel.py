@@ -21,7 +21,7 @@ WORTHWHILE_SECONDS = 2.5
 
 def run_all(stage: str, tasks: Iterable[Callable[[], T]], count: int) -> Iterator[T]:
     """The result of each of the `count` tasks, in order. Where they run does not change what they give."""
-    report_progress(stage, 0, count)
+    report_progress(stage, 0, count if count > 1 else None)
     for done, result in enumerate(_results(iter(tasks), count), start=1):
         report_progress(stage, done, count)
         yield result

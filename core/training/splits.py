@@ -50,10 +50,10 @@ def make_splits(frame: Frame, roles: Roles, validation: Validation, seed: int) -
     return Splits(segments, range(1, folds + 1), True, method)
 
 
-def calibration_splits(frame: Frame, roles: Roles, seed: int) -> Splits:
+def calibration_splits(frame: Frame, roles: Roles, folds: int, seed: int) -> Splits:
     """In time, short steps through the later half: the saved model has seen any drift that a long step would miss."""
     if roles.time is None:
-        return _shuffled(frame, roles, DEFAULT_FOLDS, None, seed, at_most=True)
+        return _shuffled(frame, roles, folds, None, seed, at_most=True)
     times = frame[roles.time].values
     steps = max(1, min(DEFAULT_FOLDS, len(np.unique(times)) // 2))
     segments = _time_segments(times, 0.5 + np.arange(steps) / (2 * steps), roles.time)

@@ -95,6 +95,7 @@ def test_clip_bounds_the_predictions_that_are_written_and_validated():
 def test_min_ratio_holds_at_the_threshold_that_decides(rule):
     table, params = loans(), {"sensitive_cols": ["sex"], "min_ratio": 0.85, "positive_target": "good"}
     train(table, "DemographicParityClassifier", params, decision={"positive": "BAD", **rule})
+    assert "predicts bad from a probability of 0.2" in run("train", "config.yaml").out
     written = predict(table).frame
     assert ((written.prediction == "bad") == (written.p_bad >= 0.2)).all()
     rates = (written.prediction == "good").groupby(table.sex).mean()

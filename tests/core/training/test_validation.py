@@ -124,6 +124,22 @@ def test_a_calibrated_interval_covers_its_nominal_share():
         assert ((low <= test.y) & (test.y <= high)).mean() == approx(0.8, abs=0.02)
 
 
+def test_calibration_corrects_a_table_that_has_learned_its_own_rows_too_well():
+    def draw(rows, seed):
+        x = np.random.default_rng(seed).normal(size=(rows, 41))
+        return pd.DataFrame(x[:, 1:]).add_prefix("x").assign(y=x[:, 0] + x[:, 1])
+
+    def coverage(seed, **keys):
+        draw(600, seed).to_parquet("rows.parquet")
+        config = {"data": {"path": "rows.parquet", "target": "y"}, "estimator": "QuantileRegression"}
+        low, _, high = linfit.train(config | {"params": INTERVAL} | keys).predict(test).T
+        return test.y.between(low, high).mean()
+
+    test = draw(5000, 99)
+    assert coverage(0) < 0.77
+    assert np.mean([coverage(seed, calibrate=True) for seed in range(6)]) == approx(0.8, abs=0.02)
+
+
 def test_calibration_in_time_leaves_the_saved_model_all_rows_and_keeps_its_coverage():
     rng = np.random.default_rng(0)
     days = pd.date_range("2024-01-01", "2024-12-29").repeat(30)
