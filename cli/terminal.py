@@ -77,7 +77,7 @@ def progress(quiet: bool = False) -> Iterator[None]:
 
         def update(stage: str, done: int, total: int | None) -> None:
             # `update` takes a total of None to mean no change, so a stage of unknown length is set directly.
-            bar.tasks[0].total = total
+            bar.tasks[0].total, bar.tasks[0].finished_time = total, None
             bar.update(task, description=stage, completed=done)
 
         with listening(update):
