@@ -61,20 +61,19 @@ def loss_lines(target: Column, estimator: Estimator, params: Mapping[str, Any], 
     are_whole, has_log_link = (y == np.floor(y)).all(), params.get("loss") in ("poisson", "gamma", "tweedie")
     are_counts = are_whole and y[y > 0].min() <= _LOWEST_COUNT
     is_skewed = np.mean((y - y.mean()) ** 3) > _SKEWED * y.std() ** 3
-    are_sparse = np.mean(y == 0) > 0.5
     if are_counts:
         loss, why = "poisson", "for counts"
     elif y.min() == 0:
         loss, why = "tweedie", "for amounts that can be 0"
     else:
         loss, why = "gamma", "for skewed amounts"
-    is_rate = exposure is not None and (are_counts or y.min() == 0)
+    is_rate = exposure is not None and bool(are_counts or y.min() == 0)
     if "power" in fields_of(estimator.options) and not params.keys() & {"loss", "quantile", "power"}:
-        has_log_link = bool(is_rate or are_sparse)
+        has_log_link = is_rate
         if has_log_link or is_skewed or (are_counts and (y.min() == 0 or y.max() > 10)):
             yield Line("params.loss", loss, f"{why}: effects multiply", has_log_link)
     if exposure is not None:
-        yield Line("data.exposure", exposure, "predict the rate per unit of this", bool(is_rate and has_log_link))
+        yield Line("data.exposure", exposure, "predict the rate per unit of this", is_rate and has_log_link)
     # A target that keeps far from 0, such as a temperature, needs no bound and may have none.
     if not has_log_link and (are_whole or y.min() < 2 * y.std()):
         yield Line("clip", {"min": 0}, "the target is never negative")

@@ -180,8 +180,8 @@ def test_the_config_is_short_and_each_line_that_it_offers_trains(name):
     ("y", "line", "is_clipped"),
     [
         (lambda rng: rng.poisson(3, 300), "  # loss: poisson", True),
-        (lambda rng: rng.poisson(0.2, 300), "  loss: poisson", False),
-        (lambda rng: rng.poisson(0.2, 300) * rng.gamma(2, 500, 300).round(), "  loss: tweedie", False),
+        (lambda rng: rng.poisson(0.2, 300), "  # loss: poisson", True),
+        (lambda rng: rng.poisson(0.2, 300) * rng.gamma(2, 500, 300).round(), "  # loss: tweedie", True),
         (lambda rng: rng.lognormal(5, 1, 300), "  # loss: gamma", True),
         (lambda rng: rng.normal(20, 2, 300), None, False),
         (lambda rng: rng.poisson(3, 300) - 1, None, False),
