@@ -58,7 +58,7 @@ def verify(
     loader = _Loader(model, typed=engine == "postgres")
     notes = []
     if engine == "duckdb":
-        with _on_duckdb(sql, table.paths) as fetch:
+        with _on_duckdb(sql, table) as fetch:
             rows, difference = _compare(model, new_data, lambda batch: fetch(batch.frame.rows))
             if fetch(1):
                 more = (
@@ -221,14 +221,19 @@ def _on_sqlite(sql: str) -> Iterator[Run]:
 
 
 @contextmanager
-def _on_duckdb(sql: str, files: Sequence[Path]) -> Iterator[Callable[[int], Sequence[Any]]]:
+def _on_duckdb(sql: str, table: Table) -> Iterator[Callable[[int], Sequence[Any]]]:
     """DuckDB reads the files itself, and guesses their types. Yields a function that fetches so many more rows."""
     import duckdb
 
     # Rows are compared by position, and on several threads those of several files can change places.
     with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as database:
         with _failing("DuckDB", duckdb.Error, "The data cannot be loaded"):
-            database.execute(f"CREATE VIEW data AS {' UNION ALL BY NAME '.join(_duckdb_scans(files))}")
+            scans = " UNION ALL BY NAME ".join(_duckdb_scans(table.paths))
+            # DuckDB numbers the columns of a file with no header. They get the names of data.read.columns.
+            first = database.sql(scans).columns[0]
+            is_numbered = first.rstrip("0") == "column" and first not in table.names
+            names = f"({', '.join(map(identifier, table.names))})" * is_numbered
+            database.execute(f"CREATE VIEW data {names} AS {scans}")
         with _failing("DuckDB", duckdb.Error):
             yield database.execute(sql).fetchmany
 

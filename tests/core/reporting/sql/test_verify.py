@@ -157,3 +157,9 @@ def test_the_models_of_format_1(dialect):
     for model in models:
         shutil.copy(model, "model.pkl")
         assert "agrees" in verify(dialect, model.with_name("rows.csv")).err
+
+
+@every_dialect
+def test_a_file_with_no_header_is_checked_under_its_given_names(dialect):
+    train(pd.DataFrame(TOWNS).to_csv(index=False, header=False), LINEAR, data={"read": {"columns": [*TOWNS]}})
+    assert "agrees with predict on 6 rows" in verify(dialect).err
