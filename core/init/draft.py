@@ -76,6 +76,10 @@ def draft_config(path: str, target: str, name: str | None, settings: Iterable[st
 
     features.clear()  # the data is about to be read again, this time as `train` reads it
     dataset = load_dataset(load_job(_tree(lines)), table)
+    # Of data that is not in memory, only the first rows have been seen so far.
+    if any(line.key == "clip" for line in lines) and "clip" not in given:
+        is_negative = any(dataset.source.map(lambda frame: bool((frame[target].values < 0).any())))
+        lines = [line for line in lines if not (is_negative and line.key == "clip")]
     if "validation" not in given:
         lines.append(validation_line(dataset))
         dataset = replace(dataset, roles=replace(dataset.roles, time=_tree(lines).get("validation", {}).get("time")))

@@ -42,14 +42,18 @@ _OWN_OFFERS: dict[str, dict[str, tuple[Any, str]]] = {
 
 
 def find_exposure(features: Mapping[str, Column], target: Column) -> str | None:
-    """A column that is named like time at risk, and is above 0 wherever something happened."""
+    """A column that is named like time at risk, is above 0 wherever something happened, and grows with the target."""
     known = ~target.missing()
     y = target.values[known]
     for name, column in features.items():
         if _EXPOSURE_NAME.fullmatch(name) and column.kind == "number" and len(features) > 1:
             values = column.values[known]
-            if (y >= 0).all() and (values >= 0).all() and (values[y > 0] > 0).all():
-                return name
+            if y.any() and (y >= 0).all() and (values >= 0).all() and (values[y > 0] > 0).all():
+                logs = np.log(values[values > 0] / values[values > 0].mean())
+                # Weighting by the target leaves the mean of these as it is, below 0, if the two are unrelated.
+                # If they are proportional, it rises above 0.
+                if np.average(logs, weights=y[values > 0]) >= logs.mean() / 2:
+                    return name
     return None
 
 

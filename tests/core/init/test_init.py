@@ -199,7 +199,8 @@ def test_claims_become_a_rate_and_their_costs_are_left_out():
     config = drafted(table.assign(cost=table.y * rng.gamma(2, 500, 400)))
     assert (config["data"]["exposure"], config["data"]["exclude"]) == ("Exposure", ["cost"])
     assert config["params"] == {"loss": "poisson"}
-    assert "exposure" not in drafted(table.assign(y=sales(400).y + 100.5))["data"]
+    for unrelated in (sales(400).y + 100.5, rng.poisson(2, 400)):
+        assert "exposure" not in drafted(table.assign(y=unrelated))["data"]
 
 
 @pytest.mark.parametrize(
@@ -262,3 +263,14 @@ def test_a_code_for_missing_values_is_named_and_the_advice_works():
     table = sales().assign(price=lambda t: t.price.mask(t.index % 9 == 0, -200))
     assert "-200 lies far from the other values of 'price'" in init(table).err
     assert "Warning" not in init(table, "--set", "data.read={missing: [-200]}").err
+
+
+def test_data_larger_than_memory_is_not_bounded_by_its_first_rows(monkeypatch):
+    monkeypatch.setattr("linfit.training.memory.available_bytes", lambda: 10_000)
+    Path("parts").mkdir()
+    sales(400).to_parquet("parts/1.parquet")
+    assert "clip" in run("init", "parts", "--target", "y").out
+    sales(400).assign(y=lambda t: t.y - 50).to_parquet("parts/2.parquet")
+    assert "out-of-core" in run("init", "parts", "--target", "y", "-o", "job.yaml").err
+    assert "clip" not in Path("job.yaml").read_text()
+    assert run("train", "job.yaml", "--json").json["metrics"]["validation"]["r2"] < 0.5
