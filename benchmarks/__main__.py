@@ -7,7 +7,20 @@ from pathlib import Path
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 # Each is a module with a function `run`, and has a marked section on the page.
-SUITES = ("quantile", "smooth", "fair", "lowess", "rules", "commands", "waits", "scale", "release")
+SUITES = (
+    "quantile",
+    "smooth",
+    "fair",
+    "lowess",
+    "rules",
+    "glm",
+    "additive",
+    "scorecard",
+    "commands",
+    "waits",
+    "scale",
+    "release",
+)
 SECTION = re.compile(r"(<!-- suite: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 

@@ -53,7 +53,7 @@ def _values(field: Field) -> str:
     """A sentence on what the key takes, unless its meaning and default make that plain."""
     kinds = [kind for kind in alternatives(field.type) if kind not in (NoneType, Literal["unset"])]
     limits = field.option.limits()
-    if not limits and not any(Literal in map(get_origin, (kind, *get_args(kind))) for kind in kinds):
+    if not limits and not any(get_origin(part) is Literal for kind in kinds for part in (kind, *get_args(kind))):
         return ""
     words = [f"{describe(kind)} {limits}".strip() if kind in (int, float) else describe(kind) for kind in kinds]
     return f"Give {', or '.join(words).replace('number at least', 'number of at least')}."
