@@ -40,6 +40,8 @@ def with_shown_values_only(predictor: Predictor, rare: Mapping[str, Collection[s
     def shown(feature: Feature) -> Feature:
         if feature.name not in used:
             return Feature(feature.name, feature.kind, feature.has_missing)
+        if not feature.levels:
+            return feature
         named = used[feature.name] | {predictor.fill.get(feature.name)}
         others = [level for level in rare.get(feature.name, feature.levels) if level not in named]
         # The table names a lone reference level, and calendar parts give nothing away.

@@ -1,7 +1,6 @@
 """How columns become model inputs: each feature's levels, range and fill value, learned from one set of rows."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -65,13 +64,13 @@ class _Profile:
     """What one or more frames hold in a column."""
 
     has_missing: bool = False
-    counts: Counter[str] = field(default_factory=Counter)
+    counts: dict[str, int] = field(default_factory=dict)
     ends: tuple[float, ...] = ()
 
     @classmethod
     def of(cls, column: Column) -> "_Profile":
         if column.kind == "categorical":
-            return cls(bool(column.missing().any()), Counter(column.level_counts()))
+            return cls(bool(column.missing().any()), column.level_counts())
         if column.summary:
             return cls(ends=(column.summary.low, column.summary.high))
         low = float(column.values.min(initial=np.inf))
@@ -81,7 +80,8 @@ class _Profile:
 
     def add(self, other: "_Profile") -> None:
         self.has_missing |= other.has_missing
-        self.counts.update(other.counts)
+        for level, rows in other.counts.items():
+            self.counts[level] = self.counts.get(level, 0) + rows
         if ends := self.ends + other.ends:
             self.ends = min(ends), max(ends)
 

@@ -182,7 +182,11 @@ def test_commands_import_only_what_they_need(arguments, also_absent):
 def test_version_and_completion():
     assert run("--version").out == f"linfit {linfit.__version__}\n"
     asked = {"_LINFIT_COMPLETE": "complete_bash", "COMP_WORDS": "linfit models Lo", "COMP_CWORD": "2"}
-    assert run_process(env=os.environ | asked).out.split() == ["LowessRegression", "LogisticRuleRegression"]
+    assert run_process(env=os.environ | asked).out.split() == [
+        "LogisticRegression",
+        "LowessRegression",
+        "LogisticRuleRegression",
+    ]
 
 
 def test_an_output_may_not_join_the_input_files():

@@ -22,7 +22,7 @@ def test_each_example_trains_predicts_and_explains(example):
     assert done["metrics"]["train"][metric] < done["baseline"]["train"][metric]
     data = load_job(example).path("data", "path")
     assert len(run("predict", "model.pkl", data).frame) == done["rows"] + 2 * (example.stem == "lad")
-    assert done["estimator"] in run("explain").out
+    assert load_job(example).config.data.target in run("explain").out
     assert "Baseline" in run("evaluate", "model.pkl", data).out
 
 
