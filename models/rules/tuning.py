@@ -34,7 +34,7 @@ _PENALTIES = tuple(
     for power in range(1, 7)
     for digit in (5, 2, 1)
 )
-_LONG_TABLE = 120
+_LONG_TABLE, _LONG_TO_REFIT = 120, 20
 _SIZES = (100, 60, 40, 20)
 # A share of the best score that is not worth a longer table, however sure it is.
 _SLIGHT = 3e-3
@@ -68,10 +68,11 @@ class Choice:
 
 
 def choose(folds: "Folds", limit: Limit, near_limit: int) -> Choice:
-    """The path of penalties ends at the latest where tables outgrow the search's `near_limit`."""
-    trials = _falling_penalties(folds, limit, max(near_limit, _LONG_TABLE))
+    """The path of penalties ends at the latest where the next tables would outgrow the search's `near_limit`."""
+    longest = max(5 * near_limit // 6, _LONG_TABLE)
+    trials = _falling_penalties(folds, limit, longest)
     if folds.widen_for(_best(trials)):
-        trials = _falling_penalties(folds, limit, max(near_limit, _LONG_TABLE))
+        trials = _falling_penalties(folds, limit, longest)
     trials += _shorter_tables(folds, _best(trials))
     best = _best(trials)
     close = [trial for trial in trials if not _is_worse(trial, best, folds)]
@@ -95,12 +96,14 @@ def _falling_penalties(folds: "Folds", limit: Limit, longest: int) -> list[Trial
     first, *rest = [penalty for penalty in _PENALTIES if penalty.rule < 0.6 * folds.highest_gain] or _PENALTIES[:1]
     trials, misses = [folds.trial(first, limit)], 0
     for penalty in rest:
-        best, trial = _best(trials), folds.trial(penalty, limit)
+        best = _best(trials)
+        # Once a refit only overfits, that of a longer table will too.
+        trial = folds.trial(penalty, limit, refits=best.debias > 0 or best.grown < _LONG_TO_REFIT)
         trials.append(trial)
         # Until rules enter, a score that stands still says nothing.
         misses = misses + 1 if trial.grown >= 1 and trial.score < best.score * (1 + _SLIGHT / 2) else 0
         overfits = _is_worse(trial, best, folds) or (trial.score < best.score and trial.grown > 2 * best.grown)
-        if misses == _PATIENCE or trial.grown >= longest or (overfits and best.grown >= 1):
+        if misses == (1 if folds.are_few else _PATIENCE) or trial.grown >= longest or (overfits and best.grown >= 1):
             break
     return trials
 
@@ -137,6 +140,11 @@ class Folds:
         self._usual = min(self._count, math.ceil(_FOLDS * _ENOUGH_HELD_OUT / units))
         self._use(min(self._usual, math.ceil(_MAX_FITS / len(tasks))))
 
+    @property
+    def are_few(self) -> bool:
+        """Whether there are so many outputs that folds are being saved."""
+        return len(self._folds) < self._usual
+
     def widen_for(self, best: Trial) -> bool:
         """Bring in the other folds, if there are any and those in use are too few to judge by."""
         if len(self._folds) == self._count or best.score > _CLEAR_SIGNAL * self._standard_error(best.gains):
@@ -152,9 +160,10 @@ class Folds:
         self._constant_losses = _joined([[part.constant_losses for part in fold] for fold in self._folds])
         self.highest_gain = max(part.highest_gain for fold in self._folds for part in fold)
 
-    def trial(self, penalty: PenaltyWeights, limit: Limit) -> Trial:
-        """With the best of the debias shares."""
-        results = [[part.score(penalty, limit, self._shares) for part in fold] for fold in self._folds]
+    def trial(self, penalty: PenaltyWeights, limit: Limit, refits: bool = True) -> Trial:
+        """With the best of the debias shares, or unless it `refits`, the least."""
+        shares = self._shares if refits else self._shares[:1]
+        results = [[part.score(penalty, limit, shares) for part in fold] for fold in self._folds]
         sizes = np.array([[result[:2] for result in fold] for fold in results]).mean(axis=0)
         losses = _joined([[result[2] for result in fold] for fold in results])
         gains = (self._constant_losses - losses) / (self._weights @ self._constant_losses or 1.0)
