@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from linfit.io.cells import text_of
+from linfit.io.conversion import LOOKS_NUMERIC
 from linfit.io.formats import ColumnFormat, OwnMissingFormat, ReadOptions, match_level, match_name, name_key
-from linfit.io.levels import may_be_missing, number_key
+from linfit.io.levels import may_be_missing, missing_test, tidy
 from linfit.io.table import Table
 from linfit.model.calendar import with_calendar
 from linfit.model.predictor import Predictor
@@ -20,6 +22,7 @@ from linfit.models.base.options import build
 
 # A baseline reads columns in its own way, so in a frame they go by keys that no column's name can be.
 _KEY = " baseline: "
+_FIRST_VALUES = 1000
 
 
 @dataclass(frozen=True)
@@ -70,15 +73,17 @@ class ColumnBaseline(Baseline):
 
     def predict(self, predictor: Predictor, frame: Frame) -> Predicted:
         column, classes = frame[_KEY], predictor.roles.classes
-        missing = column.missing()
-        known = ~missing if missing.any() else None
         if column.kind == "categorical":
-            decisions = column.positions_in(classes, missing=0)
+            # A word such as NA that is no class is no prediction.
+            labels = [*classes, *(own for own in column.levels if own not in classes and may_be_missing(own, ()))]
+            decisions = column.positions_in(labels, missing=len(classes))
             if (decisions < 0).any():
                 label = column.levels[column.values[decisions.argmin()]]
                 raise DataError(f"The baseline {self.name!r} has {label!r}, but the classes are {listed(classes)}.")
-            decisions = np.where(missing, 0, decisions)
-            return Predicted(np.where(missing[:, None], 0.5, np.eye(len(classes))[decisions]), decisions, known)
+            has_label = decisions < len(classes)
+            values = np.where(has_label[:, None], decisions[:, None] == np.arange(len(classes)), 0.5)
+            return Predicted(values, decisions, has_label)
+        known = ~missing if (missing := column.missing()).any() else None
         values = column.values if known is None else np.where(known, column.values, 0.5)
         if not classes:
             return Predicted(values[:, None], None, known)
@@ -161,10 +166,11 @@ def open_baseline(
 
 def _holds_probabilities(table: Table, labels: ColumnFormat) -> bool:
     """Whether the column's first values include a number that is no class."""
-    for batch in table.batches({_KEY: labels}):
-        column = batch.frame[_KEY]
-        if values := [level for level in column.levels if level in labels.levels or not may_be_missing(level, ())]:
-            return any(level not in labels.levels and (number_key(level) or level[:1] == "0") for level in values)
+    is_missing = missing_test(table.missing_codes)
+    for batch in table.batches({}, keep=[labels.name]):
+        texts = map(tidy, text_of(batch.kept.column(0)).distinct[:_FIRST_VALUES].to_pylist())
+        if values := [text for text in texts if not is_missing(text) and not may_be_missing(text, ())]:
+            return any(LOOKS_NUMERIC.fullmatch(text) and match_level(text, labels) is None for text in values)
     return False
 
 

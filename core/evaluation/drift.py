@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ EXPECTED = "expected"  # of later dates, and of their months or weekdays: time p
 # An empty band would make the index infinite.
 _LEAST_SHARE = 1e-4
 _MAX_LEVEL_BANDS = 20
-_Z_OF_CHANCE = NormalDist().inv_cdf(0.99)
+_Z_OF_CHANCE = 2.326  # the normal quantile at 0.99
 
 
 class Bands:

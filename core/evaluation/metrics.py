@@ -113,14 +113,17 @@ def scored_rows(predictor: Predictor, frame: Frame, baseline: Baseline | None = 
 
 
 class Scorer:
-    """With `segmented`, rows come with the numbers of their segments, and each segment gets metrics of its own."""
+    """With `segmented`, rows come with the numbers of their segments, and each segment gets metrics of its own.
+
+    A segment's baseline has no `auc` or `gini`, which would take a second sort of all rows.
+    """
 
     def __init__(self, roles: Roles, family: Family, segmented: bool = False) -> None:
         self._roles, self._family, self._is_segmented = roles, family, segmented
         self._sums: dict[str, Sums] = {"model": {}, "baseline": {}, "paired": {}}  # paired: the model, on its rows
         ranked = len(roles.classes) if len(roles.classes) > 2 else int(bool(roles.classes) or "gini" in family.metrics)
         self._curves = {
-            side: [AreaUnderCurve(_SCORES_HELD // max(ranked, 2), segmented) for _ in range(ranked)]
+            side: [AreaUnderCurve(_SCORES_HELD // max(ranked, 2), segmented and side == "model") for _ in range(ranked)]
             for side in ("model", "baseline")
         }
         self._groups = _GroupTally(roles)
@@ -192,7 +195,7 @@ class Scorer:
         own = self._measures(rows.targets, rival, SQUARED if self._is_point else self._family)
         if rows.against["kind"] != "constant":
             own |= self._impossible(rows.targets, rival, own)
-        self._record("baseline", totals(own, weights, known) | shared, rows.targets, rival, weights, segments)
+        self._record("baseline", totals(own, weights, known) | shared, rows.targets, rival, weights, None)
         _accumulate(self._sums["paired"], paired)
 
     def _measures(self, targets: FloatArray, side: Predicted, family: Family) -> dict[str, np.ndarray]:
@@ -243,7 +246,9 @@ class Scorer:
     def _part(self, at: slice, area: int, areas: Mapping[str, list[FloatArray]], metric: str) -> dict[str, Any]:
         totals = {side: {k: float(v[at].sum()) for k, v in sums.items()} for side, sums in self._sums.items()}
         found = {
-            side: self._metrics(sums, [of[area] for of in areas.get(side, ())]) if sums.get("weight") else {}
+            side: self._metrics(sums, [of[area] for of in areas.get(side, ()) if area < len(of)])
+            if sums.get("weight")
+            else {}
             for side, sums in totals.items()
         }
         metrics, baseline, paired = found.values()

@@ -101,8 +101,12 @@ class Evaluation:
         drifted = {"drift": drift(self.bands, totals, rows) if self.bands or not predictor.used else None}
         if not scorer.rows:
             lack = f"{table.name} has no rows with a value of {predictor.roles.target!r} to score"
-            if self._needs_target or not rows or not self.bands:
-                raise DataError(f"{lack}." + " And this model has no record to measure drift by." * (not self.bands))
+            if not self.data.scored:
+                lack = f"{table.name} has no column {predictor.roles.target!r} to score"
+            if self._needs_target or not rows:
+                raise DataError(f"{lack}.")
+            if not self.bands:
+                raise DataError(f"{lack}, and this model has no record of its training values to measure drift by.")
             self._notes.append(Note(f"{lack}, so only drift is measured.", warning=True))
             return {"rows": rows, "metrics": {}, "baseline": {}, **drifted}
         scores = scorer.scores()

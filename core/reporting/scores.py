@@ -55,9 +55,9 @@ def metrics_table(scored: Mapping[str, Scores], caption: str) -> TextTable:
 
 
 def metric_text(metrics: Scores, name: str) -> str:
-    """A share that is 0 but for rounding error shows as 0."""
+    """Shares that can be near 0 go to four decimals, so that rounding error does not show as -6e-14."""
     value = metrics.get(name)
-    return figure(round(value, 10) if value and name in ("r2", "d2", "skill") else value)
+    return figure(round(value, 4) if value and name in ("r2", "d2", "gini", "skill") else value)
 
 
 def baseline_text(scores: Scores) -> str:
@@ -121,7 +121,7 @@ def segment_table(scores: Scores) -> Block:
 def movement_blocks(scores: Scores) -> list[Block]:
     if not (moved := scores.get("movement")):
         return []
-    subject = "predictions move"
+    subject, net = "predictions move", moved["mean"] * (abs(moved["mean"]) > 1e-4 * moved["mean_absolute"])
     if "decisions_changed" in moved:
         subject = (
             f"the probability of {moved['probability_of']} moves" if moved["probability_of"] else "probabilities move"
@@ -129,7 +129,7 @@ def movement_blocks(scores: Scores) -> list[Block]:
     text = (
         f"From {scores['against']['name']} to this model, {subject} by {figure(moved['mean_absolute'], 3)} on average"
     )
-    text += f" and by {figure(moved['largest'], 3)} at most; the net change is {figure(moved['mean'], 3)}."
+    text += f" and by {figure(moved['largest'], 3)} at most; the net change is {figure(net, 3)}."
     if (changed := moved.get("decisions_changed")) is not None:
         text += f" The decision changes on {counted(changed, 'row')} ({percent(changed / scores['rows'])})."
     if moved["columns"] is None:

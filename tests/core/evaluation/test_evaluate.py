@@ -95,6 +95,8 @@ def test_a_classifier_is_compared_with_probabilities_or_with_labels():
     # The log loss of a wrong label is infinite, so skill goes by errors.
     by_labels = evaluate(test, "--baseline", "prediction").json["metrics"]
     assert by_labels["skill"] == approx(1 - (1 - by_labels["accuracy"]) / np.mean(test.prediction != test.y))
+    gaps = test.assign(prediction=test.prediction.mask(test.index < 30, "NA"))
+    assert evaluate(gaps, "--baseline", "prediction").json["against"]["rows"] == len(test) - 30
     assert by_model["movement"]["decisions_changed"] == (predict(test).frame.prediction != test.prediction).sum()
     assert "neither a class nor" in evaluate(test, "--baseline", "x", code=3).err
 
@@ -133,8 +135,8 @@ def test_each_segment_scores_as_its_rows_alone(table, estimator):
     assert [segment["group"]["week"] for segment in segments[::3]] == ["9", "10", "11", None]
     alone = evaluate(test[(test.week == 10) & (test.shop == "b")]).json
     assert segments[4]["rows"] == alone["rows"]
-    for side in ("metrics", "baseline"):
-        assert segments[4][side] == approx(alone[side])
+    assert segments[4]["metrics"] == approx(alone["metrics"])
+    assert segments[4]["baseline"] == approx(alone["baseline"] | dict.fromkeys({"auc"} & alone["baseline"].keys()))
 
 
 @pytest.mark.parametrize(
@@ -197,3 +199,25 @@ def test_a_bare_na_in_a_sensitive_column_must_be_settled():
     assert "test.csv:303: column 'shop' has 'NA'" in evaluate(test, code=3).err
     for setting, group in [("missing", None), ("not_missing", "NA")]:
         assert group in [own["group"] for own in evaluate(test, "--set", f"data.read.{setting}=NA").json["groups"]]
+
+
+def test_a_rate_is_scored_by_exposure_and_a_baseline_of_0_does_not_flatter():
+    table = sales().assign(t=lambda rows: 0.2 + rows.index % 5, y=lambda rows: (rows.y * rows.t / 30).round())
+    train(table, "LinearRegression", {"loss": "poisson"}, {"exposure": "t"})
+    rates, predicted, options = table.y / table.t, predict(table).frame.rate, {"sample_weight": table.t}
+    deviances = [metrics.mean_poisson_deviance(rates, own, **options) for own in (predicted, np.full(400, 0.5))]
+    scores = evaluate(table.assign(last=0.5), "--baseline", "last").json["metrics"]
+    assert (scores["deviance"], scores["skill"]) == approx((deviances[0], 1 - deviances[0] / deviances[1]))
+    last = rates.mask(table.index == 4, 0)
+    scores = evaluate(table.assign(last=last), "--baseline", "last").json["metrics"]
+    assert scores["skill"] == approx(1 - rmse(rates, predicted, **options) / rmse(rates, last, **options))
+
+
+def test_later_dates_are_no_drift_and_the_trained_baseline_is_the_default():
+    table = sales().assign(day=pd.date_range("2024-01-01", periods=400), last=lambda rows: rows.y + 3)
+    train(table, LINEAR, data={"exclude": ["last"]}, baseline={"column": "last"})
+    later = table.assign(day=table.day + pd.Timedelta(days=400))
+    scores = evaluate(later, "--require", "drift.max=0.01").json
+    assert (scores["drift"][-1]["column"], scores["drift"][-1]["size"]) == ("day", "expected")
+    assert scores["baseline"]["mae"] == approx(3)
+    assert "baseline is a constant" in evaluate(later.drop(columns="last")).err
