@@ -11,18 +11,20 @@ from linfit.models.base.arrays import FloatArray, IntArray
 from linfit.models.base.cuts import cut_between
 from linfit.models.base.encoder import Feature
 from linfit.models.base.frame import Kind
+from linfit.models.base.scores import Evaluator
 from linfit.models.base.terms import Condition
 from linfit.models.sample import Sample
 
 # The search inverts a matrix with a row for every piece and level, so wide data gets fewer of each.
 _MAX_PIECES, _MIN_PIECES, _PIECES_IN_ALL = 32, 5, 600
+_FEW_PIECES = 3
 _LEVELS_IN_ALL = 1500
 _MAX_COLUMNS = 200
 # However many rows share one value, it counts as this share of them when knots are spread.
 _MAX_TIED_SHARE = 1 / 8
 _YEAR = 365.25
 # A curve may stop this share of the range short of an end, to end on a round number.
-_END_ROUNDING = 0.003
+_END_ROUNDING = 0.004
 _MIN_BAND_SHARE = 0.01
 # Prior variances, in units of that of a straight line over one standard deviation of its column.
 _BENDS_VARIANCE, _MISSING_VARIANCE, _LEVEL_VARIANCE = 6.0, 9.0, 1.5
@@ -30,14 +32,22 @@ _MAX_PLAIN_LEVELS = 6
 
 
 def candidate_effects(
-    features: Sequence[Feature], sample: Sample, y: FloatArray, options: AdditiveOptions
+    features: Sequence[Feature],
+    sample: Sample,
+    y: FloatArray,
+    options: AdditiveOptions,
+    like: Sequence[Effect] | None = None,
 ) -> list[Effect]:
+    """Given a table to be `like`, curves are offered only its knots, or very few where it has no curve."""
     cuts = {feature.name: options.knots(feature) for feature in features if feature.name in (options.cuts or {})}
     if len(features) > _MAX_COLUMNS:
         ranked = sorted(features, key=lambda f: -np.inf if f.name in cuts else -_association(f, sample, y))
         features = [feature for feature in features if feature in ranked[:_MAX_COLUMNS]]
     numeric = sum(feature.kind != "categorical" for feature in features)
     pieces = int(np.clip(_PIECES_IN_ALL // max(numeric, 1), max(_MIN_PIECES, options.max_pieces), _MAX_PIECES))
+    if like is not None:
+        pieces = _FEW_PIECES
+        cuts = {effect.column: effect.knots for effect in like if isinstance(effect, Lines | Bands)} | cuts
     wide = sum(len(feature.levels) > MAX_LISTED_LEVELS for feature in features)
     levels = max(MAX_LISTED_LEVELS, _LEVELS_IN_ALL // max(wide, 1))
     effects: list[Effect] = []
@@ -112,10 +122,12 @@ def _number(
         curve = Bands(prior=np.eye(len(knots)), knots=knots, max_lines=options.max_pieces - 1)
     sign = options.sign(feature.name)
     components = _curve_prior(np.diff(edges) / values[present].std(), np.diff(np.interp(edges, distinct, ranks)), sign)
-    curve = replace(curve, column=feature.name, components=components, sign=sign, is_fixed=cuts is not None)
+    curve = replace(
+        curve, column=feature.name, components=components, sign=sign, is_fixed=feature.name in (options.cuts or {})
+    )
     if feature.has_missing:
         basis = np.empty((curve.width, len(values)))
-        curve.basis(sample.frame, basis)
+        curve.basis(sample.frame, Evaluator(sample.frame, {}), basis)
         curve = replace(curve, means=np.average(basis[:, present], axis=1, weights=sample.weights[present]))
     yield curve
 
@@ -154,22 +166,22 @@ def _line_knots(
 ) -> FloatArray:
     """With the ends of the training range, or round numbers just inside them."""
     low, high = feature.range or distinct[[0, -1]]
-    if cuts is not None:
-        inner = cuts[(low < cuts) & (cuts < high)]
-    else:
+    if cuts is None:
         inner = _round_knots(distinct, ranks, pieces, feature.kind)
         # A date's last piece goes on into the future, so it must rest on enough of the past to even out seasons.
         last = np.clip(_YEAR, (high - low) / 5, (high - low) / 2) if feature.kind == "date" else 0.0
-        inner = inner[(distinct[1] <= inner) & (inner < high - last)]
-    knots = np.array([low, *inner, high])
-    if feature.kind == "date":
-        return knots
-    for end, neighbour, sign in (0, 1, 1), (-1, -2, -1):
-        start = sign * knots[end]
-        stop = start + min(_END_ROUNDING * (high - low), abs(knots[neighbour] - knots[end]) / 2)
-        if start < stop and not _is_round(start):
-            knots[end] = sign * cut_between(float(start), float(stop), "number") + 0.0
-    return knots
+        cuts = inner[(distinct[1] <= inner) & (inner < high - last)]
+    if feature.kind == "number":
+        # Beside an outlier, a share of the range could pass over most rows. So the reach is measured on the others.
+        reach = _END_ROUNDING * np.ptp(distinct[ranks.searchsorted([0.1, 0.9]) - [1, 0]])
+        low, high = _round_end(low, low + reach), _round_end(high, high - reach)
+    return np.array([low, *cuts[(low < cuts) & (cuts < high)], high])
+
+
+def _round_end(end: float, inside: float) -> float:
+    sign = 1 if end < inside else -1
+    start, stop = sign * float(end), sign * float(inside)
+    return end if _is_round(end) or start >= stop else sign * cut_between(start, stop, "number") + 0.0
 
 
 def _band_edges(distinct: FloatArray, counts: IntArray, ranks: FloatArray, pieces: int, kind: Kind) -> FloatArray:

@@ -36,8 +36,8 @@ class Effect:
     def width(self) -> int:
         return len(self.prior)
 
-    def basis(self, frame: Frame, out: FloatArray) -> None:
-        """Write the columns into `out`, which is width × rows."""
+    def basis(self, frame: Frame, evaluator: Evaluator, out: FloatArray) -> None:
+        """Write the columns into `out`, which is width × rows. The frame's `evaluator` shares work between effects."""
         raise NotImplementedError
 
     def contrasts(self, coef: FloatArray) -> FloatArray:
@@ -66,8 +66,8 @@ class Rule(Effect):
     def is_interaction(self) -> bool:
         return len(self.conditions) > 1
 
-    def basis(self, frame: Frame, out: FloatArray) -> None:
-        out[0] = Evaluator(frame, {}).holds(self.conditions)
+    def basis(self, frame: Frame, evaluator: Evaluator, out: FloatArray) -> None:
+        out[0] = evaluator.holds(self.conditions)
 
     def terms(self, coef: FloatArray) -> Iterator[Term]:
         yield Term(coef[0], self.conditions)
@@ -81,8 +81,8 @@ class _Curve(Effect):
     # Each basis column's mean, which missing values take so that they start from the average. None if there are none.
     means: FloatArray | None = None
 
-    def basis(self, frame: Frame, out: FloatArray) -> None:
-        values = np.ascontiguousarray(frame[self.column].values)
+    def basis(self, frame: Frame, evaluator: Evaluator, out: FloatArray) -> None:
+        values = evaluator.numbers(self.column)
         self._rises(values, out)
         if self.means is not None:
             out[:, np.isnan(values)] = self.means[:, None]
@@ -180,7 +180,7 @@ class Groups(Effect):
         count = len(self.levels)
         return self.groups.take(frame[self.column].positions_in(self.levels, count, count + 1))
 
-    def basis(self, frame: Frame, out: FloatArray) -> None:
+    def basis(self, frame: Frame, evaluator: Evaluator, out: FloatArray) -> None:
         np.equal(self.codes(frame), np.arange(1, self.width + 1)[:, None], out=out)
 
     def contrasts(self, coef: FloatArray) -> FloatArray:

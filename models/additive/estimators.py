@@ -27,9 +27,13 @@ def fit_regression(problem: Problem, options: RegressionOptions) -> Fit:
     family = options.family()
     sample = draw_sample(problem, zeros_apart=family.link == "log")
     y, units = family.standardized(sample.y, sample.weights)
-    solved = {}
-    for name, loss in family.outputs().items():
-        table = Table(problem, select(problem, Task(sample, y, loss), options), units)
+    losses, solved = family.outputs(), {}
+    # Of several quantiles, the most central has the most evidence, and so chooses the knots for all.
+    central = min(losses.values(), key=lambda loss: abs(loss.quantile - 0.5) if isinstance(loss, Pinball) else 0)
+    leading = select(problem, Task(sample, y, central), options)
+    for name, loss in losses.items():
+        selection = leading if loss is central else select(problem, Task(sample, y, loss), options, like=leading)
+        table = Table(problem, selection, units)
         solved[name] = table, _solve(table, loss)
     return _fit(problem, options, family.link, solved)
 

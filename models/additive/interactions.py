@@ -159,8 +159,7 @@ class RuleSearch:
         # A rule is expected to be about as large as one row's noise, but on a log scale no larger than 1.
         noise = fit.dispersion * fit.task.repeats.sum() / fit.curvatures.sum()
         prior = noise if fit.task.family.link == "identity" else min(noise, 1.0)
-        scores, information, inflation = _score_tests(fit, holds)
-        information += np.eye(len(nominees)) / prior
+        tests, inflation = _ScoreTests(fit, holds, prior), np.full(len(nominees), np.nan)
         signs = np.array([sum(self._signs(self._described(rule))) for rule in nominees])
         extras = np.array([_THIRD_CONDITION_PRICE * (len(rule) - 2) for rule in nominees])
         prices = (self._price(fit) + extras) * (1 + _BREADTH * holds.mean(axis=1))
@@ -168,10 +167,13 @@ class RuleSearch:
         admitted: list[Rule] = []
         least = 1.0
         while len(admitted) < room:
-            z2 = scores**2 / np.maximum(information.diagonal(), 1 / prior) / inflation
-            worth = z2 / prices * (is_open & (signs * scores >= 0))
+            z2 = tests.z2() / np.fmax(inflation, 1.0)
+            worth = z2 / prices * (is_open & (signs * tests.scores >= 0))
             if worth[best := worth.argmax()] < least:
                 break
+            if np.isnan(inflation[best]):
+                inflation[best] = tests.inflation(int(best))
+                continue
             is_open[best] = False
             rule = self._bitsets.without_redundancy(nominees[best], bitsets[best])
             conditions = self._described(rule)
@@ -183,25 +185,38 @@ class RuleSearch:
             self._found[conditions] = rule
             taken.append(bitsets[best])
             admitted.append(Rule(prior=np.array([[prior]]), sign=sum(self._signs(conditions)), conditions=conditions))
-            gains = information[best] / information[best, best]
-            scores, information = scores - gains * scores[best], information - np.outer(gains, information[best])
+            tests.add(int(best))
         return admitted
 
 
-def _score_tests(fit: Posterior, holds: BoolArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """For new columns, net of the table's: their scores and information, and how far that understates the variance."""
-    fit.refresh()
-    columns, curvatures = holds.astype(float), fit.curvatures / fit.dispersion
-    weighted = columns * curvatures
-    crossed = fit.X.transposed_times(weighted.T)
-    projections = fit.covariance @ crossed
-    scores = projections.T @ fit.gradient - columns @ fit.slopes / fit.dispersion
-    information = weighted @ columns.T - projections.T @ crossed
-    columns -= fit.X.times(projections).T
-    columns *= columns
-    squares = fit.slopes**2 / fit.task.repeats
-    observed = columns @ squares / np.maximum(columns @ fit.curvatures, 1e-300)
-    return scores, information, np.maximum(observed / max(squares.sum() / fit.curvatures.sum(), 1e-300), 1.0)
+class _ScoreTests:
+    """Of new columns with a prior variance, net of the table's columns and of those that have been `added`."""
+
+    def __init__(self, fit: Posterior, holds: BoolArray, prior: float) -> None:
+        fit.refresh()
+        self._fit, self._columns, self._prior = fit, holds.astype(float), prior
+        self._curvatures = fit.curvatures / fit.dispersion
+        self._crossed = fit.X.transposed_times((self._columns * self._curvatures).T)
+        self._projections = fit.covariance @ self._crossed
+        self.scores = self._projections.T @ fit.gradient - self._columns @ fit.slopes / fit.dispersion
+        self._variances = self._columns @ self._curvatures - (self._projections * self._crossed).sum(axis=0)
+        self._factor = np.empty((0, len(holds)))
+
+    def z2(self) -> FloatArray:
+        return self.scores**2 / (np.maximum(self._variances, 0.0) + 1 / self._prior)
+
+    def inflation(self, index: int) -> float:
+        """How many times noisier than the model assumes the rows are that this column rests on."""
+        fit = self._fit
+        return fit.inflation(self._columns[index] - fit.X.times(self._projections[:, index]))
+
+    def add(self, index: int) -> None:
+        covariances = self._columns @ (self._columns[index] * self._curvatures)
+        covariances -= self._projections[:, index] @ self._crossed + self._factor[:, index] @ self._factor
+        deviation = np.sqrt(max(self._variances[index], 0.0) + 1 / self._prior)
+        self._factor = np.vstack([self._factor, covariances / deviation])
+        self.scores = self.scores - self._factor[-1] * (self.scores[index] / deviation)
+        self._variances -= self._factor[-1] ** 2
 
 
 def _overlap(first: int, second: int) -> float:

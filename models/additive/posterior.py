@@ -15,6 +15,7 @@ from linfit.models.additive.effects import Component, Effect, Groups
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.families import Family, Logistic, Pinball, SmoothedPinball
 from linfit.models.base.frame import Frame
+from linfit.models.base.scores import Evaluator
 from linfit.models.sample import Sample
 from linfit.models.solvers.linalg import inverse_of_lower, ridged_cholesky, units_of
 from linfit.models.solvers.rows import Levels, Matrix
@@ -100,8 +101,9 @@ def design_matrix(effects: Sequence[Effect], frame: Frame) -> Matrix:
     """The intercept, then each effect's columns. Those with very many levels must come last."""
     dense = [effect for effect in effects if not _is_wide(effect)]
     columns = np.empty((sum(effect.width for effect in dense), frame.rows))
+    evaluator = Evaluator(frame, {})
     for effect, place in zip(dense, places_of(dense, first=0), strict=True):
-        effect.basis(frame, columns[place])
+        effect.basis(frame, evaluator, columns[place])
     wide = (Levels(e.codes(frame), e.width) for e in effects[len(dense) :] if isinstance(e, Groups))
     return Matrix(columns.T, True, tuple(wide))
 
@@ -185,6 +187,12 @@ class Posterior:
         """What turns a prior's precision into a ridge penalty on the mean loss of all the training rows."""
         sample = self.task.sample
         return self._dispersion(sample.weights / sample.stands_for) / sample.weights.sum()
+
+    def inflation(self, column: FloatArray) -> float:
+        """The observed variance of the slopes' sum along a column, over what the curvatures lead one to expect."""
+        slopes = self.slopes / np.sqrt(self.task.repeats)
+        expected = (column**2 @ self.curvatures) * (slopes @ slopes) / self.curvatures.sum()
+        return float(np.sum((column * slopes) ** 2) / expected) if expected > 0 else 1.0
 
     def refresh(self, stale: float = 0.0) -> None:
         """Bring `information` and `covariance` up to date with the scores."""

@@ -18,9 +18,12 @@ class Selection:
     smoothing: float
 
 
-def select(problem: Problem, task: Task, options: AdditiveOptions) -> Selection:
+def select(problem: Problem, task: Task, options: AdditiveOptions, like: Selection | None = None) -> Selection:
+    """A table that is to be `like` another shares its knots, so that the two can be read side by side."""
     smoothing = None if options.smoothing == "auto" else options.smoothing
-    candidates = candidate_effects(problem.features, task.sample, task.y, options)
+    candidates = finest = candidate_effects(problem.features, task.sample, task.y, options)
+    if like is not None:
+        candidates = candidate_effects(problem.features, task.sample, task.y, options, like.effects)
 
     def shortened(fit: Posterior, rule_price: float = 1.0, max_rules: int = 0) -> Posterior:
         return Posterior(task, pruned(fit, rule_price, max_rules), fit).fitted()
@@ -31,7 +34,7 @@ def select(problem: Problem, task: Task, options: AdditiveOptions) -> Selection:
     else:
         fit = shortened(rich)
     if options.interactions != 0 and len(candidates) > 1:
-        search = RuleSearch(problem, task.sample.frame, candidates, options)
+        search = RuleSearch(problem, task.sample.frame, finest, options)
         fit = search.extended(fit)
         if rules := [effect for effect in fit.effects if is_interaction(effect)]:
             # With the rules there is less noise and the curves have less to explain, so the knots are chosen again.

@@ -12,6 +12,7 @@ from linfit.models.base.arrays import FloatArray
 from linfit.models.base.estimator import Problem
 from linfit.models.base.families import Units
 from linfit.models.base.frame import Frame
+from linfit.models.base.scores import Evaluator
 from linfit.models.base.terms import Condition, Term
 from linfit.models.base.threads import thread_map
 from linfit.models.design import sensitive_values
@@ -65,10 +66,12 @@ class Table:
 
     def _block(self, frame: Frame) -> Block:
         problem, columns = self._problem, np.empty((len(self.penalty.l2) - 1, frame.rows))
+        evaluator, scratch = Evaluator(frame, {}), np.empty((max(map(len, self._rotations), default=0), frame.rows))
         for effect, rotation, place in zip(self._effects, self._rotations, places_of(self._effects, 0), strict=True):
-            basis = np.empty((effect.width, frame.rows))
-            effect.basis(frame, basis)
-            np.matmul(rotation, basis, out=columns[place])
+            is_turned = effect.width > 1 or rotation[0, 0] != 1
+            effect.basis(frame, evaluator, scratch[: effect.width] if is_turned else columns[place])
+            if is_turned:
+                np.matmul(rotation, scratch[: effect.width], out=columns[place])
         X = Matrix(columns.T, intercept=True)
         return Block(X, problem.targets(frame), problem.weights(frame), sensitive_values(problem, frame))
 
