@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from linfit.models.additive.options import AdditiveOptions, ClassifierOptions, RegressionOptions
-from linfit.models.additive.posterior import Task
-from linfit.models.additive.selection import select
+from linfit.models.additive.selection import Selector
 from linfit.models.additive.table import Table
 from linfit.models.base.errors import Note, listed
 from linfit.models.base.estimator import Estimator, Problem
@@ -28,12 +27,11 @@ def fit_regression(problem: Problem, options: RegressionOptions) -> Fit:
     sample = draw_sample(problem, zeros_apart=family.link == "log")
     y, units = family.standardized(sample.y, sample.weights)
     losses, solved = family.outputs(), {}
-    # Of several quantiles, the most central has the most evidence, and so chooses the knots for all.
-    central = min(losses.values(), key=lambda loss: abs(loss.quantile - 0.5) if isinstance(loss, Pinball) else 0)
-    leading = select(problem, Task(sample, y, central), options)
+    # Of several quantiles, the most central has the most evidence, and so leads.
+    names = sorted(losses, key=lambda name: abs(getattr(losses[name], "quantile", 0.5) - 0.5))
+    selections = Selector(problem, sample, options).select(y, [losses[name] for name in names])
     for name, loss in losses.items():
-        selection = leading if loss is central else select(problem, Task(sample, y, loss), options, like=leading)
-        table = Table(problem, selection, units)
+        table = Table(problem, selections[names.index(name)], units)
         solved[name] = table, _solve(table, loss)
     return _fit(problem, options, family.link, solved)
 
@@ -51,10 +49,10 @@ def fit_classifier(problem: Problem, options: ClassifierOptions) -> Fit:
         raise OptionError("monotone", f"needs two classes, and {problem.target!r} has {len(problem.classes)}.")
     options.favourable(problem.classes)
     sample, (link, splits) = draw_sample(problem), split_classes(problem.classes)
-    parts = {}
+    selector, parts = Selector(problem, sample, options), {}
     for split in splits:
-        task = Task(sample, 1.0 * (sample.y == split.positive), LOGISTIC)
-        table = Table(problem, select(problem, task, options), Units())
+        (selection,) = selector.select(1.0 * (sample.y == split.positive), [LOGISTIC])
+        table = Table(problem, selection, Units())
         parts[split.name] = table, BinaryProblem(problem, options, table.rows(), split, table.penalty)
 
     def fit_at(threshold: float | None) -> Fit:

@@ -6,6 +6,7 @@ its score test against the whole table, with a variance that a few wild rows can
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import combinations, product
 
 import numpy as np
@@ -36,11 +37,15 @@ _RULE_SHARE = 3e-4
 _STAYING = 0.7
 # The 2 × 2 table must show this share of the price, or the rule would only be mending one column's curve.
 _NOMINATING = 0.6
-_MAX_ROUNDS, _MAX_FIRST_PARENTS, _PAIRS, _EXTENDED_PAIRS = 10, 100, 45, 20
+_MAX_FIRST_PARENTS, _PAIRS, _EXTENDED_PAIRS = 100, 45, 20
 _MIN_ROWS = 20
+# Each condition must exclude this share of the rows that the others let through, or it only disguises a shorter rule.
+_MIN_EXCLUDED = 0.12
 _MAX_OVERLAP = 0.8
 _MAX_TEXT = 62
 _MAX_TESTED_LEVELS = 60
+# Past this many rows × cuts, columns with more than a few cuts are tested at every second one.
+_MAX_CELLS, _FEW_CUTS = 6_000_000, 24
 
 
 class RuleSearch:
@@ -49,7 +54,9 @@ class RuleSearch:
     def __init__(self, problem: Problem, frame: Frame, effects: Sequence[Effect], options: AdditiveOptions) -> None:
         self._options = options
         self.most = AUTO_RULES if options.interactions == "auto" else options.interactions
-        self._knots = {effect.column: _cuts(effect) for effect in effects if isinstance(effect, Lines | Bands)}
+        cuts = {effect.column: _cuts(effect) for effect in effects if isinstance(effect, Lines | Bands)}
+        is_large = frame.rows * sum(map(len, cuts.values())) > _MAX_CELLS
+        self._knots = {name: k[1::2] if is_large and len(k) > _FEW_CUTS else k for name, k in cuts.items()}
         self._kinds = {feature.name: feature.kind for feature in problem.features}
         used = {effect.column for effect in effects if isinstance(effect, Lines | Bands | Groups)}
         features = [
@@ -61,20 +68,24 @@ class RuleSearch:
         coarse = replace(problem, source=binned, encoder=Encoder({f.name: f for f in features}), weight=None)
         self._conditions = binning.Conditions(coarse, features, {name: len(k) for name, k in self._knots.items()})
         self._bitsets = binning.RowBitsets(self._conditions, self._conditions.bins)
-        self._histograms = Histograms(self._bitsets)
         self._tests = np.arange(1, self._conditions.count)
-        names = [self._conditions.describe((test,))[0].column for test in self._tests.tolist()]
+        self._worded: dict[int, Condition] = {}
+        names = [self._condition(test).column for test in self._tests.tolist()]
         self._columns = np.append(-1, np.unique(names, return_inverse=True)[1])
         self._parents = self._tests[:: -(-len(self._tests) // _MAX_FIRST_PARENTS) or 1].tolist()
         self._found: dict[tuple[Condition, ...], binning.Rule] = {}
         self._surplus = 0.0  # of the rules' z² over the first price
 
+    @cached_property
+    def _histograms(self) -> Histograms:
+        return Histograms(self._bitsets)
+
     def staying_price(self, fit: Posterior) -> float:
         return _STAYING * self._price(fit)
 
-    def extended(self, fit: Posterior) -> Posterior:
+    def extended(self, fit: Posterior, rounds: int) -> Posterior:
         """The fit with more rules: up to twice as many as may stay, for pruning to choose among."""
-        for _ in range(_MAX_ROUNDS):
+        for _ in range(rounds):
             rules = [self._found[e.conditions] for e in fit.effects if isinstance(e, Rule) and is_interaction(e)]
             room = 2 * self.most - len(rules)
             if room <= 0 or not (nominees := self._nominees(fit, rules)):
@@ -133,22 +144,30 @@ class RuleSearch:
         return sorted(zip((-z2.max(axis=1)).tolist(), parents, z2.argmax(axis=1).tolist(), strict=True))
 
     def _is_allowed(self, rule: binning.Rule) -> bool:
-        conditions = self._described(rule)
-        is_short = len(rule) == 2 or len(term_text(Term(0.0, conditions), self._kinds)) <= _MAX_TEXT
-        return is_short and len(self._signs(conditions)) < 2 and self._bitsets.of(rule).bit_count() >= _MIN_ROWS
+        rows = self._bitsets.of(rule).bit_count()
+        without_one = (self._bitsets.of(others).bit_count() for others in combinations(rule, len(rule) - 1))
+        if not _MIN_ROWS <= rows <= (1 - _MIN_EXCLUDED) * min(without_one) or len(self._signs(rule)) > 1:
+            return False
+        return len(rule) == 2 or len(term_text(Term(0.0, tuple(map(self._condition, rule))), self._kinds)) <= _MAX_TEXT
 
-    def _signs(self, conditions: Sequence[Condition]) -> set[int]:
+    def _signs(self, rule: binning.Rule) -> set[int]:
         """Those that the rule's coefficient must have, for every monotone column in it to stay so."""
-        ways = {">": 1, "<=": -1}
+        if not self._options.monotone:
+            return set()
+        ways, conditions = {">": 1, "<=": -1}, map(self._condition, rule)
         return {ways.get(test.op, 0) * self._options.sign(test.column) for test in conditions} - {0}
 
+    def _condition(self, number: int) -> Condition:
+        if number not in self._worded:
+            (test,) = self._conditions.describe((number,))
+            value = float(self._knots[test.column][int(test.value)]) if isinstance(test.value, float) else test.value
+            self._worded[number] = Condition(test.column, test.op, value)
+        return self._worded[number]
+
     def _described(self, rule: binning.Rule) -> tuple[Condition, ...]:
-        return tuple(
-            replace(test, value=float(self._knots[test.column][int(test.value)]))
-            if isinstance(test.value, float)
-            else test
-            for test in self._conditions.describe(rule)
-        )
+        """In the order of the columns, and a lower bound before an upper one."""
+        order = list(self._kinds)
+        return tuple(sorted(map(self._condition, rule), key=lambda test: order.index(test.column)))
 
     def _admitted(
         self, fit: Posterior, nominees: Sequence[binning.Rule], rules: Sequence[binning.Rule], room: int
@@ -160,7 +179,7 @@ class RuleSearch:
         noise = fit.dispersion * fit.task.repeats.sum() / fit.curvatures.sum()
         prior = noise if fit.task.family.link == "identity" else min(noise, 1.0)
         tests, inflation = _ScoreTests(fit, holds, prior), np.full(len(nominees), np.nan)
-        signs = np.array([sum(self._signs(self._described(rule))) for rule in nominees])
+        signs = np.array([sum(self._signs(rule)) for rule in nominees])
         extras = np.array([_THIRD_CONDITION_PRICE * (len(rule) - 2) for rule in nominees])
         prices = (self._price(fit) + extras) * (1 + _BREADTH * holds.mean(axis=1))
         taken, is_open = [self._bitsets.of(rule) for rule in rules], np.ones(len(nominees), dtype=bool)
@@ -175,16 +194,15 @@ class RuleSearch:
                 inflation[best] = tests.inflation(int(best))
                 continue
             is_open[best] = False
-            rule = self._bitsets.without_redundancy(nominees[best], bitsets[best])
-            conditions = self._described(rule)
+            conditions = self._described(nominees[best])
             is_copy = any(_overlap(bitsets[best], rows) > _MAX_OVERLAP for rows in taken)
             if is_copy or len({test.column for test in conditions}) < 2:
                 continue
             least = max(least, worth[best] / 2)
             self._surplus += np.clip(z2[best] - _FIRST_PRICE - extras[best], 0.0, _MAX_SURPLUS)
-            self._found[conditions] = rule
+            self._found[conditions] = nominees[best]
             taken.append(bitsets[best])
-            admitted.append(Rule(prior=np.array([[prior]]), sign=sum(self._signs(conditions)), conditions=conditions))
+            admitted.append(Rule(prior=np.array([[prior]]), sign=int(signs[best]), conditions=conditions))
             tests.add(int(best))
         return admitted
 

@@ -12,7 +12,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from linfit.models.additive.effects import Component, Effect, Groups
-from linfit.models.base.arrays import FloatArray
+from linfit.models.base.arrays import FloatArray, IntArray
 from linfit.models.base.families import Family, Logistic, Pinball, SmoothedPinball
 from linfit.models.base.frame import Frame
 from linfit.models.base.scores import Evaluator
@@ -21,19 +21,19 @@ from linfit.models.solvers.linalg import inverse_of_lower, ridged_cholesky, unit
 from linfit.models.solvers.rows import Levels, Matrix
 
 _MAX_DENSE_LEVELS = 80
-_SMOOTHING_STEPS, _MAX_NEWTON_STEPS, _MAX_HALVINGS = 3, 12, 20
+_MAX_NEWTON_STEPS, _MAX_HALVINGS = 12, 20
+# The variances are updated a few times, and then for as long as one kind of them still falls by this factor.
+_MIN_SMOOTHING_STEPS, _MAX_SMOOTHING_STEPS, _FALLING = 3, 8, 1.3
 # Where the search for the variances starts: the share of the target's variance that all columns together explain.
 _FIRST_SHARE = 1.0
 # How many coefficients' worth of evidence the other columns count as, when one column's variance is estimated.
 _POOLING = 3.0
-# Lines are kept because they look large, so the kept ones are held back a little more than the prior says.
-EXTRA_SHRINKAGE = 1.3
 # A fit with no residuals would have no covariance. This is relative to the constant model's dispersion.
 _LEAST_DISPERSION = 1e-7
 # The Gram matrix is reused until the rows' curvatures have changed by this share.
 _STALE = 0.1
 # The pinball loss is rounded off over this share of a typical residual.
-_CORNER = 0.3
+_CORNER = 0.8
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,8 @@ class Task:
     sample: Sample
     y: FloatArray
     family: Family
+    units: IntArray | None = None  # rows with one number are copies, or a group, and so not independent
+    redundancy: float = 1.0  # how many rows hold one row's worth of evidence
 
     @cached_property
     def weights(self) -> FloatArray:
@@ -59,15 +61,15 @@ class Task:
 
     @cached_property
     def null_dispersion(self) -> float:
-        return self.dispersion(*self._at_constant, self.weights, freedom=1.0) or 1.0
+        return self.dispersion(*self.at_constant, self.weights, freedom=1.0) or 1.0
 
     @cached_property
     def row_variance(self) -> float:
         """The variance of a constant that is estimated from one observation."""
-        return self.null_dispersion * float(np.sum(self.repeats) / self._at_constant[1].sum())
+        return self.null_dispersion * float(np.sum(self.repeats) / self.at_constant[1].sum())
 
     @cached_property
-    def _at_constant(self) -> tuple[FloatArray, FloatArray]:
+    def at_constant(self) -> tuple[FloatArray, FloatArray]:
         score = np.full(len(self.y), self.constant)
         return self.derivatives(self.smooth_family(score), score)
 
@@ -87,7 +89,7 @@ class Task:
         else:
             count = self.repeats.sum()
             variances = slopes**2 / self.weights * count / max(count - freedom, 1.0)
-        return float((weights / self.repeats) @ variances / curvatures.sum())
+        return self.redundancy * float((weights / self.repeats) @ variances / curvatures.sum())
 
     def smooth_family(self, score: FloatArray) -> Family:
         if not isinstance(self.family, Pinball):
@@ -158,16 +160,21 @@ class Posterior:
             return self.fitted()
         columns = max(len({effect.column for effect in self.effects}), 1)
         variances = np.full(len(parts), _FIRST_SHARE * self.task.row_variance / columns)
-        for _ in range(_SMOOTHING_STEPS):
+        for step in range(1, _MAX_SMOOTHING_STEPS + 1):
             self._set_priors(parts, variances)
             self._set_precision()
             self._step()
             squares, freedoms = self._evidence(parts, variances)
+            is_falling = False
             for kind in set(kinds):
                 alike = kinds == kind
                 common = squares[alike].sum() / max(freedoms[alike].sum(), 1e-12)
-                variances[alike] = (squares[alike] + _POOLING * common) / (freedoms[alike] + _POOLING)
+                updated = (squares[alike] + _POOLING * common) / (freedoms[alike] + _POOLING)
+                is_falling |= bool(variances[alike].sum() > _FALLING * updated.sum())
+                variances[alike] = updated
             variances = np.maximum(variances, 1e-9 * self.task.row_variance)
+            if step >= _MIN_SMOOTHING_STEPS and not is_falling:
+                break
         self._set_priors(parts, variances)
         self.smoothing = float(self.task.row_variance / np.exp(np.log(variances).mean())) if parts else 0.0
         return self.fitted()
@@ -192,7 +199,22 @@ class Posterior:
         """The observed variance of the slopes' sum along a column, over what the curvatures lead one to expect."""
         slopes = self.slopes / np.sqrt(self.task.repeats)
         expected = (column**2 @ self.curvatures) * (slopes @ slopes) / self.curvatures.sum()
-        return float(np.sum((column * slopes) ** 2) / expected) if expected > 0 else 1.0
+        sums = column * slopes if self.task.units is None else np.bincount(self.task.units, column * slopes)
+        return float(sums @ sums / expected) / self.task.redundancy if expected > 0 else 1.0
+
+    def design_effects(self) -> FloatArray:
+        """For each effect: how many times its variance is understated because the rows of a unit are alike."""
+        found = np.ones(len(self.effects))
+        if (units := self.task.units) is None:
+            return found
+        for j, place in enumerate(self.places):
+            coef = np.zeros(len(self.coef))
+            coef[place] = self.coef[place]
+            column = self.X.times(coef)
+            parts = (column - np.average(column, weights=self.curvatures)) * self.slopes
+            if parts.any():
+                found[j] = np.sum(np.bincount(units, parts) ** 2) / (parts @ parts) / self.task.redundancy
+        return found
 
     def refresh(self, stale: float = 0.0) -> None:
         """Bring `information` and `covariance` up to date with the scores."""

@@ -24,6 +24,10 @@ _BANDS_PRIOR_SHARE = 0.03
 _SETTLED = 1e-9
 # A table is told from noise at odds of e to this power.
 _NOISE_LOG_ODDS = 3.0
+# A fit that explains this χ² for each coefficient needs no such test.
+_PLAINLY_REAL = 5.0
+# Where rows come in groups, a line costs this much more for each multiple by which its variance is understated.
+_GROUPED_PRICE = 3.0
 
 
 def pruned(fit: Posterior, rule_price: float, max_rules: int) -> list[Effect]:
@@ -39,8 +43,9 @@ def pruned(fit: Posterior, rule_price: float, max_rules: int) -> list[Effect]:
 
     counts = [len(matrix) for matrix in contrasts]
     line_price = max(_LINE_PRICE, _LINE_SHARE * fit.explained)
+    line_prices = line_price + _GROUPED_PRICE * np.maximum(fit.design_effects() - 1, 0.0)
     prices = [
-        np.where(_refuted(fit, j, contrasts[j]), np.inf, rule_price if is_interaction(effect) else line_price)
+        np.where(_refuted(fit, j, contrasts[j]), np.inf, rule_price if is_interaction(effect) else line_prices[j])
         for j, effect in enumerate(effects)
     ]
     # Interactions share one limit, which comes last.
@@ -150,15 +155,19 @@ def without_idle_columns(fit: Posterior) -> Sequence[Effect]:
 
 
 def is_noise(fit: Posterior) -> bool:
-    """Whether the fit is no larger than it would be if no column had an effect.
+    """Whether the slopes at the constant model line up with the columns no more than chance would have them.
 
-    Its Wald statistic is then a weighted sum of χ²s, whose tail Laurent and Massart (2000) bound.
+    This score statistic is a weighted sum of χ²s, whose tail Laurent and Massart (2000) bound.
     """
-    coef, precision = fit.coef[1:], fit.precision[1:, 1:]
-    if not len(coef):
-        return True
-    centred = fit.information[1:, 1:] - np.outer(fit.information[0, 1:], fit.information[0, 1:]) / fit.information[0, 0]
-    hat = fit.covariance[1:, 1:] @ centred
+    task, X = fit.task, fit.X
+    if fit.explained > _PLAINLY_REAL * (X.width + 10):
+        return False
+    slopes, curvatures = task.at_constant
+    gram, scores = X.gram(curvatures) / task.null_dispersion, X.transposed_times(slopes) / task.null_dispersion
+    means = gram[0, 1:] / gram[0, 0]
+    information, scores = gram[1:, 1:] - np.outer(means, gram[0, 1:]), scores[1:] - means * scores[0]
+    covariance = inverse(information + fit.precision[1:, 1:])
+    hat = covariance @ information
     mean, spread = np.trace(hat), np.sqrt(max(np.vdot(hat, hat.T), 0.0))
     limit = mean + 2 * spread * np.sqrt(_NOISE_LOG_ODDS) + 2 * min(spread, 1.0) * _NOISE_LOG_ODDS
-    return bool(coef @ (centred + precision) @ coef <= limit)
+    return bool(scores @ covariance @ scores <= limit)

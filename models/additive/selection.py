@@ -1,14 +1,29 @@
 """Choosing one output's table: fit a rich smooth model, prune it, and add the interactions that clearly pay."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from linfit.models.additive.candidates import candidate_effects
 from linfit.models.additive.effects import Effect, is_interaction
 from linfit.models.additive.interactions import RuleSearch
 from linfit.models.additive.options import AdditiveOptions
-from linfit.models.additive.posterior import EXTRA_SHRINKAGE, Posterior, Task
+from linfit.models.additive.posterior import Posterior, Task
 from linfit.models.additive.pruning import is_noise, pruned, without_idle_columns
+from linfit.models.base.arrays import FloatArray
 from linfit.models.base.estimator import Problem
+from linfit.models.base.families import Family
+from linfit.models.sample import Sample
+
+# With fewer units than this, their variance is too uncertain to go by.
+_MIN_UNITS = 20
+_REDUNDANT = 1.2
+# Lines are kept because they look large, so the kept ones are held back a little more than the prior says.
+_EXTRA_SHRINKAGE = 1.3
+# Rounds of the rule search, before and after the curves are chosen again. The later rounds add little, and on
+# many rows they take most of the time.
+_ROUNDS, _ROUNDS_IF_LARGE, _LARGE = (10, 10), (6, 3), 10_000
 
 
 @dataclass(frozen=True)
@@ -18,27 +33,54 @@ class Selection:
     smoothing: float
 
 
-def select(problem: Problem, task: Task, options: AdditiveOptions, like: Selection | None = None) -> Selection:
-    """A table that is to be `like` another shares its knots, so that the two can be read side by side."""
-    smoothing = None if options.smoothing == "auto" else options.smoothing
-    candidates = finest = candidate_effects(problem.features, task.sample, task.y, options)
-    if like is not None:
-        candidates = candidate_effects(problem.features, task.sample, task.y, options, like.effects)
+class Selector:
+    """Holds what the outputs of one model share: the sample, and which of its rows belong together."""
 
-    def shortened(fit: Posterior, rule_price: float = 1.0, max_rules: int = 0) -> Posterior:
-        return Posterior(task, pruned(fit, rule_price, max_rules), fit).fitted()
+    def __init__(self, problem: Problem, sample: Sample, options: AdditiveOptions) -> None:
+        self._problem, self._sample, self._options = problem, sample, options
+        self._smoothing = None if options.smoothing == "auto" else options.smoothing
+        units = replace(problem, time=None).units(sample.frame)
+        self._units = units if units is not None and units.max() >= _MIN_UNITS else None
 
-    rich = Posterior(task, candidates).smoothed(smoothing)
-    if smoothing is None and is_noise(rich):
-        fit = Posterior(task, [effect for effect in rich.effects if effect.is_fixed], rich).fitted()
-    else:
-        fit = shortened(rich)
-    if options.interactions != 0 and len(candidates) > 1:
-        search = RuleSearch(problem, task.sample.frame, finest, options)
-        fit = search.extended(fit)
-        if rules := [effect for effect in fit.effects if is_interaction(effect)]:
-            # With the rules there is less noise and the curves have less to explain, so the knots are chosen again.
-            rich = Posterior(task, [*candidates, *rules], fit).smoothed(smoothing)
-            fit = search.extended(shortened(rich, search.staying_price(rich), search.most))
-            fit = shortened(fit, search.staying_price(fit), search.most)
-    return Selection(tuple(without_idle_columns(fit)), EXTRA_SHRINKAGE * fit.precision_to_penalty, rich.smoothing)
+    def select(self, y: FloatArray, families: Sequence[Family]) -> list[Selection]:
+        """A table for each loss. The later ones start from the first one's knots and rules, to be read side by side."""
+        features, sample, options = self._problem.features, self._sample, self._options
+        candidates = candidate_effects(features, sample, y, options)
+        search = RuleSearch(self._problem, sample.frame, candidates, options)
+        tasks = [Task(sample, y, family, self._units) for family in families]
+        first = self._table(tasks[0], candidates, search)
+        if len(tasks) == 1:
+            return [first]
+        alike = [
+            *candidate_effects(features, sample, y, options, first.effects),
+            *filter(is_interaction, first.effects),
+        ]
+        return [first, *(self._table(task, alike, search) for task in tasks[1:])]
+
+    def _table(self, task: Task, candidates: Sequence[Effect], search: RuleSearch) -> Selection:
+        first_rounds, last_rounds = _ROUNDS_IF_LARGE if len(task.y) > _LARGE else _ROUNDS
+        rich = self._rich(task, candidates)
+        if self._smoothing is None and is_noise(rich):
+            fit = Posterior(rich.task, [effect for effect in rich.effects if effect.is_fixed], rich).fitted()
+        else:
+            fit = _shortened(rich, search)
+        if not any(map(is_interaction, candidates)):
+            fit = search.extended(fit, first_rounds)
+            if rules := list(filter(is_interaction, fit.effects)):
+                # With the rules there is less noise, and the curves have less to explain. So they are chosen again.
+                rich = Posterior(fit.task, [*candidates, *rules], fit).smoothed(self._smoothing)
+                fit = _shortened(search.extended(_shortened(rich, search), last_rounds), search)
+        elif sum(map(is_interaction, candidates)) < search.most:
+            fit = _shortened(search.extended(fit, last_rounds), search)
+        return Selection(tuple(without_idle_columns(fit)), _EXTRA_SHRINKAGE * fit.precision_to_penalty, rich.smoothing)
+
+    def _rich(self, task: Task, candidates: Sequence[Effect]) -> Posterior:
+        rich = Posterior(task, candidates).smoothed(self._smoothing)
+        # What the rows of a unit share for nearly every column, as copies do, is taken off the evidence as a whole.
+        if candidates and (redundancy := float(np.quantile(rich.design_effects(), 0.25))) > _REDUNDANT:
+            return Posterior(replace(task, redundancy=redundancy), candidates).smoothed(self._smoothing)
+        return rich
+
+
+def _shortened(fit: Posterior, search: RuleSearch) -> Posterior:
+    return Posterior(fit.task, pruned(fit, search.staying_price(fit), search.most), fit).fitted()
