@@ -17,11 +17,14 @@ from linfit.models.sample import Sample
 
 # The search inverts a matrix with a row for every piece and level, so wide data gets fewer of each.
 _MAX_PIECES, _MIN_PIECES, _PIECES_IN_ALL = 32, 5, 600
-_FEW_PIECES = 3
+_MAX_BANDS, _FEW_PIECES = 20, 3
 _LEVELS_IN_ALL = 1500
-_MAX_COLUMNS = 200
+# Of more columns than this, only those are tried that have this z score on their own.
+_MAX_COLUMNS, _ASSOCIATED = 200, 4.0
 # However many rows share one value, it counts as this share of them when knots are spread.
 _MAX_TIED_SHARE = 1 / 8
+# Between these ranks lie the round numbers where the two tails start, in a column with this many values.
+_TAILS, _MANY_VALUES = ((0.005, 0.015), (0.985, 0.995)), 200
 _YEAR = 365.25
 # A curve may stop this share of the range short of an end, to end on a round number.
 _END_ROUNDING = 0.004
@@ -41,10 +44,13 @@ def candidate_effects(
     """Given a table to be `like`, curves are offered only its knots, or very few where it has no curve."""
     cuts = {feature.name: options.knots(feature) for feature in features if feature.name in (options.cuts or {})}
     if len(features) > _MAX_COLUMNS:
-        ranked = sorted(features, key=lambda f: -np.inf if f.name in cuts else -_association(f, sample, y))
-        features = [feature for feature in features if feature in ranked[:_MAX_COLUMNS]]
+        scores = np.array([np.inf if f.name in cuts else _association(f, sample, y) for f in features])
+        count = np.clip(np.count_nonzero(scores > _ASSOCIATED), 1, _MAX_COLUMNS)
+        features = [features[j] for j in np.sort(np.argsort(-scores, kind="stable")[:count])]
     numeric = sum(feature.kind != "categorical" for feature in features)
     pieces = int(np.clip(_PIECES_IN_ALL // max(numeric, 1), max(_MIN_PIECES, options.max_pieces), _MAX_PIECES))
+    if options.shape == "bands":
+        pieces = min(pieces, max(_MAX_BANDS, options.max_pieces))
     if like is not None:
         pieces = _FEW_PIECES
         cuts = {effect.column: effect.knots for effect in like if isinstance(effect, Lines | Bands)} | cuts
@@ -168,6 +174,12 @@ def _line_knots(
     low, high = feature.range or distinct[[0, -1]]
     if cuts is None:
         inner = _round_knots(distinct, ranks, pieces, feature.kind)
+        if len(distinct) > _MANY_VALUES:
+            # A long thin tail gets a knot where it starts, so that a slope need not run on to the furthest row.
+            windows = np.interp(_TAILS, ranks, distinct).tolist()
+            tails = np.array([cut_between(start, stop, feature.kind) for start, stop in windows])
+            is_long = np.abs(tails - [low, high]) > np.ptp(tails) / 2
+            inner = np.union1d(inner, tails[is_long])
         # A date's last piece goes on into the future, so it must rest on enough of the past to even out seasons.
         last = np.clip(_YEAR, (high - low) / 5, (high - low) / 2) if feature.kind == "date" else 0.0
         cuts = inner[(distinct[1] <= inner) & (inner < high - last)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from linfit.models.sample import draw_sample
 from linfit.models.solvers.quantile.solver import QuantileSolver
 from linfit.models.solvers.smooth import SmoothProblem
 from linfit.models.solvers.solution import Solution, require_optimum
+
+_OPPOSITE: dict[str, Literal["up", "down"]] = {"up": "down", "down": "up"}
 
 
 def fit_regression(problem: Problem, options: RegressionOptions) -> Fit:
@@ -48,6 +51,9 @@ def fit_classifier(problem: Problem, options: ClassifierOptions) -> Fit:
     if options.monotone and len(problem.classes) > 2:
         raise OptionError("monotone", f"needs two classes, and {problem.target!r} has {len(problem.classes)}.")
     options.favourable(problem.classes)
+    if options.monotone and _monotone_class(problem) == 0:
+        # The table is of the other class's log-odds.
+        options = replace(options, monotone={name: _OPPOSITE[way] for name, way in options.monotone.items()})
     sample, (link, splits) = draw_sample(problem), split_classes(problem.classes)
     selector, parts = Selector(problem, sample, options), {}
     for split in splits:
@@ -65,13 +71,19 @@ def fit_classifier(problem: Problem, options: ClassifierOptions) -> Fit:
     return fit_within_bound(problem, options, fit_at, lambda: np.concatenate([p.free for _, p in parts.values()]))[0]
 
 
+def _monotone_class(problem: Problem) -> int:
+    """The class whose probability `monotone` is about: the decision's positive one, or else the second."""
+    return 1 if problem.decision is None else problem.decision.positive
+
+
 def _fit(problem: Problem, options: AdditiveOptions, link: str, solved: Mapping[str, tuple[Table, Solution]]) -> Fit:
     tables, solutions = zip(*solved.values(), strict=True)
     for solution in solutions:
         require_optimum(solution.gap)
     outputs = tuple(Output(name, table.terms(solution.coef)) for name, (table, solution) in solved.items())
+    contradicted = {name for table in tables for name in table.selection.contradicted}
     chosen = {
-        "smoothing": float(f"{np.median([table.smoothing for table in tables]):.3g}"),
+        "smoothing": float(f"{np.median([table.selection.smoothing for table in tables]):.3g}"),
         "interactions": max(sum(len(term.columns) > 1 for term in output.terms) for output in outputs),
     }
     return Fit(
@@ -79,17 +91,22 @@ def _fit(problem: Problem, options: AdditiveOptions, link: str, solved: Mapping[
         link,
         objective=float(sum(solution.objective for solution in solutions)),
         gap=float(max(solution.gap for solution in solutions)),
-        notes=tuple(_notes(problem, options, outputs)),
+        notes=tuple(_notes(problem, options, outputs, contradicted)),
         iterations=max(solution.iterations for solution in solutions),
         chosen={name: value for name, value in chosen.items() if getattr(options, name) == "auto"},
     )
 
 
-def _notes(problem: Problem, options: AdditiveOptions, outputs: tuple[Output, ...]) -> Iterator[Note]:
+def _notes(
+    problem: Problem, options: AdditiveOptions, outputs: tuple[Output, ...], contradicted: set[str]
+) -> Iterator[Note]:
     used = {name for output in outputs for term in output.terms for name in term.columns}
-    if not used:
+    if against := [name for name in options.monotone or () if name in contradicted]:
+        about = f"the chance of {problem.classes[_monotone_class(problem)]}" if problem.classes else problem.target
+        yield Note(f"In the data, {about} clearly goes against monotone for: {listed(against)}.", warning=True)
+    if not used and not against:
         yield Note("No column explains more than chance would, so the prediction is a constant.", warning=True)
-    elif unused := [feature.name for feature in problem.features if feature.name not in used]:
+    elif unused := [feature.name for feature in problem.features if feature.name not in {*used, *against}]:
         yield Note(f"Left out, as adding nothing: {listed(unused, limit=40)}.")
     for name in options.cuts or {}:
         feature = problem.encoder.features[name]

@@ -35,7 +35,10 @@ class AdditiveOptions(Options):
     ] = "auto"
     monotone: Annotated[
         dict[str, Literal["up", "down"]] | None,
-        Option("For a column: whether the prediction may only go up, or only down, as it rises."),
+        Option(
+            "For a column: whether the prediction may only go up, or only down, as it rises. For a classifier, "
+            "that is the chance of decision.positive, or else of the class that sorts last."
+        ),
     ] = None
     cuts: Annotated[
         dict[str, tuple[float | str, ...]] | None, Option("For a number or date column, its knots and no others.")

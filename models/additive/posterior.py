@@ -27,7 +27,7 @@ _MIN_SMOOTHING_STEPS, _MAX_SMOOTHING_STEPS, _FALLING = 3, 8, 1.3
 # Where the search for the variances starts: the share of the target's variance that all columns together explain.
 _FIRST_SHARE = 1.0
 # How many coefficients' worth of evidence the other columns count as, when one column's variance is estimated.
-_POOLING = 3.0
+_POOLING = 1.5
 # A fit with no residuals would have no covariance. This is relative to the constant model's dispersion.
 _LEAST_DISPERSION = 1e-7
 # The Gram matrix is reused until the rows' curvatures have changed by this share.
@@ -168,7 +168,9 @@ class Posterior:
             is_falling = False
             for kind in set(kinds):
                 alike = kinds == kind
-                common = squares[alike].sum() / max(freedoms[alike].sum(), 1e-12)
+                # Dividing by the variances keeps a few large effects from lending theirs to all the idle columns.
+                votes = variances[alike].min() / variances[alike]
+                common = votes @ squares[alike] / max(votes @ freedoms[alike], 1e-12)
                 updated = (squares[alike] + _POOLING * common) / (freedoms[alike] + _POOLING)
                 is_falling |= bool(variances[alike].sum() > _FALLING * updated.sum())
                 variances[alike] = updated

@@ -19,6 +19,7 @@ from linfit.models.sample import Sample
 # With fewer units than this, their variance is too uncertain to go by.
 _MIN_UNITS = 20
 _REDUNDANT = 1.2
+_CLEAR_Z = 3.0
 # Lines are kept because they look large, so the kept ones are held back a little more than the prior says.
 _EXTRA_SHRINKAGE = 1.3
 # Rounds of the rule search, before and after the curves are chosen again. The later rounds add little, and on
@@ -31,6 +32,7 @@ class Selection:
     effects: tuple[Effect, ...]
     ridge: float  # the penalty on the task's mean loss is ½·ridge·Σ coefᵀ·prior⁻¹·coef
     smoothing: float
+    contradicted: frozenset[str]  # the monotone columns that the data clearly take the other way
 
 
 class Selector:
@@ -72,7 +74,8 @@ class Selector:
                 fit = _shortened(search.extended(_shortened(rich, search), last_rounds), search)
         elif sum(map(is_interaction, candidates)) < search.most:
             fit = _shortened(search.extended(fit, last_rounds), search)
-        return Selection(tuple(without_idle_columns(fit)), _EXTRA_SHRINKAGE * fit.precision_to_penalty, rich.smoothing)
+        ridge = _EXTRA_SHRINKAGE * fit.precision_to_penalty
+        return Selection(tuple(without_idle_columns(fit)), ridge, rich.smoothing, _contradicted(rich))
 
     def _rich(self, task: Task, candidates: Sequence[Effect]) -> Posterior:
         rich = Posterior(task, candidates).smoothed(self._smoothing)
@@ -80,6 +83,14 @@ class Selector:
         if candidates and (redundancy := float(np.quantile(rich.design_effects(), 0.25))) > _REDUNDANT:
             return Posterior(replace(task, redundancy=redundancy), candidates).smoothed(self._smoothing)
         return rich
+
+
+def _contradicted(fit: Posterior) -> frozenset[str]:
+    return frozenset(
+        effect.column
+        for effect, place in zip(fit.effects, fit.places, strict=True)
+        if effect.sign * fit.coef[place].sum() < -_CLEAR_Z * np.sqrt(fit.covariance[place, place].sum())
+    )
 
 
 def _shortened(fit: Posterior, search: RuleSearch) -> Posterior:

@@ -1,8 +1,5 @@
 """The chosen effects as a ridge problem over all the training rows, and the way back from its solution to terms."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
-
 import numpy as np
 
 from linfit.models.additive.effects import Effect
@@ -14,14 +11,12 @@ from linfit.models.base.families import Units
 from linfit.models.base.frame import Frame
 from linfit.models.base.scores import Evaluator
 from linfit.models.base.terms import Condition, Term
-from linfit.models.base.threads import thread_map
-from linfit.models.design import sensitive_values
-from linfit.models.solvers.rows import Block, Matrix, Rows
+from linfit.models.sample import rows_by_chunks
+from linfit.models.solvers.rows import Rows
 from linfit.models.solvers.solution import Penalty
 
 # A larger matrix is not kept, but made again on every pass, a few rows at a time.
 _MAX_KEPT_CELLS = 2**25
-_CHUNK_ROWS = 2**13
 
 
 class Table:
@@ -29,7 +24,7 @@ class Table:
 
     def __init__(self, problem: Problem, selection: Selection, units: Units) -> None:
         self._problem, self._effects = problem, selection.effects
-        self.smoothing = selection.smoothing
+        self.selection = selection
         axes = [_axes(effect) for effect in self._effects]
         self._rotations = [rotation for rotation, _ in axes]
         ridge = selection.ridge * units.loss / units.size**2
@@ -40,17 +35,8 @@ class Table:
     def rows(self) -> Rows:
         source, width = self._problem.source, len(self.penalty.l2)
         if isinstance(source, Frame) and source.rows * width <= _MAX_KEPT_CELLS:
-            return Rows.in_memory(self._block(source))
-
-        def over_blocks(function: Callable[[Block], Any]) -> Iterable[Any]:
-            def over_frame(frame: Frame) -> list[Any]:
-                chunks = [slice(start, start + _CHUNK_ROWS) for start in range(0, frame.rows, _CHUNK_ROWS)]
-                return list(thread_map(lambda rows: function(self._block(frame.take(rows))), chunks))
-
-            for results in source.map(over_frame):
-                yield from results
-
-        return Rows(source.rows, width, True, over_blocks)
+            return Rows.in_memory(rows_by_chunks(self._problem, width, self._columns).sample(source.rows))
+        return rows_by_chunks(self._problem, width, self._columns)
 
     def terms(self, coef: FloatArray) -> tuple[Term, ...]:
         """The intercept, each column's terms, then the interactions."""
@@ -64,16 +50,15 @@ class Table:
         terms = (Term(float(value) + 0.0, *shape) for shape, value in sums.items())
         return tuple(term for term in terms if term.coefficient or term.is_intercept)
 
-    def _block(self, frame: Frame) -> Block:
-        problem, columns = self._problem, np.empty((len(self.penalty.l2) - 1, frame.rows))
+    def _columns(self, frame: Frame) -> FloatArray:
+        columns = np.empty((len(self.penalty.l2) - 1, frame.rows))
         evaluator, scratch = Evaluator(frame, {}), np.empty((max(map(len, self._rotations), default=0), frame.rows))
         for effect, rotation, place in zip(self._effects, self._rotations, places_of(self._effects, 0), strict=True):
             is_turned = effect.width > 1 or rotation[0, 0] != 1
             effect.basis(frame, evaluator, scratch[: effect.width] if is_turned else columns[place])
             if is_turned:
                 np.matmul(rotation, scratch[: effect.width], out=columns[place])
-        X = Matrix(columns.T, intercept=True)
-        return Block(X, problem.targets(frame), problem.weights(frame), sensitive_values(problem, frame))
+        return columns
 
 
 def _axes(effect: Effect) -> tuple[FloatArray, FloatArray]:
