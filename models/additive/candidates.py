@@ -185,7 +185,7 @@ def _line_knots(
         cuts = inner[(distinct[1] <= inner) & (inner < high - last)]
     if feature.kind == "number":
         # Beside an outlier, a share of the range could pass over most rows. So the reach is measured on the others.
-        reach = _END_ROUNDING * np.ptp(distinct[ranks.searchsorted([0.1, 0.9]) - [1, 0]])
+        reach = _END_ROUNDING * float(np.ptp(distinct[ranks.searchsorted([0.1, 0.9]) - np.array([1, 0])]))
         low, high = _round_end(low, low + reach), _round_end(high, high - reach)
     return np.array([low, *cuts[(low < cuts) & (cuts < high)], high])
 

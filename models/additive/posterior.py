@@ -87,7 +87,7 @@ class Task:
         if isinstance(self.family, Logistic):
             variances = curvatures
         else:
-            count = self.repeats.sum()
+            count = self.repeats.sum() / self.redundancy
             variances = slopes**2 / self.weights * count / max(count - freedom, 1.0)
         return self.redundancy * float((weights / self.repeats) @ variances / curvatures.sum())
 
@@ -156,7 +156,8 @@ class Posterior:
         kinds = np.array([kind for _, kind in parts])
         if smoothing is not None:
             self._set_priors(parts, np.full(len(parts), self.task.row_variance / max(smoothing, 1e-6)))
-            self.smoothing = smoothing
+            # The evidence has no say in a given prior, and so cannot refute an effect by it either.
+            self.effects, self.smoothing = [replace(effect, components={}) for effect in self.effects], smoothing
             return self.fitted()
         columns = max(len({effect.column for effect in self.effects}), 1)
         variances = np.full(len(parts), _FIRST_SHARE * self.task.row_variance / columns)

@@ -126,7 +126,7 @@ def _bounded_mode(fit: Posterior) -> FloatArray:
 
 
 def _comparing_covariance(fit: Posterior) -> FloatArray:
-    places = [p for e, p in zip(fit.effects, fit.places, strict=True) if isinstance(e, Bands) and e.components]
+    places = [p for e, p in zip(fit.effects, fit.places, strict=True) if isinstance(e, Bands) and e.width > e.max_lines]
     if not places:
         return fit.covariance
     precision = fit.precision.copy()

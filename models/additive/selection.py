@@ -18,7 +18,7 @@ from linfit.models.sample import Sample
 
 # With fewer units than this, their variance is too uncertain to go by.
 _MIN_UNITS = 20
-_REDUNDANT = 1.2
+_NEARLY_THE_SAME = 1.05
 _CLEAR_Z = 3.0
 # Lines are kept because they look large, so the kept ones are held back a little more than the prior says.
 _EXTRA_SHRINKAGE = 1.3
@@ -78,11 +78,16 @@ class Selector:
         return Selection(tuple(without_idle_columns(fit)), ridge, rich.smoothing, _contradicted(rich))
 
     def _rich(self, task: Task, candidates: Sequence[Effect]) -> Posterior:
-        rich = Posterior(task, candidates).smoothed(self._smoothing)
-        # What the rows of a unit share for nearly every column, as copies do, is taken off the evidence as a whole.
-        if candidates and (redundancy := float(np.quantile(rich.design_effects(), 0.25))) > _REDUNDANT:
-            return Posterior(replace(task, redundancy=redundancy), candidates).smoothed(self._smoothing)
-        return rich
+        """The fit with every line. What a unit's rows share for nearly every column, as copies do, counts once."""
+        if task.units is None or not candidates:
+            return Posterior(task, candidates).smoothed(self._smoothing)
+        # A fit that trusted every row could learn the units by heart, and its residuals would then not show them.
+        worst = float(np.bincount(task.units)[task.units].mean())
+        wary = Posterior(replace(task, redundancy=worst), candidates).smoothed(self._smoothing)
+        redundancy = max(worst * float(np.quantile(wary.design_effects(), 0.25)), 1.0)
+        if worst < _NEARLY_THE_SAME * redundancy:
+            return wary
+        return Posterior(replace(task, redundancy=redundancy), candidates).smoothed(self._smoothing)
 
 
 def _contradicted(fit: Posterior) -> frozenset[str]:
