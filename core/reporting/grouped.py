@@ -284,7 +284,7 @@ class _Column:
             label = f"{text} or {words.less}" if k == 0 and not before.any() else text
             if ends_flat and not jumps:
                 is_plain = not k or (self.distribution and self.distribution.whole and knots[k] - knots[k - 1] == 1)
-                counted = "" if is_plain else f"{words.over} {texts[k - 1]}"
+                counted = "" if is_plain else f"are {words.over} {texts[k - 1]}"
                 yield _Line(f"{label} or {words.more}", values[k], self._share(edges[k], math.inf), counted)
                 continue
             yield _Line(label, values[k], self._share(edges[k], edges[k + 1]))
