@@ -4,6 +4,7 @@ pyarrow imports pandas whenever it converts Python or NumPy values, which would 
 So values cross through buffers here, and no Python scalar is given to a compute function.
 """
 
+import bisect
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -58,6 +59,24 @@ class Chunk:
     def _slice(self, start: int, rows: int, notes: tuple[Note, ...]) -> "Chunk":
         columns = {name: cells.slice(start, rows) for name, cells in self.columns.items()}
         return Chunk(columns, rows, lambda row: self.where(start + row), notes)
+
+
+class Places:
+    """Where each row of a run of chunks came from."""
+
+    def __init__(self) -> None:
+        self.rows = 0
+        self._starts: list[int] = []
+        self._places: list[Callable[[int], str]] = []
+
+    def add(self, rows: int, where: Callable[[int], str]) -> None:
+        self._starts.append(self.rows)
+        self._places.append(where)
+        self.rows += rows
+
+    def where(self, row: int) -> str:
+        at = bisect.bisect_right(self._starts, row) - 1
+        return self._places[at](row - self._starts[at])
 
 
 class CellError(Exception):

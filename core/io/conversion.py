@@ -69,7 +69,7 @@ _NOT_A_NUMBER = (
 )
 
 # Loose on purpose: a column of these is meant as numbers, so a malformed one is an error and not a level.
-LOOKS_NUMERIC = re.compile(
+LOOKS_NUMERIC = (
     rf"[-+−–(]?{_UNIT}?{_SPACE}?[-+−–]?(\d+([.,]\d*)?|[.,]\d+|\d{{1,3}}(([.,]|{_GROUPING})\d\d)*"
     rf"(([.,]|{_GROUPING})\d{{3}})+([.,]\d+)?)([eE][-+−]?\d+)?{_SPACE}?{_UNIT}?[-)]?|[-+]?(?i:inf|infinity)"
 )

@@ -54,27 +54,25 @@ _MONTHS = {name[:cut]: month for month, name in enumerate(_MONTH_NAMES.split(), 
 _MONTHS |= {"q1": 1, "q2": 4, "q3": 7, "q4": 10}
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 _DAY, _NAME, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<month>[a-z]{3,9})\.?", r"(?P<year>\d{4}|\d\d)"
-_ONE_READING = [
-    re.compile(pattern, re.ASCII)
-    for pattern in (
-        r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)(/\d{4}-\d\d-\d\d)?",  # pandas writes a week's end too
-        r"(?P<year>(19|20)\d\d)[-/](?P<month>\d\d)",
-        r"(?P<year>(19|20)\d\d)(?P<month>q[1-4])",
-        rf"{_WEEKDAY}{_DAY}[-/ ]?{_NAME}[-/, ]*{_YEAR}",
-        rf"{_WEEKDAY}{_NAME}[-/ ]{_DAY}[-/, ]+{_YEAR}",
-        rf"(?P<year>\d{{4}})[-/ ]{_NAME}[-/ ]{_DAY}",
-        rf"{_NAME}[- ](?P<year>\d{{4}})",
-    )
-]
+# Patterns are left as text, so that a run without dates compiles none.
+_ONE_READING = (
+    r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)(/\d{4}-\d\d-\d\d)?",  # pandas writes a week's end too
+    r"(?P<year>(19|20)\d\d)[-/](?P<month>\d\d)",
+    r"(?P<year>(19|20)\d\d)(?P<month>q[1-4])",
+    rf"{_WEEKDAY}{_DAY}[-/ ]?{_NAME}[-/, ]*{_YEAR}",
+    rf"{_WEEKDAY}{_NAME}[-/ ]{_DAY}[-/, ]+{_YEAR}",
+    rf"(?P<year>\d{{4}})[-/ ]{_NAME}[-/ ]{_DAY}",
+    rf"{_NAME}[- ](?P<year>\d{{4}})",
+)
 # With points and a short year it takes six digits, so that version 1.2.10 is no date.
-_DAY_AND_MONTH = re.compile(r"(?!\d\.\d\d?\.\d\d$|\d\d\.\d\.\d\d$)(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)", re.ASCII)
+_DAY_AND_MONTH = r"(?!\d\.\d\d?\.\d\d$|\d\d\.\d\.\d\d$)(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)"
 _OFFSET = r"(?P<utc>z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone_hours>[01]\d):?(?P<zone_minutes>[0-5]\d)?)?$"
-_TIME = re.compile(
+_TIME = (
     r"(?:t|,?\s+)(?P<hour>\d\d?)[:.](?P<minute>[0-5]\d)(?:[:.](?P<second>[0-5]\d)(?:[.,](?P<fraction>\d{1,6})\d{0,3})?)?"
     rf"\s?(?P<half>[ap]m)?\s?{_OFFSET}"
 )
 # Values of `date_format` that tell only the order of day and month, since the spellings above cover them.
-_USUAL_PATTERN = re.compile(
+_USUAL_PATTERN = (
     r"(%d\W%[mbB]\W%[Yy]|%m\W%d\W%[Yy]|%[bB] %d,? %Y|%Y\W%m\W%d)"
     r"((T|,? )(%H:%M(:%S(\.%f)?)?|%I:%M(:%S)? ?%p)( ?%z|Z)?)?"
 )
@@ -112,7 +110,7 @@ def on_clock(times: Times, zone: str) -> FloatArray:
 
 def learn_zone(texts: Iterable[str], format: ColumnFormat) -> str:
     """The zone that accounts for all of the offsets, or empty if there are none."""
-    with_time = [text for text in texts if _TIME.search(text.strip().lower()) or "%z" in format.date_format]
+    with_time = [text for text in texts if re.search(_TIME, text.strip().lower()) or "%z" in format.date_format]
     times = read_times(text_array(with_time), format) if with_time else _unread(0)
     stated = ~np.isnan(times.clock + times.offsets)
     offsets, instants = times.offsets[stated], (times.clock - times.offsets)[stated]
@@ -164,7 +162,7 @@ def read_times(texts: pa.Array, format: ColumnFormat) -> Times:
     is settled once for the shape.
     """
     pattern, times = format.date_format, _unread(len(texts))
-    if not pattern or _USUAL_PATTERN.fullmatch(pattern):
+    if not pattern or re.fullmatch(_USUAL_PATTERN, pattern):
         times = _read_usual(texts, format)
     if pattern and (rest := np.isnan(times.clock)).any():
         respelled = text_array(_as_iso(text, pattern) for text in pick(texts, rest).to_pylist())
@@ -264,7 +262,7 @@ def _iso_offsets(texts: pa.Array) -> FloatArray:
 
 def _read_shape(shape: str, letters: np.ndarray, format: ColumnFormat) -> Times:
     """`letters` has a row for each text. There are few distinct days, however many times there are."""
-    time = _TIME.search(shape)
+    time = re.search(_TIME, shape)
     starts = letters[:, : time.start() if time else None]
     days = text_of(pa.chunked_array([text_from_bytes(starts.ravel(), np.arange(len(starts) + 1) * starts.shape[1])]))
     chosen = [_chosen(_days(day.lower(), format.first_year), format.date_order) for day in days.values]
@@ -309,20 +307,21 @@ def _possible_days(text: str, pattern: str, first_year: int = 0) -> dict[str, fl
     text = (_as_iso(text, pattern) if pattern else text).strip().lower()
     if len(text) > LONGEST:
         return {}
-    time = _TIME.search(text)
+    time = re.search(_TIME, text)
     return _days(text[: time.start()] if time else text, first_year)
 
 
 @lru_cache(maxsize=50_000)
 def _days(text: str, first_year: int) -> dict[str, float]:
     """The days since 1970 that lower-case text can mean: under the part that comes first, or '' if that is plain."""
-    if both := _DAY_AND_MONTH.fullmatch(text):
+    if both := re.fullmatch(_DAY_AND_MONTH, text, re.ASCII):
         first, mark, second, last = both.groups()
         readings = {"day": (last, second, first), "month": (last, first, second)}
         if mark == "-" and len(last) == 2:
             readings["year"] = (first, second, last)
     else:
-        parts = next((match.groupdict() for form in _ONE_READING if (match := form.fullmatch(text))), None)
+        found = (re.fullmatch(form, text, re.ASCII) for form in _ONE_READING)
+        parts = next((match.groupdict() for match in found if match), None)
         readings = {"": (parts["year"], parts["month"], parts.get("day", "1"))} if parts else {}
     days = {order: _day(*reading, first_year) for order, reading in readings.items()}
     return {order: day for order, day in days.items() if day is not None}

@@ -195,6 +195,13 @@ class OwnMissingFormat(ColumnFormat):
     missing: tuple[str, ...] = ()
 
 
+def unclear_error(place: str, name: str, level: str) -> DataError:
+    return DataError(
+        f"{place}: column {name!r} has {level!r}, which may be a missing value or a real one. "
+        f"Say which, with --set data.read.missing={level} or --set data.read.not_missing={level}."
+    )
+
+
 def name_key(name: str) -> str:
     """Equal for names that differ only in letter case, surrounding space or Unicode form."""
     return unicodedata.normalize("NFC", trim(name).casefold())

@@ -4,7 +4,7 @@ import csv
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import pyarrow as pa
 
@@ -281,8 +281,3 @@ def _refuse_data_above(head: _Head, header: _Row) -> None:
             f"{head.name}:{header.start + 1}: this is the header, but the line above it looks like data. "
             "Move the header to the top, or remove the lines above it."
         )
-
-
-def with_decimal_commas(layout: Layout) -> Layout:
-    """A single column shows no separator, so a comma in it may as well be a decimal one."""
-    return replace(layout, separator=";") if layout.width == 1 and layout.separator == "," else layout

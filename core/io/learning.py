@@ -1,7 +1,5 @@
 """Reading training data: gather the cells of all files, profile each column, infer its format, and convert it."""
 
-import bisect
-import itertools
 import math
 import re
 from collections import Counter
@@ -18,6 +16,7 @@ import pyarrow as pa
 from linfit.io.cells import (
     CellError,
     Chunk,
+    Places,
     Request,
     Text,
     array_of,
@@ -34,9 +33,9 @@ from linfit.io.cells import (
     unmerged_text,
 )
 from linfit.io.conversion import LOOKS_NUMERIC, Converter, Spellings, learn_number, proven_mark
-from linfit.io.csv import DelimitedFile, refuse_sums
+from linfit.io.csv import DelimitedFile
 from linfit.io.dates import learn_order, learn_zone, looks_like_date, zone_name
-from linfit.io.formats import ColumnFormat, ReadOptions, Want, name_key
+from linfit.io.formats import ColumnFormat, ReadOptions, Want, name_key, unclear_error
 from linfit.io.levels import (
     MISSING_WORDS,
     learn_levels,
@@ -48,6 +47,7 @@ from linfit.io.levels import (
     tidy,
     time_of_day,
 )
+from linfit.io.totals import refuse_sums
 from linfit.io.typed import DataFrameFile, common_type, joined, typed_numbers
 from linfit.models.base.arrays import BoolArray, IntArray
 from linfit.models.base.errors import DataError, Note, counted, listed
@@ -84,13 +84,6 @@ class Loaded:
             raise unclear_error(self.where(int(np.argmax(column.values == column.codes[level]))), name, level)
 
 
-def unclear_error(place: str, name: str, level: str) -> DataError:
-    return DataError(
-        f"{place}: column {name!r} has {level!r}, which may be a missing value or a real one. "
-        f"Say which, with --set data.read.missing={level} or --set data.read.not_missing={level}."
-    )
-
-
 @dataclass(frozen=True, eq=False)
 class ColumnProfile:
     """What is known of a column: its type in the file and, unless that settles its kind, its values as text."""
@@ -102,24 +95,6 @@ class ColumnProfile:
     values_by_file: Sequence[Collection[str]] = ()  # for a column to be read as typed from several files
     stores_text: bool = False  # the file has types, and its writer chose text
     max_seconds: float = 0  # the longest of typed durations
-
-
-class Places:
-    """Where each row of a run of chunks came from."""
-
-    def __init__(self) -> None:
-        self.rows = 0
-        self._starts: list[int] = []
-        self._places: list[Callable[[int], str]] = []
-
-    def add(self, rows: int, where: Callable[[int], str]) -> None:
-        self._starts.append(self.rows)
-        self._places.append(where)
-        self.rows += rows
-
-    def where(self, row: int) -> str:
-        at = bisect.bisect_right(self._starts, row) - 1
-        return self._places[at](row - self._starts[at])
 
 
 class _NeedsText(Exception):
@@ -155,13 +130,7 @@ class _Gathered(Places):
             return dict(zip(names, pool.map(function, names), strict=True))
 
 
-def require_columns(files: Sequence[File], names: Iterable[str]) -> None:
-    for file, name in itertools.product(files, names):
-        file.names.position(name)
-
-
 def learn(name: str, files: Sequence[File], wants: Wants, read: ReadOptions) -> Loaded:
-    require_columns(files, wants)
     as_typed = {name_key(column) for column, want in wants.items() if want == "as_typed"}
     request = Request(list(wants), (), read.decimal_mark or ".", lambda column, _: name_key(column) in as_typed)
     text_files = [file for file in files if isinstance(file, DelimitedFile)]
@@ -516,4 +485,4 @@ def _evenly_spaced(count: int) -> IntArray:
 
 
 def _looks_numeric(text: str) -> bool:
-    return len(text) < 400 and bool(LOOKS_NUMERIC.fullmatch(text))
+    return len(text) < 400 and bool(re.fullmatch(LOOKS_NUMERIC, text))

@@ -1,7 +1,8 @@
 """The way in to data: files, folders, pipes and data frames, as typed columns, whole or batch by batch."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,18 +13,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from linfit.cluster import current_client, map_in_order
-from linfit.io.cells import Request, text_scalar
+from linfit.io.cells import Places, Request, text_scalar
 from linfit.io.conversion import Converter
 from linfit.io.csv import BARE_NA, DelimitedFile
 from linfit.io.formats import ColumnFormat, ReadOptions, Want, match_level, name_key
 from linfit.io.header import EmptyFileError
-from linfit.io.learning import File, Loaded, Places, joined, learn, learn_out_of_core, require_columns
 from linfit.io.sources import Input, find_inputs
-from linfit.io.typed import DataFrameFile
+from linfit.io.typed import DataFrameFile, joined
 from linfit.models.base.errors import DataError, Note, counted, listed
 from linfit.models.base.frame import Column, Frame
 
 if TYPE_CHECKING:
+    from linfit.io.learning import File, Loaded
     from linfit.io.parquet import ParquetFile
 
 _MAX_BATCH_ROWS = 1 << 17
@@ -86,13 +87,12 @@ class Table:
     def __init__(
         self,
         name: str,
-        files: Sequence[File],
+        files: "Sequence[File]",
         read: ReadOptions,
         wanted: Sequence[str],
         inputs: Sequence[Input] = (),
         notes: Sequence[Note] = (),
     ) -> None:
-        require_columns(files, wanted)
         self.name = name
         self.names = tuple(filter(None, files[0].names.all))
         self.paths = tuple(source.path for source in inputs if source.path)
@@ -100,6 +100,11 @@ class Table:
         hints = [file.rows_hint for file in files]
         self.rows_hint = None if None in hints else sum(filter(None, hints))
         self._files, self._read, self._wanted, self._inputs, self._notes = files, read, wanted, inputs, tuple(notes)
+        self._require(wanted)
+
+    def _require(self, names: Iterable[str]) -> None:
+        for file, name in itertools.product(self._files, names):
+            file.names.position(name)
 
     @property
     def missing_codes(self) -> tuple[str, ...]:
@@ -116,8 +121,11 @@ class Table:
         digests = [source.digest() for source in self._inputs]
         return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
 
-    def learn(self, columns: Mapping[str, Want]) -> Loaded:
+    def learn(self, columns: Mapping[str, Want]) -> "Loaded":
         """Read the columns whole, and learn their formats."""
+        from linfit.io.learning import learn
+
+        self._require(columns)
         file = self._files[0]
         files = [file.for_training(columns)] if isinstance(file, DataFrameFile) else self._files
         loaded = learn(self.name, files, columns, self._read)
@@ -125,6 +133,8 @@ class Table:
 
     def learn_formats(self, columns: Mapping[str, Want]) -> tuple[dict[str, ColumnFormat], tuple[Note, ...]]:
         """The formats that `learn` finds in Parquet files, in bounded memory."""
+        from linfit.io.learning import learn_out_of_core
+
         formats, notes = learn_out_of_core(self.name, self._parquet_files(), columns, self._read)
         return formats, (*self._notes, *notes)
 
@@ -133,7 +143,7 @@ class Table:
 
         Within a file, batches are joined until they have that many `rows`.
         """
-        require_columns(self._files, [*(format.name for format in formats.values()), *keep])
+        self._require([*(format.name for format in formats.values()), *keep])
         kept_types = _common_types(self._files, keep)
         for file in self._files:
             held: list[Batch] = []

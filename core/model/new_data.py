@@ -9,8 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from linfit.cluster import current_client, map_in_order
-from linfit.io.formats import ColumnFormat, ReadOptions, carried_over, match_name
-from linfit.io.learning import unclear_error
+from linfit.io.formats import ColumnFormat, ReadOptions, carried_over, match_name, unclear_error
 from linfit.io.levels import may_be_missing
 from linfit.io.table import Batch, map_batches, open_table
 from linfit.model.calendar import with_calendar

@@ -56,7 +56,7 @@ def test_one_table_saved_in_many_ways(content):
     [
         ("", "data.csv is empty"),
         ("x,y\n", "data.csv has no rows"),
-        ("x,yy\n1,2\n", "no column 'y'. Did you mean 'yy'?"),
+        ("x,yy\n1,2\n", "no column 'y'. Choose from: x, yy."),
         ("x,y,Y \n1,2,3\n", "column 'y' is ambiguous"),
         ("1,2\n3,4\n", "data.read.columns"),
         ("x~y\n1~2\n", "data.read.separator"),
