@@ -233,7 +233,7 @@ def test_validation_goes_by_time_only_where_order_matters():
     )
 
 
-@pytest.mark.parametrize("options", [("--estimator", "LinearRuleRegression")])
+@pytest.mark.parametrize("options", [(), ("--estimator", "LinearRuleRegression")])
 def test_repeated_noise_validates_as_noise(options):
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 6)), columns=[*"abcdey"])
     init(pd.concat([noise] * 4), *options, "-o", "job.yaml")

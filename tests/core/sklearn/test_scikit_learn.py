@@ -1,4 +1,4 @@
-"""The smoother, the dead zone, the rule models and the binarizer as scikit-learn estimators."""
+"""The additive tables, the smoother, the dead zone, the rule models and the binarizer as scikit-learn estimators."""
 
 import numpy as np
 import pytest
@@ -7,13 +7,23 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from linfit import DeadZoneRegressor, FeatureBinarizer, LinearRuleRegression, LogisticRuleRegression, LowessRegression
+from linfit import (
+    AdditiveClassifier,
+    AdditiveRegression,
+    DeadZoneRegressor,
+    FeatureBinarizer,
+    LinearRuleRegression,
+    LogisticRuleRegression,
+    LowessRegression,
+)
 
 
 @pytest.mark.filterwarnings("ignore::linfit.LinfitWarning")
 @pytest.mark.parametrize(
     "estimator",
     [
+        AdditiveRegression(),
+        AdditiveClassifier(),
         LowessRegression(),
         DeadZoneRegressor(),
         DeadZoneRegressor(continuous=True),
@@ -24,7 +34,9 @@ from linfit import DeadZoneRegressor, FeatureBinarizer, LinearRuleRegression, Lo
     ids=repr,
 )
 def test_scikit_learns_checks_pass(estimator):
-    results = check_estimator(estimator, on_skip=None, on_fail=None)
+    reason = "The lines are chosen by the evidence for them. More rows add to that, and larger weights do not."
+    apart = {"check_sample_weight_equivalence_on_dense_data": reason} if "Additive" in repr(estimator) else {}
+    results = check_estimator(estimator, expected_failed_checks=apart, on_skip=None, on_fail=None)
     assert {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"} == {}
 
 
