@@ -141,7 +141,14 @@ def _stated_config(job: Job) -> dict[str, Any]:
     """The config as plain data, with the estimator's options as they were understood."""
     params = {name: getattr(job.options, name) for name in job.config.params}
     tune = {name: list(dict.fromkeys(getattr(o, name) for o in job.candidates)) for name in job.config.tune}
-    return as_saved(dataclasses.asdict(replace(job.config, params=params, tune=tune)))  # type: ignore[arg-type]
+    config = as_saved(dataclasses.asdict(replace(job.config, params=params, tune=tune)))  # type: ignore[arg-type]
+    # A path from --set starts at the current folder, but whoever reads this record starts at the config's.
+    for section in ("data", "validation"):
+        if job.file and job.document.came_from_command_line((section, "path")):
+            path = config[section]["path"]
+            if path and path != "-" and not os.path.isabs(os.path.expanduser(path)):
+                config[section]["path"] = os.path.relpath(path, job.file.resolve().parent)
+    return config
 
 
 def check_dataset(job: Job, dataset: Dataset) -> None:

@@ -224,6 +224,15 @@ def test_no_output_replaces_what_the_model_was_trained_from(folder, monkeypatch)
         run("predict", "../model.pkl", "../new.csv", "-o", "data.csv")
 
 
+def test_a_training_folder_from_set_is_protected_too():
+    train(line(), "LADRegression")
+    for name in ("in", "configs"):
+        Path(name).mkdir()
+    line().to_csv("in/a.csv", index=False)
+    run("train", Path("config.yaml").rename("configs/c.yaml"), "--set", "data.path=in", "-o", "set.pkl")
+    run("predict", "set.pkl", "data.csv", "-o", "in/scores.csv", code=2)
+
+
 def test_no_output_joins_the_training_folder():
     Path("in").mkdir()
     line().to_csv("in/a.csv", index=False)
