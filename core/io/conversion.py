@@ -30,7 +30,17 @@ from linfit.io.cells import (
     text_of,
     unmerged_text,
 )
-from linfit.io.dates import LOCAL, MICROSECONDS_PER_DAY, Times, date_error, on_clock, order_of, read_times, zone_name
+from linfit.io.dates import (
+    LOCAL,
+    MICROSECONDS_PER_DAY,
+    Times,
+    date_error,
+    on_clock,
+    order_of,
+    out_of_season,
+    read_times,
+    zone_name,
+)
 from linfit.io.formats import ColumnFormat, OwnMissingFormat, ReadOptions
 from linfit.io.levels import (
     BOOLEANS,
@@ -107,8 +117,11 @@ class Converter:
         declared = declared_kind(cells.type)
         if declared == format.kind == "date":
             if zone_name(getattr(cells.type, "tz", None)) == format.zone:
-                format = replace(format, zone=LOCAL)  # they are on that clock already
-            return self._checked(self._days(typed_times(cells), format), format, where)
+                format = replace(format, zone=LOCAL, seasonal_zone="")  # they are on that clock already
+            times = typed_times(cells)
+            # Text names the cell that has to be refused.
+            if not out_of_season(times, format).any():
+                return self._checked(self._days(times, format), format, where)
         # A bare 12 could mean 12% or 1200%, so it is refused, by way of text.
         if declared == format.kind == "number" and format.unit != "%":
             values = typed_numbers(cells)
@@ -177,6 +190,7 @@ class Converter:
             date_order=order_of(read.date_format or "") or format.date_order,
             first_year=read.first_year or format.first_year,
             zone=read.time_zone or format.zone,
+            seasonal_zone="" if read.time_zone else format.seasonal_zone,
         )
 
     def _text_days(self, texts: pa.Array, format: ColumnFormat) -> FloatArray:
@@ -187,6 +201,12 @@ class Converter:
         for text in text_of(pa.chunked_array([pick(texts, unread)])).values:
             if text.strip().lower() not in MISSING_WORDS and not self._is_missing(tidy(text)):
                 raise date_error(text, format)
+        if (unclear := out_of_season(times, format)).any():
+            raise CellError(
+                texts[int(unclear.argmax())].as_py(),
+                f"which has two readings: training saw only {format.zone}, and the clocks may have changed since. "
+                f"Name the zone, as in --set data.read.time_zone={format.seasonal_zone} (or {format.zone}).",
+            )
         return self._days(times, format)
 
     def _days(self, times: Times, format: ColumnFormat) -> FloatArray:

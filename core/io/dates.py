@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, date, datetime
 from functools import lru_cache
 from typing import NamedTuple
@@ -33,7 +34,7 @@ from linfit.io.cells import (
     values_of,
 )
 from linfit.io.formats import LOCAL, ColumnFormat
-from linfit.models.base.arrays import FloatArray, IntArray
+from linfit.models.base.arrays import BoolArray, FloatArray, IntArray
 from linfit.models.base.errors import DataError
 from linfit.models.base.frame import SECONDS_PER_DAY
 
@@ -108,18 +109,29 @@ def on_clock(times: Times, zone: str) -> FloatArray:
     return np.where(moves, times.clock + shifts, times.clock) if shifts.any() else times.clock
 
 
-def learn_zone(texts: Iterable[str], format: ColumnFormat) -> str:
-    """The zone that accounts for all of the offsets, or empty if there are none."""
+def out_of_season(times: Times, format: ColumnFormat) -> BoolArray:
+    """The times in UTC that have two readings, since training's one offset may have given way to another by then."""
+    in_utc = (times.offsets == 0) & np.isfinite(times.clock)
+    if format.seasonal_zone and in_utc.any():
+        return in_utc & (_offsets_in(format.seasonal_zone, times.clock) != _fixed_offset(format.zone))
+    return np.zeros_like(in_utc)
+
+
+def with_learned_zone(format: ColumnFormat, texts: Iterable[str]) -> ColumnFormat:
+    """With the zone that accounts for all of the offsets, if there are any."""
     with_time = [text for text in texts if re.search(_TIME, text.strip().lower()) or "%z" in format.date_format]
     times = read_times(text_array(with_time), format) if with_time else _unread(0)
     stated = ~np.isnan(times.clock + times.offsets)
     offsets, instants = times.offsets[stated], (times.clock - times.offsets)[stated]
     if not len(offsets):
-        return ""
-    if (offsets == offsets[0]).all():
-        hours, minutes = divmod(abs(int(offsets[0])) // MINUTE, 60)
-        return zone_name(f"{'-' if offsets[0] < 0 else '+'}{hours:02}:{minutes:02}")
-    return next((zone for zone in _DAYLIGHT_SAVING if (_offsets_in(zone, instants) == offsets).all()), LOCAL)
+        return format
+    if not offsets.any():
+        return replace(format, zone="UTC")
+    named = next((zone for zone in _DAYLIGHT_SAVING if (_offsets_in(zone, instants) == offsets).all()), "")
+    if (offsets != offsets[0]).any():
+        return replace(format, zone=named or LOCAL)
+    hours, minutes = divmod(abs(int(offsets[0])) // MINUTE, 60)
+    return replace(format, zone=f"{'-' if offsets[0] < 0 else '+'}{hours:02}:{minutes:02}", seasonal_zone=named)
 
 
 def zone_name(zone: str | None) -> str:

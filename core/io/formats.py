@@ -157,6 +157,7 @@ class ColumnFormat:
     date_format: str = ""
     first_year: int = 0  # of the hundred years that two-digit years stand for, if that is known
     zone: str = ""  # whose clock the times are on: a name, an offset such as +05:30, or "local" for each its own
+    seasonal_zone: str = ""  # a zone with daylight saving, if the offset in `zone` may be just one season of it
     duration: bool = False  # the numbers are seconds
     max_bare_seconds: float = 0  # a larger number with no unit is probably in a smaller one
     legacy: bool = False  # saved in format 1, so that cells must go on being read as linfit 0.2.0 read them

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from linfit.io.cells import text_scalar
 from linfit.io.formats import SPACES, Names, ReadOptions, name_key
-from linfit.io.records import field_separator, tabs_for_spaces
+from linfit.io.records import R_SPACES, SPACED, field_separator, tabs_for_spaces
 from linfit.models.base.errors import DataError, counted, listed
 
 MAX_TITLE_LINES = 200
@@ -94,8 +94,8 @@ class _Row:
 
 def fields_of(lines: Iterator[str], separator: str) -> tuple[list[str], int]:
     """The trimmed fields of the first record, and the number of lines that it takes."""
-    if separator == SPACES:
-        lines = (_decoded(tabs_for_spaces(line.encode(errors="surrogateescape"))) for line in lines)
+    if separator in SPACED:
+        lines = (_decoded(tabs_for_spaces(line.encode(errors="surrogateescape"), separator)) for line in lines)
     reader = csv.reader(lines, delimiter=field_separator(separator), skipinitialspace=True)
     try:
         return [field.strip() for field in next(reader, [])], max(reader.line_num, 1)
@@ -125,6 +125,15 @@ class _Head:
         filled = (at for at in range(self.first, len(self.lines)) if _has_text(self.lines[at]))
         self.top = next(filled, -1)
         self._stated = (read.delimiter, read.fallback.delimiter)
+        if SPACES in self.separators and self._is_from_r():
+            self.separators[self.separators.index(SPACES)] = R_SPACES
+
+    def _is_from_r(self) -> bool:
+        """Whether the names are as write.table gives them, and leave no room for a date and its time apart."""
+        if self.top < 0 or not re.fullmatch(r'"[^"]*"( "[^"]*")*\s*', self.lines[self.top]):
+            return False
+        header, below = self.row(self.top, SPACES), self.first_row(self.top + 1, R_SPACES)
+        return bool(below and len(below.fields) >= len(header.fields) + self.lines[below.start].startswith('"1" '))
 
     def row(self, start: int, separator: str) -> _Row:
         fields, length = fields_of(iter(self.lines[start:]), separator)
@@ -137,13 +146,13 @@ class _Head:
     def splits(self, start: int) -> list[_Row]:
         """The line under each separator that could be the file's."""
         rows = [self.row(start, separator) for separator in self.separators]
-        return [row for row in rows if row.filled and (row.separator != SPACES or self._is_spaced(row))]
+        return [row for row in rows if row.filled and (row.separator not in SPACED or self._is_spaced(row))]
 
     def _is_spaced(self, row: _Row) -> bool:
         """Titles and names hold spaces too, so spaces separate only where nothing else does and the next row agrees."""
         if SPACES in self._stated:
             return True
-        below = self.first_row(row.stop, SPACES)
+        below = self.first_row(row.stop, row.separator)
         agrees = bool(below and len(below.fields) == len(row.fields)) or self.has_row_names(row)
         return agrees and not re.search("[,;|\t]", self.lines[row.start])
 
@@ -152,7 +161,7 @@ class _Head:
         below = self.first_row(header.stop, header.separator)
         if below is None or len(below.filled) != len(header.fields) + 1:
             return False
-        quoted_names = header.separator.join(f'"{name}"' for name in header.fields)
+        quoted_names = header.separator[0].join(f'"{name}"' for name in header.fields)
         return self.lines[header.start].rstrip() == quoted_names and self.lines[below.start].startswith('"')
 
     def layout(self, row: _Row, names: list[str], is_header: bool) -> Layout:
@@ -221,7 +230,7 @@ def _find_header(head: _Head, wanted: set[str], optional: set[str]) -> _Row:
     rows = [row for at in likely for row in head.splits(at) if row.count_of(wanted or optional)]
     if not rows:
         rows = [row for at in starts[:20] for row in head.splits(at)] or [head.row(head.first, head.separators[0])]
-        return max(rows, key=lambda row: (row.separator != SPACES and len(row.filled) > 1, len(row.filled)))
+        return max(rows, key=lambda row: (row.separator not in SPACED and len(row.filled) > 1, len(row.filled)))
     most = max(row.count_of(wanted) for row in rows)
     rows = [row for row in rows if row.count_of(wanted) == most]
     rivals = [row for row in rows if row.start == rows[0].start or _is_caption(head, rows[0], row)]
@@ -249,7 +258,7 @@ def _without_header(head: _Head, columns: list[str]) -> Layout:
     for row in rows:
         if len(row.filled) <= len(columns) <= len(row.fields):
             return head.layout(row, columns, is_header=False)
-    width = max(len(row.fields) for row in rows if row.separator != SPACES or len(rows) == 1)
+    width = max(len(row.fields) for row in rows if row.separator not in SPACED or len(rows) == 1)
     raise DataError(
         f"{head.name}:{start + 1}: this row has {counted(width, 'field')}, but data.read.columns names "
         f"{len(columns):,}. List this file's columns there, or give the file a header line."

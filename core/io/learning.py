@@ -34,7 +34,7 @@ from linfit.io.cells import (
 )
 from linfit.io.conversion import LOOKS_NUMERIC, Converter, Spellings, learn_number, proven_mark
 from linfit.io.csv import DelimitedFile
-from linfit.io.dates import learn_order, learn_zone, looks_like_date, zone_name
+from linfit.io.dates import learn_order, looks_like_date, with_learned_zone, zone_name
 from linfit.io.formats import ColumnFormat, ReadOptions, Want, name_key, unclear_error
 from linfit.io.levels import (
     MISSING_WORDS,
@@ -435,9 +435,9 @@ class _Inference:
         pattern = read.date_format or ""
         format = ColumnFormat(self.name, "date", date_format=pattern, first_year=read.first_year or 0)
         format = replace(format, date_order=learn_order(text_array([]) if texts is None else texts, pattern))
-        if texts is None:
+        if texts is None or read.time_zone:
             return replace(format, zone=read.time_zone or zone_name(getattr(self.profile.type, "tz", None)))
-        return replace(format, zone=read.time_zone or learn_zone(self.sample, format))
+        return with_learned_zone(format, self.sample)
 
     def _duration_format(self) -> ColumnFormat:
         longest = max([self.profile.max_seconds, *(abs(read_duration(text.strip()) or 0) for text in self.sample)])

@@ -15,6 +15,9 @@ from linfit.models.base.arrays import BoolArray, IntArray
 from linfit.models.base.errors import DataError, Note, counted
 
 MAX_RECORD_BYTES = 16 << 20
+# As a separator: SPACES, but for the one between a date and its time, which R's write.table leaves unquoted.
+R_SPACES = SPACES * 2
+SPACED = (SPACES, R_SPACES)
 _LF, _CR, _QUOTE = b'\n\r"'
 _ADVICE = 'Close the quote, and write a quote inside a quoted field as "".'
 _MAX_SUSPECTS = 1000  # records of a block that are searched for swallowed rows
@@ -76,12 +79,15 @@ def _look_like_rows(record: bytes, separator: bytes, width: int) -> bool:
 
 def field_separator(separator: str) -> str:
     """The separator within Records, where runs of spaces have become tabs."""
-    return "\t" if separator == SPACES else separator
+    return "\t" if separator in SPACED else separator
 
 
-def tabs_for_spaces(text: bytes) -> bytes:
+def tabs_for_spaces(text: bytes, separator: str) -> bytes:
     trimmed = re.sub(rb"(?<![^\r\n])[ \t]+|(?<![ \t])[ \t]++(?![^\r\n])", b"", text)
-    return re.sub(rb'("[^"\r\n]*")|[ \t]+', lambda match: match[1] or b"\t", trimmed)
+    whole = rb'"[^"\r\n]*"'
+    if separator == R_SPACES:
+        whole = rb'"(?:[^"\\\r\n]++|\\.)*+"(?!\S)|%b|-\d\d \d\d:\d\d:' % whole
+    return re.sub(rb"(%b)|[ \t]+" % whole, lambda match: match[1] or b"\t", trimmed)
 
 
 def split_records(blocks: Iterable[bytes], separator: str, name: str, line: int) -> Generator[Records, None, None]:
@@ -91,8 +97,8 @@ def split_records(blocks: Iterable[bytes], separator: str, name: str, line: int)
         data = rest + block
         # A last CR may be half of a CRLF.
         end = max(data.rfind(b"\n"), data.rfind(b"\r", max(data.rfind(b"\n"), 0), -1)) + 1
-        if separator == SPACES:
-            spaced = tabs_for_spaces(data[:end])
+        if separator in SPACED:
+            spaced = tabs_for_spaces(data[:end], separator)
             data, end = spaced + data[end:], len(spaced)
         records, rest, line = _whole_records(data, end, field_separator(separator).encode(), name, line)
         if len(rest) > MAX_RECORD_BYTES:

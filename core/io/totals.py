@@ -44,14 +44,13 @@ def totals_a_column(last_row: Mapping[str, str], tables: Iterable[pa.Table]) -> 
 def dwarfs_a_column(last_row: Mapping[str, str], above: pa.Table) -> bool:
     """Whether a number in the last row is far larger than any in a sample of those above it, as a long sum is."""
 
-    def largest(texts: pa.Array, mark: str) -> float:
-        return np.abs(_loosely(texts, mark)).max(initial=0)
-
-    return any(
-        largest(text_array([field]), mark) > 10 * largest(above[at].combine_chunks(), mark) > 0
-        for at, field in last_row.items()
-        for mark in ".,"
-    )
+    for at, field in last_row.items():
+        texts = above[at].combine_chunks()
+        mark = "," if matches(texts, r".*,(\d\d?|\d{4,})\D*").any() else "."
+        total, largest = (np.abs(_loosely(each, mark)).max(initial=0) for each in (text_array([field]), texts))
+        if total > 10 * largest > 0:
+            return True
+    return False
 
 
 def _loosely(texts: pa.Array, mark: str) -> FloatArray:

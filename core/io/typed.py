@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import json
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -55,9 +56,20 @@ def in_memory(frame: Any) -> Any:
     if isinstance(frame, pa.Table) or hasattr(type(frame), "iloc"):
         return frame
     try:
-        return pa.RecordBatchReader.from_stream(frame.collect() if _is_lazy(frame) else frame).read_all()
+        return pa.RecordBatchReader.from_stream(_collected(frame)).read_all()
     except pa.ArrowException as error:
         raise DataError(f"The data frame cannot be read through Arrow: {str(error)[:200]!r}.") from None
+
+
+def _collected(frame: Any) -> Any:
+    frame = frame.collect() if _is_lazy(frame) else frame
+    if type(frame).__module__.startswith("polars."):
+        # Arrow has no integers of 128 bits. Its decimals hold all but the largest, which can only be codes.
+        polars = sys.modules["polars"]
+        for name in [name for name, kind in frame.schema.items() if str(kind).endswith("Int128")]:
+            fits = (frame[name].cast(float).abs().max() or 0) < 1e37
+            frame = frame.with_columns(frame[name].cast(polars.Decimal(38, 0) if fits else polars.String))
+    return frame
 
 
 class DataFrameFile:

@@ -158,6 +158,7 @@ _COLUMN_FORMAT = _object(
     date_format="date_format",
     first_year="first_year",
     zone="zone",
+    seasonal_zone="seasonal_zone",
     duration="duration",
     max_bare_seconds="max_bare_seconds",
     legacy="legacy",

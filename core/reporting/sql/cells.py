@@ -108,7 +108,7 @@ def date_reading(format: ColumnFormat, missing: Sequence[str], dialect: Dialect)
         cell,
         f"CASE WHEN {is_missing} THEN NULL ELSE {CELL} END",
         offset_first(name, dialect),
-        *_on_the_clock(name, format.zone, dialect),
+        *_on_the_clock(format, dialect),
         # The reader's own division, so that a date on a cut point falls on the same side.
         f"CAST({CELL} AS {dialect.real}) / {SECONDS_PER_DAY}e6",
     ]
@@ -153,20 +153,27 @@ def flagged_microseconds(dialect: Dialect) -> str:
     return case([(_HAS_NO_OFFSET, f"({as_written}) * 2")], f"({in_utc}) * 2 + 1")
 
 
-def _on_the_clock(column: str, zone: str, dialect: Dialect) -> list[str]:
+def _on_the_clock(format: ColumnFormat, dialect: Dialect) -> list[str]:
     """Steps after `offset_first`, to microseconds. A time with no offset is on the zone's clock already."""
     as_written, in_utc = _microseconds(dialect)
+    column, zone, time, is_utc = format.name, format.zone, f"({CELL} >> 1)", f"({CELL} & 1) = 1"
     if zone in ("", LOCAL):
         return [as_written]
     if zone == "UTC":
         return [case([(_HAS_NO_OFFSET, as_written)], in_utc)]
-    if zone[0] in "+-":
-        minutes = int(zone[0] + "1") * (60 * int(zone[1:3]) + int(zone[-2:]))
-        clocks_changed = f"{_OFFSET_MINUTES} <> 0 AND abs({_OFFSET_MINUTES} - ({minutes})) = 60"
-        moved = f"{in_utc} + ({minutes * 60_000_000})"
-        return [case([(_HAS_NO_OFFSET, as_written), (clocks_changed, as_written)], moved)]
-    time = f"({CELL} >> 1)"
-    return [flagged_microseconds(dialect), case([(f"({CELL} & 1) = 1", dialect.in_zone(time, zone, column))], time)]
+    if zone[0] not in "+-":
+        return [flagged_microseconds(dialect), case([(is_utc, dialect.in_zone(time, zone, column))], time)]
+    minutes = int(zone[0] + "1") * (60 * int(zone[1:3]) + int(zone[-2:]))
+    shift = f"({minutes * 60_000_000})"
+    clocks_changed = f"{_OFFSET_MINUTES} <> 0 AND abs({_OFFSET_MINUTES} - ({minutes})) = 60"
+    moved = case([(_HAS_NO_OFFSET, as_written), (clocks_changed, as_written)], f"{in_utc} + {shift}")
+    if not format.seasonal_zone:
+        return [moved]
+    # As `out_of_season` does. The last bit tells whether the time was written in UTC.
+    flagged = f"({moved}) * 2 + CASE WHEN substr({CELL}, 2, 4) = '0000' THEN 1 ELSE 0 END"
+    seasonal = dialect.in_zone(f"({time} - {shift})", format.seasonal_zone, column)
+    stop = dialect.stop(column, f"a time of the season at {zone} (or train with data.read.time_zone)")
+    return [flagged, case([(is_utc, case([(f"{seasonal} = {time}", time)], f"CAST({stop} AS BIGINT)"))], time)]
 
 
 def part_reading(part: str, dialect: Dialect) -> Reading:

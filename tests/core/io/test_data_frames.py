@@ -68,3 +68,11 @@ def test_a_dictionary_column_reads_as_its_text_whatever_its_entries_and_chunks()
     cells = pa.chunked_array([first, pa.DictionaryArray.from_arrays(pa.array([1, 0], pa.uint8()), ["b", "c"])])
     found, expected = text_of(cells), text_of(pa.chunked_array([cells.to_pylist()]))
     assert (found.values, found.codes.tolist()) == (expected.values, expected.codes.tolist())
+
+
+def test_polars_integers_of_128_bits():
+    frame = pl.DataFrame(
+        {"x": [1, None, 3], "code": [2**126, 2**126 + 1, 2**126]}, dict.fromkeys(["x", "code"], pl.Int128)
+    )
+    found = cells(learn(frame, {"x": "feature", "code": "as_typed"}))
+    assert found == {"x": [1, None, 3], "code": [str(2**126), str(2**126 + 1), str(2**126)]}

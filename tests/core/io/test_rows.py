@@ -256,3 +256,22 @@ def test_a_uuid_column_is_kept(doubling):
     ]
     run(*arguments, "-o", "out.parquet")
     assert pq.read_table("out.parquet")["id"].to_pylist() == [key, None]
+
+
+@pytest.mark.parametrize(("last", "code"), [("Total,7.25", 0), ("Total,51000.5", 3)])
+def test_a_long_pipe_may_end_in_a_brand_called_total(doubling, last, code):
+    text = "brand,x\n" + f"{'Shell' * 200},2.5\n" * 20_400 + last
+    run("predict", "model.pkl", "-", stdin=text, code=code)
+
+
+@pytest.mark.parametrize("row_names", [("", ""), ('"1" ', '"2" ')])
+def test_rs_write_table_leaves_the_space_in_a_time_unquoted(row_names):
+    text = '"g" "t" "h" "y"\n{}"5\\" nail" 2024-01-21 14:00:00 "a b" 1\n{}"c" NA "d" 2\n'.format(*row_names)
+    found = cells(learn(text))
+    assert (found["g"], found["h"], found["y"]) == (['5" nail', "c"], ["a b", "d"], [1, 2])
+    assert found["t"][0].startswith("2024-01-21 14:00") and found["t"][1] is None
+
+
+def test_a_date_and_a_time_with_a_name_each_are_two_columns():
+    for text in ('"d" "t" "y"\n"1" 2024-01-21 14:00:00 1\n', "d t y\n2024-01-21 14:00:00 1\n"):
+        assert cells(learn(text)) == {"d": ["2024-01-21"], "t": ["14:00:00"], "y": [1]}

@@ -80,6 +80,16 @@ def test_a_model_trained_in_winter_reads_summer_time_as_written():
     assert at("2024-07-07 00:00+02:00", "2024-07-06 23:00+02:00") == approx([100, 0], abs=1e-6)
 
 
+@pytest.mark.parametrize("name", ["duckdb.csv", "duckdb.parquet"])
+def test_a_model_trained_in_winter_asks_for_the_zone_of_summer_times_in_utc(name):
+    train_weekdays(sundays("Europe/Berlin"))
+    winter, summer = sundays("Europe/Berlin", "2024-12-01"), sundays("Europe/Berlin", "2024-07-01")
+    assert scored(written(winter, name)) == approx(list(winter.y), abs=1e-6)
+    assert "time_zone=Europe/Berlin" in run("predict", "model.pkl", written(summer, name), code=3).err
+    stated = run("predict", "model.pkl", name, "--set", "data.read.time_zone=Europe/Berlin")
+    assert list(stated.frame.prediction) == approx(list(summer.y), abs=1e-6)
+
+
 def test_a_stated_zone_gives_local_parts_from_times_in_utc():
     table = sundays("Europe/Berlin")
     train_weekdays(table, path=written(table, "duckdb.csv"), read={"time_zone": "Europe/Berlin"})

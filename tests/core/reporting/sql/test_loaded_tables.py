@@ -190,6 +190,14 @@ def test_calendar_parts_are_those_of_the_clock_in_training(dialect, zone):
     assert_agrees(dialect, {"day": [*in_utc, *others]})
 
 
+@every_dialect
+def test_a_summer_time_in_utc_stops_the_query_of_a_model_trained_in_winter(dialect):
+    train_on([f"2024-01-0{day} 00:00:00+01:00" for day in (1, 2, 3)])
+    assert_agrees(dialect, {"c": ["2024-12-01T23:00Z", "2024-07-01 00:00+02:00", "2024-07-01", "1960-01-01", None]})
+    with pytest.raises(Exception, match="season"):
+        exported(dialect, {"c": ["2024-07-01T22:00Z"]})
+
+
 @typed_dialects
 @pytest.mark.parametrize("offsets", [["", "", ""], ["+09:00", "-07:00", "+05:30"]])
 def test_a_type_that_has_lost_the_clock_stops_the_query(dialect, offsets):
