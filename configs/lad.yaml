@@ -1,4 +1,4 @@
-# Least absolute deviations: a line that outliers cannot pull. Text columns and gaps need no preparation.
+# Least absolute deviations: a line that outliers cannot pull. Categories and missing values need no preparation.
 data:
   path: ../sample_data/penguins.csv
   target: body_mass_g

@@ -1,4 +1,4 @@
-# Rules that tell three species apart, one table for each. A gap is a condition like any other.
+# Rules that tell three species apart, one table for each. A missing value is a condition like any other.
 data:
   path: ../sample_data/penguins.csv
   target: species

@@ -1,4 +1,3 @@
-import re
 from pathlib import Path
 
 import numpy as np
@@ -10,15 +9,14 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from linfit import DemographicParityClassifier, EqualOpportunityClassifier
 
-PAGE = Path(__file__).parents[3] / "docs" / "smooth-regressors.md"
+CONFIGS = Path(__file__).parents[3] / "configs"
 
 
 @pytest.fixture
-def huber(folder, monkeypatch):
+def huber(monkeypatch):
     """The manual's example."""
-    (folder / "manual_losses.py").write_text(re.search(r"```python\n(.*?)```", PAGE.read_text("utf-8"), re.S)[1])
-    monkeypatch.syspath_prepend(folder)
-    return __import__("manual_losses").Huber
+    monkeypatch.syspath_prepend(CONFIGS)
+    return __import__("huber").HuberRegression
 
 
 def test_the_manuals_loss_is_a_scikit_learn_estimator(huber):
