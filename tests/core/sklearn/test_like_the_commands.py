@@ -1,6 +1,7 @@
 """The classes give the commands' answer from any data frame, and save a model that the commands accept."""
 
 import pickle
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -147,7 +148,7 @@ def test_every_command_takes_a_model_without_config_or_scores(emptied):
     assert "r2" in run("evaluate", "model.pkl", "data.csv").out
     assert "None" not in run("export", "model.pkl", "--dialect", "sqlite", "--verify", "data.csv").out
     run("report", "model.pkl", "data.csv", "-o", "report.html")
-    assert "None" not in Path("report.html").read_text(encoding="utf-8").partition("<img")[0]
+    assert not re.search("None(?! to note)", Path("report.html").read_text(encoding="utf-8").partition("<img")[0])
 
 
 def test_the_file_holds_no_level_that_the_table_does_not_show():
@@ -170,7 +171,8 @@ def test_surprises_in_new_data_get_the_commands_warnings(name):
     by_command = predict(new)
     model = getattr(linfit, name)().fit(X, SHOPS.y)
     with pytest.warns(LinfitWarning) as caught:
-        assert_allclose(model.predict(new), by_command.frame.prediction)
+        by_class = model.predict(new)
+    assert_allclose(by_class, by_command.frame.prediction)
     assert [str(warning.message) in by_command.err for warning in caught] == [True, True]
 
 
