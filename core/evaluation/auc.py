@@ -66,7 +66,7 @@ class AreaUnderCurve:
         self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115 (closed once the runs are merged)
         run, self._held = _merged(self._held), [np.empty((0, self._width))]
         self._runs.append((self._file.tell(), len(run), run[:: self._stride, 0].copy()))
-        self._file.write(run.tobytes())
+        self._file.write(run.ravel().data)
 
     def _in_score_order(self) -> Iterator[FloatArray]:
         if self._file is None:
@@ -87,7 +87,7 @@ class AreaUnderCurve:
         last = min(int(np.searchsorted(marks, high)) * self._stride, length)
         file.seek(offset + first * 8 * self._width)
         rows = np.frombuffer(file.read(max(last - first, 0) * 8 * self._width)).reshape(-1, self._width)
-        return rows[(low <= rows[:, 0]) & (rows[:, 0] < high)]
+        return rows[slice(*rows[:, 0].searchsorted([low, high]))]
 
 
 def _starts(values: np.ndarray) -> IntArray:

@@ -29,13 +29,14 @@ class Bands:
 
     def __init__(self, distribution: Distribution, kind: Kind, is_calendar_part: bool) -> None:
         self.is_date, self.is_calendar_part = kind == "date", is_calendar_part
-        self._cuts, self._levels = distribution.deciles.cuts, list(distribution.levels)
+        cuts, self._levels = distribution.deciles.cuts, list(distribution.levels)
+        self._tops = np.array([*cuts, np.inf])[:, None]
         if kind == "categorical":
             shares = [*distribution.levels.values(), distribution.other]
             self.labels = [*self._levels, OTHERS_TEXT, MISSING_TEXT]
         else:
             shares = [*distribution.deciles.shares] or [0.0]
-            self.labels = [*_band_labels(self._cuts, kind, distribution.whole), MISSING_TEXT]
+            self.labels = [*_band_labels(cuts, kind, distribution.whole), MISSING_TEXT]
         self.shares = np.array([*shares, distribution.missing])
 
     def totals(self, column: Column, weights: Sequence[FloatArray | None]) -> FloatArray:
@@ -45,12 +46,13 @@ class Bands:
             bands = column.positions_in(self._levels, other=count - 2, missing=count - 1)
         elif len(weights) == 1 and weights[0] is None:
             # For so few cuts, comparing with each is several times faster than a search, and than a bincount.
-            reached = [np.count_nonzero(values <= cut) for cut in (*self._cuts, np.inf)]
+            reached = np.bitwise_count(np.packbits(values <= self._tops, axis=1)).sum(axis=1)
             return np.diff([[0.0, *reached, len(values)]])
         else:
             bands = np.full(len(values), count - 1, np.uint8)
-            for cut in (*self._cuts, np.inf):
+            for cut in self._tops:
                 bands -= (values <= cut).view(np.uint8)
+        bands = bands.astype(np.intp)
         return np.array([np.bincount(bands, own, count) for own in weights], float)
 
     def pools(self) -> np.ndarray:

@@ -209,7 +209,7 @@ def _audit(model: Model, audits: Sequence[Scores]) -> Iterator[Block]:
     for index, (audit, table) in enumerate(tables[:_MAX_TABLES]):
         if not index or audit is not tables[index - 1][0]:
             overall = measure_text(audit["overall"], "selection_rate")
-            yield f"Selected means called {audit['positive']}, as {overall} of all rows are."
+            yield f"A row is selected when it is called {audit['positive']}. That is {overall} of all rows."
         yield table
     if len(tables) > _MAX_TABLES:
         yield f"These are the first {_MAX_TABLES} of {len(tables):,} tables. linfit audit prints them all."
