@@ -19,7 +19,7 @@ class Data:
     ] = None
     exclude: Annotated[tuple[str, ...], Option("Columns to leave out of the features.")] = ()
     categorical: Annotated[
-        tuple[str, ...], Option("Columns whose cells are labels as typed, leading zeros and letter case included.")
+        tuple[str, ...], Option("Columns whose cells are levels as typed, leading zeros and letter case included.")
     ] = ()
     weight: Annotated[str | None, Option("The column of row weights.")] = None
     exposure: Annotated[

@@ -136,7 +136,7 @@ def reading_notes(predictor: Predictor) -> list[str]:
     """Whatever enters a prediction besides the terms, in sentences."""
     notes = [_link_note(predictor)]
     if predictor.pooled.link == "log":
-        notes.append("Or multiply the relativities, raising a number's to the power of its value.")
+        notes.append("Take exp(sum), or multiply the relativities. That of a slope counts once for each unit.")
         if predictor.roles.exposure:
             notes.append(f"The prediction is per unit of {predictor.roles.exposure}.")
     if predictor.points:
@@ -192,7 +192,7 @@ def unfilled_notes(predictor: Predictor, names: Iterable[str]) -> list[str]:
 def _link_note(predictor: Predictor) -> str:
     pooled, target = predictor.pooled, predictor.roles.target
     if pooled.smoother is not None:
-        return f"LOWESS has no terms. Each curve is {target} along one feature, with the others at their fill values."
+        return f"LOWESS has no terms. Each curve is {target} along one feature, with the others at typical values."
     meaning = find_link(pooled.link).meaning.format(target=target, positive="".join(predictor.roles.classes[1:2]))
     return f"The sum of the terms that apply to a row is {meaning}"
 

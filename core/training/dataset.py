@@ -297,7 +297,7 @@ def _goes_out_of_core(job: Job, table: Table, columns: int) -> bool:
 def _obstacle_to_out_of_core(job: Job) -> str | None:
     config = job.config
     if not job.estimator.out_of_core:
-        return f"{job.estimator.name} needs all rows in memory. Train on a sample, or use a linear model on Parquet."
+        return f"{job.estimator.name} needs all rows in memory. Train on a sample, or use an additive model on Parquet."
     uses = {"by": config.by, "calibrate": config.calibrate, "inference": config.inference}
     needs_rows = [name for name, used in uses.items() if used]
     return f"Without {' and '.join(needs_rows)}, linfit can train out-of-core on Parquet." if needs_rows else None

@@ -166,7 +166,7 @@ def check_dataset(job: Job, dataset: Dataset) -> None:
     copies_rows = job.estimator.form == "linear" and not job.estimator.out_of_core
     if isinstance(source, Frame) and copies_rows and "categorical" in roles.features.values():
         layout = Layout(make_problem(source, roles, job.estimator, fill={}), intercept=True)
-        require_room(source.rows, layout.dense_width, "Use fewer rows or text columns.", copies=1.5)
+        require_room(source.rows, layout.dense_width, "Use fewer rows or categorical columns.", copies=1.5)
 
 
 def check_job(job: Job, dataset: TableDataset) -> list[Note]:

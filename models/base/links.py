@@ -65,7 +65,7 @@ class Identity(Link):
 
 
 class Log(Link):
-    meaning = "the logarithm of the predicted {target}, which is exp(sum)."
+    meaning = "the logarithm of the predicted {target}."
     scale = "the logarithm of {target}"
 
     def apply(self, sums: Sums) -> FloatArray:
