@@ -37,6 +37,7 @@ class Request:
     is_level: Callable[[str, str], bool] = lambda name, text: False  # whether a word such as Total is data there
     predicting: bool = False  # one last pass, in which a skipped line puts the output out of step
     as_stored: Collection[str] = ()  # to be left as Parquet stores them, whatever type its metadata records
+    features: Collection[str] = ()  # to be trained on, which in a data frame is as scikit-learn's users expect
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,6 @@ from linfit.io.cells import (
     unmerged_text,
 )
 from linfit.io.dates import (
-    LOCAL,
     MICROSECONDS_PER_DAY,
     Times,
     date_error,
@@ -41,14 +40,14 @@ from linfit.io.dates import (
     read_times,
     zone_name,
 )
-from linfit.io.formats import ColumnFormat, OwnMissingFormat, ReadOptions
+from linfit.io.formats import LOCAL, ColumnFormat, OwnMissingFormat, ReadOptions
 from linfit.io.levels import (
     BOOLEANS,
     MISSING_WORDS,
     Vocabulary,
     match_duration,
+    missing_numbers,
     missing_test,
-    number_key,
     seconds_of,
     tidy,
 )
@@ -100,8 +99,8 @@ class Converter:
         self._is_missing = missing_test(read.missing)
         # Every chunk brings much the same levels.
         self._level = lru_cache(_LEVELS_REMEMBERED)(self._spell)
-        numbers = (text for text in map(tidy, read.missing) if number_key(text) or text.lower() in ("inf", "-inf"))
-        self._missing_numbers = [float(text.replace(",", ".")) for text in numbers]
+        infinite = [float(text) for text in map(tidy, read.missing) if text.lower() in ("inf", "-inf")]
+        self._missing_numbers = missing_numbers(read.missing) + infinite
 
     def frame(self, cells: Mapping[str, pa.ChunkedArray], rows: int, where: Where) -> Frame:
         """Keys that share a format share its column."""

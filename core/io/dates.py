@@ -213,9 +213,7 @@ def order_of(pattern: str) -> str:
 
 
 def learn_order(texts: pa.Array, pattern: str) -> str:
-    """The order that the settings give, or else the first date that allows only one."""
-    if order_of(pattern):
-        return order_of(pattern)
+    """The order of the first date that allows only one."""
     texts = pc.utf8_trim_whitespace(texts)
     shapes = shapes_of(texts)
     texts = pick(texts, matches(shapes.distinct, r"(?s)\d\d?[-/.]\d\d?[-/.].*")[shapes.codes])

@@ -177,16 +177,16 @@ class ColumnFormat:
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary(self.levels, self.as_typed, self._level_type, self.legacy)
+        return Vocabulary(self.levels, self.as_typed, self.type_of_levels, self.legacy)
 
     @property
-    def _level_type(self) -> str:
+    def type_of_levels(self) -> str:
         return self.level_type or level_type_of(self.levels, self.legacy)
 
     def listing(self, levels: Collection[str]) -> "ColumnFormat":
         """With these of its levels only. Text matches them just as it did."""
         kept = tuple(level for level in self.levels if level in levels)
-        return dataclasses.replace(self, levels=kept, level_type=self._level_type)
+        return dataclasses.replace(self, levels=kept, level_type=self.type_of_levels)
 
 
 @dataclass(frozen=True)
@@ -203,6 +203,7 @@ def unclear_error(place: str, name: str, level: str) -> DataError:
     )
 
 
+@lru_cache(maxsize=2**15)  # every chunk looks up every column
 def name_key(name: str) -> str:
     """Equal for names that differ only in letter case, surrounding space or Unicode form."""
     return unicodedata.normalize("NFC", trim(name).casefold())

@@ -34,7 +34,7 @@ from linfit.io.cells import (
 )
 from linfit.io.conversion import LOOKS_NUMERIC, Converter, Spellings, learn_number, proven_mark
 from linfit.io.csv import DelimitedFile
-from linfit.io.dates import learn_order, looks_like_date, with_learned_zone, zone_name
+from linfit.io.dates import learn_order, looks_like_date, order_of, with_learned_zone, zone_name
 from linfit.io.formats import ColumnFormat, ReadOptions, Want, name_key, unclear_error
 from linfit.io.levels import (
     MISSING_WORDS,
@@ -132,7 +132,12 @@ class _Gathered(Places):
 
 def learn(name: str, files: Sequence[File], wants: Wants, read: ReadOptions) -> Loaded:
     as_typed = {name_key(column) for column, want in wants.items() if want == "as_typed"}
-    request = Request(list(wants), (), read.decimal_mark or ".", lambda column, _: name_key(column) in as_typed)
+    request = Request(
+        list(wants),
+        marks=read.decimal_mark or ".",
+        is_level=lambda column, _: name_key(column) in as_typed,
+        features=[column for column, want in wants.items() if want in ("feature", "optional")],
+    )
     text_files = [file for file in files if isinstance(file, DelimitedFile)]
     if len(text_files) == len(files):
         planned, shown_mark = _guess_numbers(text_files[0], request, wants, read)
@@ -433,8 +438,8 @@ class _Inference:
     def _date_format(self) -> ColumnFormat:
         read, texts = self.read, self.profile.distinct
         pattern = read.date_format or ""
-        format = ColumnFormat(self.name, "date", date_format=pattern, first_year=read.first_year or 0)
-        format = replace(format, date_order=learn_order(text_array([]) if texts is None else texts, pattern))
+        order = order_of(pattern) or ("" if texts is None else learn_order(texts, pattern))
+        format = ColumnFormat(self.name, "date", date_order=order, date_format=pattern, first_year=read.first_year or 0)
         if texts is None or read.time_zone:
             return replace(format, zone=read.time_zone or zone_name(getattr(self.profile.type, "tz", None)))
         return with_learned_zone(format, self.sample)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import cache
 from typing import Any
 
 # Missing values among numbers, dates or booleans. Among words they are levels: NA may be Namibia.
@@ -24,17 +25,14 @@ _TRUTH = {"true": "true", "1": "true", "false": "false", "0": "false"}
 _TRUTH_WORDS = _TRUTH | {"t": "true", "yes": "true", "f": "false", "no": "false"}
 _SECONDS = r"(?P<seconds>\d\d)(?:\.(?P<fraction>\d{1,9}))?"
 _CLOCK = rf"(?P<hours>\d{{1,9}}):(?P<minutes>\d\d):{_SECONDS}"
-_FORMS = [
-    re.compile(pattern, re.ASCII | re.IGNORECASE)
-    for pattern in (
-        # pandas, DuckDB, PostgreSQL and Python, where the days and the rest each have their own sign
-        rf"(?P<days_minus>-)?(?P<days>\d{{1,7}}) days?(?:,? (?:\+|(?P<clock_minus>-))?{_CLOCK})?",
-        rf"(?P<minus>-)?{_CLOCK}",
-        rf"interval '(?P<minus>-)?(?P<days>\d{{1,7}}) {_CLOCK}' day to second",  # Spark
-        r"(?P<minus>-)?p(?=t?\d)(?:(?P<days>\d{1,7})d)?"  # ISO 8601
-        r"(?:t(?:(?P<hours>\d{1,9})h)?(?:(?P<minutes>\d{1,9})m)?(?:(?P<seconds>\d{1,9})(?:\.(?P<fraction>\d{1,9}))?s)?)?",
-    )
-]
+_DURATIONS = (
+    # pandas, DuckDB, PostgreSQL and Python, where the days and the rest each have their own sign
+    rf"(?P<days_minus>-)?(?P<days>\d{{1,7}}) days?(?:,? (?:\+|(?P<clock_minus>-))?{_CLOCK})?",
+    rf"(?P<minus>-)?{_CLOCK}",
+    rf"interval '(?P<minus>-)?(?P<days>\d{{1,7}}) {_CLOCK}' day to second",  # Spark
+    r"(?P<minus>-)?p(?=t?\d)(?:(?P<days>\d{1,7})d)?"  # ISO 8601
+    r"(?:t(?:(?P<hours>\d{1,9})h)?(?:(?P<minutes>\d{1,9})m)?(?:(?P<seconds>\d{1,9})(?:\.(?P<fraction>\d{1,9}))?s)?)?",
+)
 
 
 def trim(text: str) -> str:
@@ -57,6 +55,14 @@ def missing_test(missing: Iterable[str]) -> Callable[[str], bool]:
     """Whether a tidy level is empty or one of the user's `missing` values."""
     keys = {number_key(text) or text.casefold() for text in map(tidy, missing)}
     return lambda level: not level or (bool(keys) and (number_key(level) or level.casefold()) in keys)
+
+
+def number_of(text: str) -> float:
+    return float(text.replace(",", "."))
+
+
+def missing_numbers(missing: Iterable[str]) -> list[float]:
+    return [number_of(text) for text in map(tidy, missing) if number_key(text)]
 
 
 def may_be_missing(level: str, not_missing: Iterable[str]) -> bool:
@@ -174,8 +180,13 @@ def levels_as_typed(by_file: Collection[Collection[str]], missing: Iterable[str]
     return tuple(sorted({key: tidy(spelling) for spelling, key in keys.items()}.values())), level_type
 
 
+@cache
+def _duration_forms() -> list[re.Pattern[str]]:
+    return [re.compile(pattern, re.ASCII | re.IGNORECASE) for pattern in _DURATIONS]
+
+
 def match_duration(text: str) -> re.Match[str] | None:
-    for form in _FORMS:
+    for form in _duration_forms():
         if match := form.fullmatch(text):
             return match
     return None

@@ -126,9 +126,7 @@ class Table:
         from linfit.io.learning import learn
 
         self._require(columns)
-        file = self._files[0]
-        files = [file.for_training(columns)] if isinstance(file, DataFrameFile) else self._files
-        loaded = learn(self.name, files, columns, self._read)
+        loaded = learn(self.name, self._files, columns, self._read)
         return replace(loaded, notes=(*self._notes, *loaded.notes))
 
     def learn_formats(self, columns: Mapping[str, Want]) -> tuple[dict[str, ColumnFormat], tuple[Note, ...]]:

@@ -1,10 +1,9 @@
 """Columns that come with a type, from a data frame or Parquet: what their values mean, and one type for many files."""
 
-import copy
 import hashlib
 import json
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -27,7 +26,7 @@ from linfit.io.cells import (
     values_of,
 )
 from linfit.io.dates import Times, times_in, zone_name
-from linfit.io.formats import Names, Want
+from linfit.io.formats import Names
 from linfit.models.base.arrays import FloatArray, IntArray
 from linfit.models.base.errors import DataError
 from linfit.models.base.options import level_of
@@ -77,21 +76,14 @@ class DataFrameFile:
 
     def __init__(self, frame: Any) -> None:
         self._frame = frame = in_memory(frame)
-        self._features: set[str] = set()
         names = frame.column_names if isinstance(frame, pa.Table) else np.asarray(frame.columns, dtype=object)
         self.names = Names(self.name, list(map(str, names)), exact_first=True)
         self.rows_hint = len(frame)
 
     def chunks(self, request: Request) -> Iterator[Chunk]:
         columns = {name: self._column(self.names.position(name)) for name in request.names}
-        columns |= {name: _as_feature(columns[name]) for name in self._features}
+        columns |= {name: _as_feature(columns[name]) for name in request.features}
         yield Chunk(columns, len(self._frame), lambda row: f"{self.name}, at position {row}")
-
-    def for_training(self, wants: Mapping[str, Want]) -> "DataFrameFile":
-        """With the features among `wants` as scikit-learn's users expect them."""
-        changed = copy.copy(self)
-        changed._features = {name for name, want in wants.items() if want in ("feature", "optional")}
-        return changed
 
     def digest(self) -> str:
         """SHA-256 of the names and values, however the rows are split into chunks."""

@@ -10,9 +10,9 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from linfit.io.cells import text_array
-from linfit.io.dates import LOCAL, read_times
-from linfit.io.formats import ColumnFormat
-from linfit.io.levels import MISSING_WORDS, number_key, tidy
+from linfit.io.dates import read_times
+from linfit.io.formats import LOCAL, ColumnFormat
+from linfit.io.levels import MISSING_WORDS, missing_numbers, tidy
 from linfit.model.calendar import part_level
 from linfit.models.base.frame import SECONDS_PER_DAY, date_text
 from linfit.reporting.sql.dialects import Dialect
@@ -27,14 +27,6 @@ class Reading:
 
     steps: Sequence[str]
     literal: Callable[[Any], str]
-
-
-def number_of(text: str) -> float:
-    return float(text.replace(",", "."))
-
-
-def missing_numbers(missing: Iterable[str]) -> list[float]:
-    return [number_of(text) for text in map(tidy, missing) if number_key(text)]
 
 
 def _is_missing(value: str, missing: Iterable[str], dialect: Dialect) -> str:

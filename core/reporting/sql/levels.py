@@ -13,9 +13,18 @@ from string import ascii_lowercase
 from typing import TypeVar
 
 from linfit.io.formats import ColumnFormat
-from linfit.io.levels import MISSING_WORDS, VERBATIM, level_type_of, number_key, read_duration, tidy, time_of_day
+from linfit.io.levels import (
+    MISSING_WORDS,
+    VERBATIM,
+    missing_numbers,
+    number_key,
+    number_of,
+    read_duration,
+    tidy,
+    time_of_day,
+)
 from linfit.model.privacy import level_hash
-from linfit.reporting.sql.cells import Reading, flagged_microseconds, missing_numbers, number_of, offset_first
+from linfit.reporting.sql.cells import Reading, flagged_microseconds, offset_first
 from linfit.reporting.sql.dialects import Dialect, Storage
 from linfit.reporting.sql.syntax import CELL, case, one_of
 
@@ -42,7 +51,7 @@ def level_reading(
     format: ColumnFormat, used: Collection[str], hidden: Collection[str], missing: Sequence[str], dialect: Dialect
 ) -> Reading:
     """`used` holds the levels that the model names; all others are alike to it. `hidden` has hashes of those others."""
-    level_type = format.level_type or level_type_of(format.levels, format.legacy)
+    level_type = format.type_of_levels
     # Levels that are values match in any spelling of the value, and among them NA is missing.
     value_type = "" if format.vocabulary.spell("NA") else level_type
     are_long = value_type == "number" and not all(map(_fits_a_double, used))

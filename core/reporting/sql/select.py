@@ -19,7 +19,7 @@ from linfit.reporting.sql.dialects import Dialect
 from linfit.reporting.sql.levels import level_reading
 from linfit.reporting.sql.syntax import (
     CELL,
-    Names,
+    Aliases,
     Stage,
     case,
     chain,
@@ -44,7 +44,7 @@ def model_sql(
         )
     for name in set(keep) & set(model.columns):
         raise ConfigError(f"--keep {name}: the output has a column of that name. Rename the one in the table.")
-    names = Names()
+    names = Aliases()
     missing = predictor.read.get("missing", ()) if missing is None else missing
     stages, operands = _feature_stages(predictor, names, missing, dialect)
 
@@ -108,7 +108,7 @@ class Operand:
 
 
 def _feature_stages(
-    predictor: Predictor, names: Names, missing: Sequence[str], dialect: Dialect
+    predictor: Predictor, names: Aliases, missing: Sequence[str], dialect: Dialect
 ) -> tuple[list[Stage], dict[str, Operand]]:
     """The stages from the table to the features, and how the terms refer to each feature."""
     uses, calendar, fill = _uses(predictor), predictor.roles.calendar, predictor.fill
@@ -212,7 +212,7 @@ class Sums:
 class OutputWriter:
     """The `SqlWriter` that a link writes its formula with. It collects the stages that the link adds."""
 
-    def __init__(self, names: Names, dialect: Dialect) -> None:
+    def __init__(self, names: Aliases, dialect: Dialect) -> None:
         self.stages: list[Stage] = []
         self._names, self._dialect = names, dialect
 

@@ -81,7 +81,7 @@ def indented(sql: str) -> str:
     return "  " + sql.replace("\n", "\n  ")
 
 
-class Names:
+class Aliases:
     """Gives out the query's own names, each different from the others however an engine compares them."""
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
@@ -157,7 +157,7 @@ def _packed(steps: Sequence[str]) -> list[str]:
 def query(stages: Sequence[Stage], outputs: Columns, table: str, kept: Columns, engine: Engine) -> str:
     """`kept` maps the name under which a column passes through the stages to its name in the table."""
     parts = table_parts(table)
-    names, source = Names(parts), f"{'.'.join(map(identifier, parts))} AS {_SOURCE}"
+    names, source = Aliases(parts), f"{'.'.join(map(identifier, parts))} AS {_SOURCE}"
     passing = {alias: source_column(name) for alias, name in kept.items()}
     subqueries = []
     for stage in stages:

@@ -15,8 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from linfit.io.cells import is_text, matches, text_of
-from linfit.io.dates import LOCAL
-from linfit.io.formats import ColumnFormat
+from linfit.io.formats import LOCAL, ColumnFormat
 from linfit.io.table import Batch, Table
 from linfit.model.model import Model
 from linfit.model.new_data import NewData
