@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from linfit.io.cells import text_of
-from linfit.io.conversion import LOOKS_NUMERIC
+from linfit.io.conversion import looks_numeric
 from linfit.io.formats import ColumnFormat, OwnMissingFormat, ReadOptions, match_level, match_name, name_key
 from linfit.io.levels import may_be_missing, missing_test, tidy
 from linfit.io.table import Table
@@ -170,7 +170,7 @@ def _holds_probabilities(table: Table, labels: ColumnFormat) -> bool:
     for batch in table.batches({}, keep=[labels.name]):
         texts = map(tidy, text_of(batch.kept.column(0)).distinct[:_FIRST_VALUES].to_pylist())
         if values := [text for text in texts if not is_missing(text) and not may_be_missing(text, ())]:
-            return any(LOOKS_NUMERIC.fullmatch(text) and match_level(text, labels) is None for text in values)
+            return any(looks_numeric(text) and match_level(text, labels) is None for text in values)
     return False
 
 

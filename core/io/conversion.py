@@ -78,10 +78,14 @@ _NOT_A_NUMBER = (
 )
 
 # Loose on purpose: a column of these is meant as numbers, so a malformed one is an error and not a level.
-LOOKS_NUMERIC = (
+_LOOKS_NUMERIC = (
     rf"[-+−–(]?{_UNIT}?{_SPACE}?[-+−–]?(\d+([.,]\d*)?|[.,]\d+|\d{{1,3}}(([.,]|{_GROUPING})\d\d)*"
     rf"(([.,]|{_GROUPING})\d{{3}})+([.,]\d+)?)([eE][-+−]?\d+)?{_SPACE}?{_UNIT}?[-)]?|[-+]?(?i:inf|infinity)"
 )
+
+
+def looks_numeric(text: str) -> bool:
+    return len(text) < 400 and bool(re.fullmatch(_LOOKS_NUMERIC, text))
 
 
 class Converter:

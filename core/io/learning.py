@@ -32,7 +32,7 @@ from linfit.io.cells import (
     text_of,
     unmerged_text,
 )
-from linfit.io.conversion import LOOKS_NUMERIC, Converter, Spellings, learn_number, proven_mark
+from linfit.io.conversion import Converter, Spellings, learn_number, looks_numeric, proven_mark
 from linfit.io.csv import DelimitedFile
 from linfit.io.dates import learn_order, looks_like_date, order_of, with_learned_zone, zone_name
 from linfit.io.formats import ColumnFormat, ReadOptions, Want, name_key, unclear_error
@@ -363,7 +363,7 @@ class _Inference:
             return "date"
         if self._holds_codes:
             return "categorical"
-        return "number" if not self.sample or self.mostly(_looks_numeric) or self._has_unit() else "categorical"
+        return "number" if not self.sample or self.mostly(looks_numeric) or self._has_unit() else "categorical"
 
     @cached_property
     def is_duration(self) -> bool:
@@ -452,9 +452,9 @@ class _Inference:
 
     def _categorical_format(self) -> ColumnFormat:
         assert self.profile.distinct is not None and self.profile.counts is not None
-        if self.want == "categorical" and is_text(self.profile.type) and self.mostly(_looks_numeric, share=0.9):
+        if self.want == "categorical" and is_text(self.profile.type) and self.mostly(looks_numeric, share=0.9):
             for text in self.sample:
-                if not _looks_numeric(text.strip()):
+                if not looks_numeric(text.strip()):
                     advice = "Correct the cell, or list it in data.read.missing, or the column in data.categorical."
                     raise CellError(text, f"but its other levels are numbers. {advice}")
         values, declared = self.profile.distinct.to_pylist(), self.profile.type
@@ -487,7 +487,3 @@ def _seldom_repeats(cells: pa.ChunkedArray, want: Want, read: ReadOptions) -> bo
 
 def _evenly_spaced(count: int) -> IntArray:
     return np.linspace(0, count - 1, _SAMPLE).astype(int)
-
-
-def _looks_numeric(text: str) -> bool:
-    return len(text) < 400 and bool(re.fullmatch(LOOKS_NUMERIC, text))
