@@ -34,6 +34,7 @@ def evaluate(
 ) -> None:
     """Print a model's metrics beside a baseline's, and how far the data has drifted since training."""
     from linfit.cli.terminal import drop_stdout, progress, say_notes, show, write_json
+    from linfit.config.keys import missed_limits
     from linfit.config.loading import read_settings
     from linfit.evaluation.run import Evaluation, check_requirable, requirable
     from linfit.model.storage import load
@@ -48,11 +49,7 @@ def evaluate(
         evaluation = Evaluation(trained.predictor, data, read, baseline, names_in(by), bool(limits.keys() - {"drift"}))
         scores = evaluation.run()
     say_notes(evaluation.notes())
-    missed = []
-    if limits:
-        from linfit.config.keys import missed_limits
-
-        missed = missed_limits(limits, requirable(scores))
+    missed = missed_limits(limits, requirable(scores))
     rows = f"{counted(scores['rows'], 'row')} of {evaluation.data.table.name}"
     try:
         if as_json:

@@ -42,9 +42,9 @@ def comparison_tables(predictor: Predictor, review: Review) -> list[TextTable | 
     text = f"In each band, {subject} (the dot) beside what the model expected (the ring)."
     is_mean = not {"pinball", "imbalanced_loss"} & set(predictor.family.metrics)
     if is_mean:
-        text += " A * marks a gap that chance would seldom give."
+        text += " A * marks a difference that chance would seldom give."
     else:
-        text += " This model does not aim at the average, so a steady gap is no fault."
+        text += " This model does not aim at the average, so a steady difference is no fault."
     by_decile = review.by_decile()
     table = partial(_comparison_table, predictor, is_mean, _value_format(by_decile, bool(roles.classes)))
     columns = review.by_column()
@@ -83,7 +83,7 @@ def _value_format(deciles: Comparison, are_shares: bool) -> Callable[[float], st
 
 
 def _comparison_table(
-    predictor: Predictor, marks_gaps: bool, text: Callable[[float], str], name: str, found: Comparison
+    predictor: Predictor, marks_odd: bool, text: Callable[[float], str], name: str, found: Comparison
 ) -> DotTable:
     kept = np.flatnonzero((found.totals[0] > 0) & np.isfinite(found.totals).all(axis=0))
     weights, actual, expected, variance = found.totals[:, kept]
@@ -98,7 +98,7 @@ def _comparison_table(
     places = np.rint(100 * (means - low) / (high - low if high > low else 1)).astype(int)
     rows = [
         [
-            found.labels[band] + " *" * bool(marks_gaps and is_odd[k]),
+            found.labels[band] + " *" * bool(marks_odd and is_odd[k]),
             f"{weights[k]:,.0f}" if weights[k] >= 10 or weights[k].is_integer() else figure(weights[k], 2),
             *map(text, means[:, k].tolist()),
         ]
