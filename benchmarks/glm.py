@@ -1,13 +1,16 @@
 """Logistic, Poisson, gamma and Tweedie regression beside glum.
 
-The insurance table is dataCar (de Jong and Heller), from the Parquet or CSV file that the environment variable
-DATA_CAR names. Without it those rows are left out.
+The insurance table is dataCar (de Jong and Heller): dataCar.parquet in the folder that LINFIT_BENCHMARK_DATA names.
+Without it that row is left out. Each loss and penalty goes to stderr.
 """
 
 import os
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -34,28 +37,29 @@ class Job:
 
 
 def run(quick: bool) -> list[Table]:
-    speed = Table(
+    table = Table(
         "Generalised linear models",
-        "Data frames with categorical columns, and glum at its default tolerance. The elastic net has `alpha: 1e-4` "
-        "and `l1_ratio: 0.5`. Each cell is how many times faster linfit is, and how far glum's objective lies above.",
+        "Beside glum at its default tolerance: the least and most over logistic, Poisson, gamma and Tweedie fits, "
+        "plain and with an elastic net. Memory is a Poisson fit's, over the data's size.",
     )
-    memory = Table("Memory of a Poisson fit", "The most that the fit holds at once, as a multiple of the data's size.")
-    rows: dict[tuple[str, str], dict[str, str]] = {}
-    for job in _jobs(quick):
-        for penalty, options in (("none", {"alpha": 0.0}), ("elastic net", ELASTIC_NET)):
-            (own, ours), (other, theirs) = (
-                timed(partial(make(job, options).fit, job.X, job.y, job.weights), repeats=3, budget=0.6)
-                for make in (_linfit, _glum)
-            )
-            quality = excess(_objective(theirs, job, **options), _objective(ours, job, **options))
-            row = rows.setdefault((job.name, penalty), {"Table": job.name, "Penalty": penalty})
-            row[job.loss.capitalize()] = f"{ratio(other / own, job.aim)}, {quality}"
-        if job.loss == "poisson" and len(job.y) > 500_000:
-            held = extra_memory(partial(_linfit(job, ELASTIC_NET).fit, job.X, job.y, job.weights))
-            size = job.X.memory_usage().sum() + job.y.nbytes
-            memory.rows.append({"Table": job.name, "Memory": ratio(held / size, 1, at_most=True)})
-    speed.rows = list(rows.values())
-    return [speed, memory] if memory.rows else [speed]
+    for name, jobs in groupby(_jobs(quick), lambda job: job.name):
+        speeds, objectives, memory = [], [], ""
+        for job in jobs:
+            for options in ({"alpha": 0.0}, ELASTIC_NET):
+                (own, ours), (other, theirs) = (
+                    timed(partial(make(job, options).fit, job.X, job.y, job.weights), repeats=3, budget=0.6)
+                    for make in (_linfit, _glum)
+                )
+                speeds.append(other / own)
+                objectives.append((_objective(theirs, job, **options), _objective(ours, job, **options)))
+                print(f"{name}, {job.loss}, {options}: {ratio(speeds[-1])}, {excess(*objectives[-1])}", file=sys.stderr)
+            if job.loss == "poisson" and len(job.y) > 500_000:
+                held = extra_memory(partial(_linfit(job, ELASTIC_NET).fit, job.X, job.y, job.weights))
+                memory = ratio(held / (job.X.memory_usage().sum() + job.y.nbytes), 1, at_most=True)
+        speed = f"{ratio(min(speeds), job.aim)} to {ratio(max(speeds))}"
+        best = excess(*min(objectives, key=lambda pair: pair[0] / pair[1]))
+        table.rows.append({"Table": name, "Faster by": speed, "glum's objective, at best": best, "Memory": memory})
+    return [table]
 
 
 def _jobs(quick: bool) -> Iterator[Job]:
@@ -64,8 +68,8 @@ def _jobs(quick: bool) -> Iterator[Job]:
         shapes += [(700_000, 6, FEW_LEVELS), (700_000, 6, MANY_LEVELS), (1_000_000, 20, ())]
     for shape in shapes:
         yield from _synthetic(*shape)
-    if path := os.environ.get("DATA_CAR"):
-        yield from _insurance(pd.read_parquet(path) if path.endswith(".parquet") else pd.read_csv(path))
+    if (folder := os.environ.get("LINFIT_BENCHMARK_DATA")) and (path := Path(folder, "dataCar.parquet")).exists():
+        yield from _insurance(pd.read_parquet(path))
 
 
 def _synthetic(rows: int, numbers: int, levels: tuple[int, ...]) -> Iterator[Job]:

@@ -8,8 +8,6 @@ import re
 from collections.abc import Iterator, Sequence
 from operator import le
 
-from rich.cells import cell_len
-
 from linfit.text import TextTable, printable
 
 _GUTTER = "  "
@@ -153,4 +151,8 @@ def _span(widths: Sequence[int]) -> int:
 
 
 def _width(text: str) -> int:
-    return len(text) if text.isascii() else cell_len(text)
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)

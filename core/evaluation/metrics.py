@@ -18,7 +18,6 @@ from linfit.models.base.families import SQUARED, Family
 from linfit.models.base.frame import Column, Frame
 from linfit.models.base.scores import apply_link
 from linfit.models.base.terms import value_text
-from linfit.models.fairness import FairnessOptions
 from linfit.models.group_rates import SMALL_GROUP, Criterion, Selection
 
 Metrics = dict[str, float | None]
@@ -63,7 +62,7 @@ def _main_metric(family: Family, by_decisions: bool, costs: bool) -> str:
 
 
 def _has_groups(options: Options) -> bool:
-    return isinstance(options, FairnessOptions) and bool(options.sensitive_cols)
+    return bool(getattr(options, "sensitive_cols", None))
 
 
 def best_constant(problem: Problem, options: Options) -> tuple[float, ...]:

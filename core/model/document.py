@@ -49,10 +49,13 @@ def _by_group(item: _Codec) -> _Codec:
     )
 
 
-def _object(kind: type, unsaved: tuple[str, ...] = (), /, **keys: str | tuple[str, _Codec]) -> _Codec:
+def _object(kind: Any, unsaved: tuple[str, ...] = (), /, **keys: str | tuple[str, _Codec]) -> _Codec:
     """`keys` gives each key's attribute, with a codec unless the value is plain data."""
     fields = {key: (entry, None) if isinstance(entry, str) else entry for key, entry in keys.items()}
-    defaults = {field.name: field.default for field in dataclasses.fields(kind)}
+    if dataclasses.is_dataclass(kind):
+        defaults = {field.name: field.default for field in dataclasses.fields(kind)}
+    else:
+        defaults = dict.fromkeys(kind._fields, dataclasses.MISSING) | kind._field_defaults
     if unlisted := defaults.keys() ^ {*unsaved, *(attribute for attribute, _ in fields.values())}:
         raise TypeError(f"The model file's keys and the attributes of {kind.__name__} differ in {unlisted}.")
 

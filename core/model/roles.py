@@ -11,10 +11,8 @@ from linfit.io.formats import match_name
 from linfit.model.calendar import with_calendar
 from linfit.models.base.arrays import BoolArray, FloatArray, IntArray
 from linfit.models.base.errors import ConfigError, DataError, Note, counted, listed, suggest
-from linfit.models.base.estimator import Options
 from linfit.models.base.families import Family
 from linfit.models.base.frame import LARGEST, MISSING, Column, Frame, Kind
-from linfit.models.fairness import FairnessOptions
 
 _EXPOSED_WEIGHT = " weight × exposure"
 
@@ -66,15 +64,6 @@ def column_names(
         raise ConfigError(f"{option} names {column!r}, which is not a column. {suggest(str(column), names)}")
 
     return tuple(dict.fromkeys(map(name_of, given)))
-
-
-def sensitive_names(options: Options, features: Sequence[str], available: Sequence[str]) -> tuple[str, ...]:
-    given = options.sensitive_cols if isinstance(options, FairnessOptions) else None
-    return column_names("sensitive_cols", given or (), features, available)
-
-
-def trains_on_sensitive(options: Options) -> bool:
-    return isinstance(options, FairnessOptions) and options.train_sensitive_cols
 
 
 # One level for each `by` column; None for a missing value.

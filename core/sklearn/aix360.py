@@ -196,7 +196,7 @@ class _Feature:
         """The same condition, as a heading has it."""
         values = list(self.tests)
         if condition.op in ("<=", ">"):
-            return replace(condition, value=values[bisect_right(values, float(condition.value or 0)) - 1])
+            return condition._replace(value=values[bisect_right(values, float(condition.value or 0)) - 1])
         if condition.value == OTHER and len(values) == 1:
             return Condition(condition.column, "!=" if condition.op == "==" else "==", values[0])
         return condition

@@ -127,7 +127,8 @@ class Inputs:
                 allow_nan = self._estimator.__sklearn_tags__().input_tags.allow_nan
                 estimator_name = type(self._estimator).__name__
                 assert_all_finite(matrix, allow_nan=allow_nan, estimator_name=estimator_name, input_name="X")
-        columns = {name: _as_vector(data, positions[name]) for name in wanted}
+        vectors = _vectors(data) if wanted else ()
+        columns = {name: _as_floats(vectors[positions[name]]) for name in wanted}
         finite = {name: Column("number", values) for name, values in columns.items() if _is_readable(values)}
         return Frame(finite, self.rows)
 
@@ -149,10 +150,14 @@ def _as_matrix(data: Any) -> FloatArray:
     return data if isinstance(data, np.ndarray) else data.to_numpy(np.float64)
 
 
-def _as_vector(data: Any, position: int) -> FloatArray:
+def _vectors(data: Any) -> Sequence[Any]:
     if isinstance(data, np.ndarray):
-        return data[:, position]
-    return np.ascontiguousarray(data[position] if isinstance(data, pa.Table) else data.iloc[:, position], np.float64)
+        return list(data.T)
+    return data.columns if isinstance(data, pa.Table) else [series for _, series in data.items()]
+
+
+def _as_floats(vector: Any) -> FloatArray:
+    return vector if isinstance(vector, np.ndarray) else np.ascontiguousarray(vector.to_numpy(), np.float64)
 
 
 def _is_readable(values: FloatArray) -> bool:

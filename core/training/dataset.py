@@ -16,7 +16,7 @@ from linfit.io.learning import Loaded
 from linfit.io.levels import BOOLEANS
 from linfit.io.table import Batch, Part, Table, map_batches, open_table, stacked_columns
 from linfit.model.calendar import part_name
-from linfit.model.roles import Roles, dropped_notes, sensitive_names, trains_on_sensitive, usable_rows
+from linfit.model.roles import Roles, column_names, dropped_notes, usable_rows
 from linfit.model.storage import load
 from linfit.models.base.decisions import Decision
 from linfit.models.base.errors import DataError, Note, counted, listed, suggest
@@ -104,9 +104,10 @@ def select_columns(job: Job, names: Sequence[str]) -> Selection:
     defaults = [name for name in names if name not in (target, *numbers, *units, *by)]
     excluded = set(spelt(data.exclude))
     offered = [name for name in (spelt(data.features) if data.features else defaults) if name not in excluded]
-    sensitive = sensitive_names(job.options, offered, names)
+    fairness = job.options if isinstance(job.options, FairnessOptions) else None
+    sensitive = column_names("sensitive_cols", (fairness and fairness.sensitive_cols) or (), offered, names)
     features = [name for name in offered if name not in sensitive]
-    if trains_on_sensitive(job.options):
+    if fairness and fairness.train_sensitive_cols:
         for name in excluded.intersection(sensitive):
             raise job.error(("data", "exclude"), f"names {name!r}, but train_sensitive_cols trains on it. Remove one.")
         features = list(dict.fromkeys([*offered, *sensitive]))

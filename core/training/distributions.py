@@ -1,9 +1,9 @@
 """Measuring each feature's distribution: levels and missing values on all rows, and numbers on a sample."""
 
 import math
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -68,10 +68,10 @@ def _picks(rows: int, rate: float, seed: int) -> slice | np.ndarray:
 def level_shares(tallies: Sequence[Tally]) -> dict[str, dict[str | None, float]]:
     """By feature, the share of each level; None is missing."""
     total, shares = sum(part.weight for part in tallies), {}
-    for name in tallies[0].counts:
-        counts: Counter[str | None] = Counter()
-        for part in tallies:
-            counts.update(part.counts[name])
+    for name, first in tallies[0].counts.items():
+        counts = dict(first)
+        for part in tallies[1:]:
+            counts |= {level: counts.get(level, 0) + size for level, size in part.counts[name].items()}
         shares[name] = {level: count / total for level, count in counts.items()}
     return shares
 
@@ -111,12 +111,14 @@ def _of_numbers(
         return Distribution(missing)
     # below[k] is the weight of the first k values.
     below = np.arange(len(ordered) + 1.0) if weights is None else np.append(0.0, weights[: len(ordered)].cumsum())
+    total = float(below[-1])
+    scale = (1 - missing) / total
 
     def bins(cuts: Sequence[float]) -> Bins:
-        reach = below[[0, *ordered.searchsorted(cuts, side="right").tolist(), -1]]
-        return Bins(tuple(cuts), tuple(((reach[1:] - reach[:-1]) * ((1 - missing) / below[-1])).tolist()))
+        reach = below.take(ordered.searchsorted(cuts, side="right")).tolist() if cuts else ()
+        return Bins(tuple(cuts), tuple([(end - start) * scale for start, end in pairwise([0.0, *reach, total])]))
 
-    whole = bool((ordered == np.floor(ordered)).all())
+    whole = ordered[len(ordered) // 2].is_integer() and bool((ordered == np.floor(ordered)).all())
     deciles, edges = _round_deciles(ordered, below, feature.kind), _even_edges(ordered, whole)
     return Distribution(missing, whole=whole, deciles=bins(deciles), histogram=bins(edges), pieces=bins(term_cuts))
 
@@ -124,7 +126,7 @@ def _of_numbers(
 def _round_deciles(ordered: FloatArray, below: FloatArray, kind: Kind) -> list[float]:
     """A value so common that it spans a decile gets a bin to itself, so that a move to either side of it shows."""
     spans = set()
-    for low, high in ordered[below.searchsorted(_AROUND_DECILES * below[-1]) - 1].tolist():
+    for low, high in set(map(tuple, ordered[below.searchsorted(_AROUND_DECILES * below[-1]) - 1].tolist())):
         if low < high:
             spans.add((low, high))
             continue

@@ -28,7 +28,7 @@ def measure_terms(fit: Fit, problem: Problem, described: Collection[str] = ()) -
     parts = {
         shape: {name: term.split(name) for name in sorted(term.columns)}
         for shape, term in shapes.items()
-        if term.conditions and len(term.columns) > 1
+        if len(term.conditions) + (term.column is not None) > 1 and len(term.columns) > 1
     }
     shapes |= {(t.conditions, t.column): t for found in parts.values() for pair in found.values() for t in pair}
     measured: dict[object, list[float]] = {((), None): [1.0, 1.0, 0.0]}
@@ -54,14 +54,19 @@ def measure_terms(fit: Fit, problem: Problem, described: Collection[str] = ()) -
             fit, distributions=distributions(tallies, {name: shares[name] for name in described}, problem, fit)
         )
 
+    margins = {
+        shape: tuple(
+            Margin(name, measured[own.conditions, own.column][1], measured[others.conditions, others.column][1])
+            for name, (own, others) in found.items()
+        )
+        for shape, found in parts.items()
+    }
+
     def with_measures(term: Term) -> Term:
         support, mean, variance = measured[term.conditions, term.column]
         size, spread = term.coefficient, variance**0.5
-        margins = tuple(
-            Margin(name, *(measured[part.conditions, part.column][1] for part in pair))
-            for name, pair in parts.get((term.conditions, term.column), {}).items()
-        )
-        return Term(size, term.conditions, term.column, support, size * mean, abs(size) * spread, margins=margins)
+        own = margins.get((term.conditions, term.column), ())
+        return Term(size, term.conditions, term.column, support, size * mean, abs(size) * spread, margins=own)
 
     return replace(fit, outputs=tuple(replace(out, terms=tuple(map(with_measures, out.terms))) for out in fit.outputs))
 

@@ -2,7 +2,6 @@
 
 import heapq
 import math
-from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
@@ -92,10 +91,13 @@ def _shortest_decimal(low: float, high: float) -> float:
     # A step wider than the interval has at most one multiple in it, so no coarser step needs a try.
     coarsest = -math.floor(math.log10(min(high - low, 1e307))) - 1
     for digits in range(coarsest, coarsest + 3):
-        with suppress(OverflowError):
-            for candidate in (round(middle, digits), round(low, digits)):
-                if low <= candidate < high:
-                    return candidate + 0.0
+        try:
+            if (candidate := round(middle, digits)) >= high:
+                candidate = round(low, digits)
+        except OverflowError:
+            continue
+        if low <= candidate < high:
+            return candidate + 0.0
     return low
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from linfit.models.base.distribution import Distribution
 from linfit.models.base.errors import Note, listed
@@ -16,8 +16,7 @@ INTERCEPT = "(intercept)"
 Fill = Mapping[str, float | str]
 
 
-@dataclass(frozen=True)
-class Condition:
+class Condition(NamedTuple):
     """A test on one column. A missing value with no fill value fails the four comparisons."""
 
     column: str
@@ -25,8 +24,7 @@ class Condition:
     value: float | str | None = None  # a number or date (in days) for <= and >, a level for == and !=
 
 
-@dataclass(frozen=True)
-class Margin:
+class Margin(NamedTuple):
     """A term is its coefficient × the part that reads `column` × the rest. These are the two parts' training means."""
 
     column: str
@@ -34,7 +32,8 @@ class Margin:
     others: float
 
 
-@dataclass(frozen=True)
+# Never changed, but not frozen: that makes one four times as slow to build, and a fit builds thousands.
+@dataclass(unsafe_hash=True)
 class Term:
     """coefficient × (the numeric `column`, or 1) on rows where every condition holds, and 0 elsewhere.
 
@@ -62,7 +61,8 @@ class Term:
     @property
     def columns(self) -> set[str]:
         """Every column that the term reads."""
-        return {test.column for test in self.conditions} | ({self.column} if self.column is not None else set())
+        tested = {test.column for test in self.conditions}
+        return tested if self.column is None else tested | {self.column}
 
     def split(self, column: str) -> tuple["Term", "Term"]:
         """The part that reads `column` and the rest, each with a coefficient of 1."""
