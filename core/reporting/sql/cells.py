@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from linfit.io.cells import text_array
-from linfit.io.dates import read_times
 from linfit.io.formats import LOCAL, ColumnFormat
 from linfit.io.levels import MISSING_WORDS, missing_numbers, tidy
 from linfit.model.calendar import part_level
@@ -110,6 +108,10 @@ def date_reading(format: ColumnFormat, missing: Sequence[str], dialect: Dialect)
 def _as_stored(missing: Sequence[str], format: ColumnFormat) -> Iterator[str]:
     """A date that stands for a missing value, such as 01/01/1900, as a column of dates or timestamps shows it."""
     for text in missing:
+        # Importing Arrow would add a third to the time of any other export.
+        from linfit.io.cells import text_array
+        from linfit.io.dates import read_times
+
         if math.isfinite(clock := read_times(text_array([text]), format).clock[0]):
             moment = datetime(1970, 1, 1) + timedelta(microseconds=clock)
             yield from (moment.isoformat(" "), moment.isoformat(), moment.isoformat().removesuffix("T00:00:00"))
