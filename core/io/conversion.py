@@ -375,13 +375,13 @@ class NumberReader:
             return spellings.proves(",") | (spellings.ambiguous & spellings.holds(","))
         with_comma = spellings.ambiguous & spellings.holds(",")
         with_point = spellings.ambiguous & ~with_comma
-        if "," not in (format.decimal, format.thousands):
-            spellings.refuse(with_comma, _two_readings(", and the training data had no such number"))
-        # A lone point is a decimal point, unless training saw points between thousands.
-        assumes_comma = (with_comma & (format.decimal == ",")) | (with_point & (format.thousands == "."))
         shown, assumed = self._shown[format.decimal], self._assumed[format.decimal]
-        assuming = {",": assumes_comma, ".": spellings.ambiguous & ~assumes_comma}
         shown.update(mark for mark in OTHER_MARK if spellings.proves(mark).any())
+        if "," not in (format.decimal, format.thousands) and shown != {","}:
+            spellings.refuse(with_comma, _two_readings(", and the training data had no such number"))
+        # A lone point or comma is the decimal mark, unless training saw it between thousands.
+        assumes_comma = (with_comma & (format.thousands != ",")) | (with_point & (format.thousands == "."))
+        assuming = {",": assumes_comma, ".": spellings.ambiguous & ~assumes_comma}
         for mark, other in OTHER_MARK.items():
             if other in shown:
                 spellings.refuse(assuming[mark], _two_readings(f", in a file that has a {_MARK_NAMES[other]}"))

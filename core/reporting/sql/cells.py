@@ -16,6 +16,7 @@ from linfit.models.base.frame import SECONDS_PER_DAY, date_text
 from linfit.reporting.sql.dialects import Dialect
 from linfit.reporting.sql.syntax import CELL, case, one_of
 
+_TICKS_TIMES_LARGER = 100_000  # than any number in training; microseconds are a million times larger
 _NAMED_PARTS = {"weekday": 7, "month": 12, "quarter": 4}
 
 
@@ -34,8 +35,10 @@ def _is_missing(value: str, missing: Iterable[str], dialect: Dialect) -> str:
     return one_of(f"COALESCE({value}, '')", map(dialect.text, sorted(words)))
 
 
-def number_reading(format: ColumnFormat, cuts: Collection[float], missing: Sequence[str], dialect: Dialect) -> Reading:
-    """`cuts` are the values that the model compares the column with."""
+def number_reading(
+    format: ColumnFormat, cuts: Collection[float], largest: float, missing: Sequence[str], dialect: Dialect
+) -> Reading:
+    """`cuts` are the values that the model compares the column with, and `largest` is training's, or 0 if unknown."""
     number, real = dialect.number, dialect.real
     branches = [
         (_is_missing(CELL, [*missing, "-nan"], dialect), "NULL"),
@@ -57,7 +60,14 @@ def number_reading(format: ColumnFormat, cuts: Collection[float], missing: Seque
         value = case([(f"abs({value}) > {number(format.max_bare_seconds)}", f"CAST({ticks} AS {real})")], value)
     branches += [(dialect.is_safe_to_cast(), value), *(dialect.duration_branches() if format.duration else ())]
     stop = dialect.stop(format.name, "a duration" if format.duration else "a number")
-    steps = [_plain_number(format, missing, dialect), case(branches, f"CAST({stop} AS {real})")]
+    cell = _plain_number(format, missing, dialect)
+    if format.legacy and largest:
+        # Format 1 does not say which columns were durations, so only their size gives microseconds away.
+        limit = max([_TICKS_TIMES_LARGER * largest, *map(abs, missing_numbers(missing))])
+        ticks = dialect.stop(format.name, "seconds, not a count of ticks (or else store it as a float)")
+        checked = case([(f"abs({dialect.as_real}) > {number(limit)}", ticks)], cell)
+        cell = case([(dialect.is_stored_as("integer"), checked)], cell)
+    steps = [cell, case(branches, f"CAST({stop} AS {real})")]
     return Reading([*steps, *(f"NULLIF({CELL}, {number(n)})" for n in missing_numbers(missing))], number)
 
 

@@ -142,7 +142,8 @@ def _reading(
         return level_reading(format, uses[name].levels, feature.hidden if feature else (), missing, dialect)
     if format.kind == "date":
         return date_reading(format, missing, dialect)
-    return number_reading(format, uses[name].cuts, missing, dialect)
+    largest = max(map(abs, feature.range if feature else ()), default=0)
+    return number_reading(format, uses[name].cuts, largest, missing, dialect)
 
 
 class Sums:

@@ -97,6 +97,7 @@ def test_new_numbers_with_one_reading_are_read_and_others_follow_training():
     assert predicted(["1.5"], ["2,5", "1.234,5"]) == [2.5, 1234.5]
     assert predicted(["1,5"], ["2.5", "1.234"]) == [2.5, 1.234]
     assert predicted(["1,5"], ["1,234"]) == [1.234]
+    assert predicted(["1.5"], ["-626,454", "183,64"]) == [-626.454, 183.64]
     assert predicted(["1.234,5"], ["1.234"]) == predicted(["1,234.5"], ["1,234"]) == [1234]
     assert predicted(["1.234,5"], ["1.234"], decimal=".") == [1.234]
     assert cells(read_new(trained(["1,5"]), "x\n2,5\n")) == {"x": [2.5]}
@@ -104,7 +105,14 @@ def test_new_numbers_with_one_reading_are_read_and_others_follow_training():
 
 @pytest.mark.parametrize(
     ("training", "values"),
-    [(["1.234,5"], ["1.234", "2.5"]), (["1.5"], ["1.234", "2,5"]), (["1,5"], ["1,234", "2.5"]), (["1.5"], ["1,234"])],
+    [
+        (["1.5"], ["1,234", "2,5", "2.5"]),
+        (["1,234.5"], ["1,234", "2,5"]),
+        (["1.234,5"], ["1.234", "2.5"]),
+        (["1.5"], ["1.234", "2,5"]),
+        (["1,5"], ["1,234", "2.5"]),
+        (["1.5"], ["1,234"]),
+    ],
 )
 def test_a_new_file_that_belies_the_saved_mark_is_refused(training, values):
     assert "data.read.decimal" in refusal(predicted, training, values)

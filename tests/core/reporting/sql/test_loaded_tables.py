@@ -18,6 +18,8 @@ from sql_engines import (
     typed_dialects,
 )
 
+import linfit
+
 pytestmark = pytest.mark.usefixtures("folder")
 
 LINEAR = "ImbalancedLinearRegression"
@@ -226,3 +228,17 @@ def test_a_session_that_rounds_floats_stops_the_query():
     with postgres_session() as database, pytest.raises(Exception, match="extra_float_digits"):
         database.execute("SET extra_float_digits = 0; CREATE TABLE data AS SELECT 0.1::float8 + 0.2 AS x")
         database.execute(sql_of("postgres"))
+
+
+@every_dialect
+def test_ticks_stop_the_query_of_a_model_of_format_1(dialect):
+    model = linfit.load(ROOT / "tests" / "format_1" / "lad.pkl")
+    model.save("model.pkl")
+    features = model.predictor.encoder.features
+    name = next(name for name in model.predictor.used if features[name].kind == "number")
+    table = {key: [None] for key in model.roles.inputs}
+    seconds = round(features[name].range[1])
+    assert_agrees(dialect, table | {name: [seconds]}, {name: "BIGINT"})
+    assert_agrees(dialect, table | {name: [seconds * 1e6]}, {name: NUMBER})
+    with pytest.raises(Exception, match="ticks"):
+        exported(dialect, table | {name: [seconds * 10**6]}, {name: "BIGINT"})
