@@ -3,7 +3,6 @@
 import dataclasses
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -209,21 +208,21 @@ def name_key(name: str) -> str:
     return unicodedata.normalize("NFC", trim(name).casefold())
 
 
+@lru_cache(maxsize=4)  # every name in a config is matched against the same table
+def positions_by_key(names: tuple[str, ...]) -> Mapping[str, Sequence[int]]:
+    positions: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        positions.setdefault(name_key(name), []).append(position)
+    return positions
+
+
 def match_name(wanted: str, names: Iterable[str]) -> str | None:
     """The one name that `wanted` stands for."""
-    found = _names_by_key(tuple(names)).get(name_key(wanted), ())
+    known = tuple(names)
+    found = [known[at] for at in positions_by_key(known).get(name_key(wanted), ())]
     if len(found) > 1:
         raise DataError(f"Column {wanted!r} is ambiguous: the data has {listed(map(repr, found))}. Rename all but one.")
     return found[0] if found else None
-
-
-@lru_cache(maxsize=4)
-def _names_by_key(names: tuple[str, ...]) -> dict[str, list[str]]:
-    """Kept, because every name in a config is matched against the same table."""
-    by_key: dict[str, list[str]] = {}
-    for name in names:
-        by_key.setdefault(name_key(name), []).append(name)
-    return by_key
 
 
 def match_level(text: str, format: ColumnFormat) -> str | None:
@@ -242,9 +241,7 @@ class Names:
             raise DataError(f"{place} has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}. Remove some.")
         self.all = list(map(trim, names))
         self._place, self._exact_first = place, exact_first
-        self._positions = defaultdict(list)
-        for position, name in enumerate(self.all):
-            self._positions[name_key(name)].append(position)
+        self._positions = positions_by_key(tuple(self.all))
 
     def __contains__(self, name: str) -> bool:
         return name_key(name) in self._positions

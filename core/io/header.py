@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from linfit.io.cells import text_scalar
-from linfit.io.formats import SPACES, Names, ReadOptions, name_key
+from linfit.io.formats import SPACES, Names, ReadOptions, name_key, positions_by_key
 from linfit.io.records import R_SPACES, SPACED, field_separator, tabs_for_spaces
 from linfit.models.base.errors import DataError, counted, listed
 
@@ -26,9 +26,7 @@ class FileColumns:
 
     def __init__(self, place: str, stored: Sequence[str], partition: Mapping[str, str]) -> None:
         self._place, self._stored = place, stored
-        self._positions: dict[str, list[int]] = {}
-        for position, name in enumerate(stored):
-            self._positions.setdefault(name_key(name), []).append(position)
+        self._positions = positions_by_key(tuple(stored))
         added = {name: value for name, value in partition.items() if name_key(name) not in self._positions}
         self._partition = {name_key(name): value for name, value in added.items()}
         firsts = [name if self._positions[name_key(name)][0] == at else "" for at, name in enumerate(stored)]
@@ -171,10 +169,8 @@ class _Head:
         width = len(below.fields) if below and len(below.filled) <= len(names) <= len(below.fields) else len(names)
         if is_header and below and len(below.fields) == len(row.fields):
             width = len(row.fields)
-        return Layout(row.separator, names, width, row.start + 1 if is_header else 0, start + 1, self.offset(start))
-
-    def offset(self, line: int) -> int:
-        return sum(map(len, self.raw[:line]))
+        offset = sum(map(len, self.raw[:start]))
+        return Layout(row.separator, names, width, row.start + 1 if is_header else 0, start + 1, offset)
 
 
 def find_layout(
