@@ -71,4 +71,6 @@ _EXAMPLES: dict[Callable[..., None], str] = {
 }
 for _command, _example in _EXAMPLES.items():
     # \b keeps the paragraph from being wrapped.
-    app.command(epilog=f"\b\nExample:\n  linfit {_command.__name__} {_example}")(_reporting_errors(_command))
+    app.command(_command.__name__, epilog=f"\b\nExample:\n  linfit {_command.__name__} {_example}")(
+        _reporting_errors(_command)
+    )

@@ -58,6 +58,9 @@ def main() -> None:
     try:
         from linfit.cli.app import app
 
+        # Typer builds every command that it has from its signature, and a run needs one.
+        named = [each for each in app.registered_commands if [each.name] == sys.argv[1:2]]
+        app.registered_commands = named or app.registered_commands
         app(prog_name="linfit")
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)

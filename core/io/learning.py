@@ -347,9 +347,14 @@ class _Inference:
 
     def mostly(self, test: Callable[[str], object], share: float = 0.5) -> bool:
         """Whether that share of the rows pass, or nearly all of many distinct values."""
-        passed = [count for text, count in self.sample.items() if test(text.strip())]
-        by_rows = bool(passed) and sum(passed) >= share * sum(self.sample.values())
-        return by_rows or len(passed) >= max(_MANY_VALUES, 0.9 * len(self.sample))
+        rows, values = sum(self.sample.values()), len(self.sample)
+        least_rows, least_values = share * rows, max(_MANY_VALUES, 0.9 * values)
+        for text, count in self.sample.items():
+            if not test(text.strip()):
+                rows, values = rows - count, values - 1
+                if rows < least_rows and values < least_values:
+                    return False
+        return values > 0
 
     @cached_property
     def kind(self) -> Kind:
