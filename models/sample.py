@@ -14,7 +14,7 @@ from linfit.models.design import sensitive_values
 from linfit.models.solvers.rows import Block, Matrix, Rows
 
 _MAX_ROWS, _MIN_ROWS = 100_000, 20_000
-_MAX_CELLS = 400_000  # rows × features
+_MAX_CELLS = 300_000  # rows × features
 
 _CHUNK_ROWS = 2**13
 

@@ -24,13 +24,13 @@ _MAX_COLUMNS, _ASSOCIATED = 200, 4.0
 # However many rows share one value, it counts as this share of them when knots are spread.
 _MAX_TIED_SHARE = 1 / 8
 # Between these ranks lie the round numbers where the two tails start, in a column with this many values.
-_TAILS, _MANY_VALUES = ((0.005, 0.015), (0.985, 0.995)), 200
+_TAILS, _MANY_VALUES = ((0.005, 0.015), (0.985, 0.995)), 50
 _YEAR = 365.25
 # A curve may stop this share of the range short of an end, to end on a round number.
 _END_ROUNDING = 0.004
 _MIN_BAND_SHARE = 0.01
 # Prior variances, in units of that of a straight line over one standard deviation of its column.
-_BENDS_VARIANCE, _MISSING_VARIANCE, _LEVEL_VARIANCE = 6.0, 9.0, 1.5
+_BENDS_VARIANCE, _MISSING_VARIANCE, _LEVEL_VARIANCE = 6.0, 9.0, 4.0
 _MAX_PLAIN_LEVELS = 6
 
 
@@ -115,7 +115,8 @@ def _number(
     ranks = (ranks - ranks[0]) / (ranks[-1] - ranks[0])
     curve: Lines | Bands
     if options.shape == "lines":
-        edges, continues = _line_knots(feature, distinct, ranks, pieces, cuts), feature.kind == "date"
+        edges = _line_knots(feature, distinct, ranks, pieces, cuts, cuts_tails=options.has_log_link())
+        continues = feature.kind == "date"
         max_lines = options.max_pieces + (not continues)
         curve = Lines(prior=np.eye(len(edges) - 1), knots=edges, continues=continues, max_lines=max_lines)
     else:
@@ -168,9 +169,12 @@ def _round_knots(distinct: FloatArray, ranks: FloatArray, pieces: int, kind: Kin
 
 
 def _line_knots(
-    feature: Feature, distinct: FloatArray, ranks: FloatArray, pieces: int, cuts: FloatArray | None
+    feature: Feature, distinct: FloatArray, ranks: FloatArray, pieces: int, cuts: FloatArray | None, cuts_tails: bool
 ) -> FloatArray:
-    """With the ends of the training range, or round numbers just inside them."""
+    """With the ends of the training range, or round numbers just inside them.
+
+    Under a log link a slope that ran on through a long thin tail would explode, so `cuts_tails` ends it sooner.
+    """
     low, high = feature.range or distinct[[0, -1]]
     if cuts is None:
         inner = _round_knots(distinct, ranks, pieces, feature.kind)
@@ -180,6 +184,8 @@ def _line_knots(
             tails = np.array([cut_between(start, stop, feature.kind) for start, stop in windows])
             is_long = np.abs(tails - [low, high]) > np.ptp(tails) / 2
             inner = np.union1d(inner, tails[is_long])
+            if cuts_tails and feature.kind == "number":
+                low, high = np.where(is_long, tails, [low, high])
         # A date's last piece goes on into the future, so it must rest on enough of the past to even out seasons.
         last = np.clip(_YEAR, (high - low) / 5, (high - low) / 2) if feature.kind == "date" else 0.0
         cuts = inner[(distinct[1] <= inner) & (inner < high - last)]

@@ -23,26 +23,28 @@ from linfit.models.rules import binning
 from linfit.models.rules.search import Histograms
 
 AUTO_RULES = 30
-# The z² that a rule must reach: about the largest that a search of this size finds in noise. It falls as rules are
-# found far beyond it, since where interactions abound a middling one is likely to be real too.
-_FIRST_PRICE, _LEAST_PRICE, _DISCOUNT = 21.0, 8.0, 30.0
+# The z² that a rule must reach: about the largest that a search of this size finds in noise. It falls as more rules
+# pass it, since where middling interactions abound a weaker one is likely to be real too.
+_FIRST_PRICE, _LEAST_PRICE, _DISCOUNT = 21.0, 7.0, 45.0
 # One rule counts for no more than this, so it takes several to lower the price.
 _MAX_SURPLUS = 20.0
+# A rule with this z² is in a class of its own, and says nothing about middling ones.
+_OUTSTANDING = 80.0
 # Of two rules that say the same, the one for fewer rows reads better, as an exception. It is this much cheaper.
 _BREADTH = 0.1
 _THIRD_CONDITION_PRICE = 3.0
 # With many rows everything is significant, so a rule must also be this share of all that the table explains.
 _RULE_SHARE = 3e-4
 # A rule that is in the table stays while it is worth this share of the price.
-_STAYING = 0.7
+_STAYING = 0.5
 # The 2 × 2 table must show this share of the price, or the rule would only be mending one column's curve.
 _NOMINATING = 0.6
-_MAX_FIRST_PARENTS, _PAIRS, _EXTENDED_PAIRS = 100, 45, 20
+_MAX_FIRST_PARENTS, _PAIRS, _EXTENDED_PAIRS = 160, 60, 30
 _MIN_ROWS = 20
 # Each condition must exclude this share of the rows that the others let through, or it only disguises a shorter rule.
 _MIN_EXCLUDED = 0.12
 _MAX_OVERLAP = 0.8
-_MAX_TEXT = 62
+_MAX_TEXT = 65
 _MAX_TESTED_LEVELS = 60
 # Past this many rows × cuts, columns with more than a few cuts are tested at every second one.
 _MAX_CELLS, _FEW_CUTS = 6_000_000, 24
@@ -199,7 +201,8 @@ class RuleSearch:
             if is_copy or len({test.column for test in conditions}) < 2:
                 continue
             least = max(least, worth[best] / 2)
-            self._surplus += np.clip(z2[best] - _FIRST_PRICE - extras[best], 0.0, _MAX_SURPLUS)
+            if z2[best] < _OUTSTANDING:
+                self._surplus += np.clip(z2[best] - _FIRST_PRICE - extras[best], 0.0, _MAX_SURPLUS)
             self._found[conditions] = nominees[best]
             taken.append(bitsets[best])
             admitted.append(Rule(prior=np.array([[prior]]), sign=int(signs[best]), conditions=conditions))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 
@@ -22,6 +22,12 @@ MAX_PIECES = 30
 
 @dataclass(frozen=True, kw_only=True)
 class AdditiveOptions(Options):
+    retired: ClassVar[dict[str, str]] = dict.fromkeys(
+        ("max_rules", "lambda0", "lambda1", "max_conditions", "numThresh", "useOrd"),
+        "That is for the rule models. Here max_pieces and interactions set the size; for rules, give init "
+        "--estimator LinearRuleRegression or LogisticRuleRegression.",
+    )
+
     shape: Annotated[
         Literal["lines", "bands"], Option("A number's effect: joined straight pieces, or one value for each band.")
     ] = "lines"
@@ -50,6 +56,9 @@ class AdditiveOptions(Options):
         for name, cuts in (self.cuts or {}).items():
             if len(cuts) > 100:
                 raise OptionError(("cuts", name), f"has {len(cuts):,} knots, and the limit is 100.")
+
+    def has_log_link(self) -> bool:
+        return False
 
     def sign(self, column: str) -> int:
         """Of the column's slope, or 0 if it is free."""
@@ -86,6 +95,9 @@ class RegressionOptions(LossOptions, AdditiveOptions):
     def __post_init__(self) -> None:
         AdditiveOptions.__post_init__(self)
         LossOptions.__post_init__(self)
+
+    def has_log_link(self) -> bool:
+        return self.family().link == "log"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,11 +11,11 @@ from linfit.models.solvers.qp import minimize_quadratic
 from linfit.models.solvers.solution import Penalty
 
 # The z² that a line must reach. It is low because the prior has already shrunk the noise out of the contrast.
-_LINE_PRICE = 0.5
+_LINE_PRICE = 0.4
 # With many rows everything is significant, so a line must also be this share of all that the table explains.
 _LINE_SHARE = 1e-4
 # A column that is both under this share and short of this z² adds nothing.
-_COLUMN_SHARE, _COLUMN_PRICE = 2e-3, 5.0
+_COLUMN_SHARE, _COLUMN_PRICE = 1.5e-3, 5.0
 # The log Bayes factor under which an effect is taken to be absent.
 _REFUTED = -2.0
 # A step stands for many small ones, which the prior would resist. So bands are compared under this share of it.

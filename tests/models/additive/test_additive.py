@@ -94,6 +94,21 @@ def test_a_planted_interaction_is_found(seed):
     assert not rules(AdditiveRegression(interactions=0).fit(X, y))
 
 
+def test_strong_rules_do_not_let_in_chance_ones():
+    X, rng = uniform(0, 2000, "abcdef")
+    y = 3 * ((X.a > 6) & (X.b <= 4)) + 3 * ((X.c > 3) & (X.d > 7)) + rng.normal(size=len(X))
+    assert {frozenset(term.columns) for term in rules(AdditiveRegression().fit(X, y))} == set(
+        map(frozenset, ["ab", "cd"])
+    )
+
+
+def test_a_log_link_does_not_run_on_through_a_thin_tail():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"value": [*rng.uniform(0, 10, 999), 500]})
+    model = AdditiveRegression(loss="poisson").fit(X, rng.poisson(np.exp(0.2 * X.value.clip(upper=10))))
+    assert max(knots(model, "value")) <= 10
+
+
 def test_an_interaction_with_no_main_effects_is_found():
     X, rng = uniform(0)
     truth = (X.a > 5) ^ (X.b > 5)
