@@ -119,7 +119,8 @@ def accuracy(title: str, sets: Sequence[RealSet], peers: Sequence[str]) -> Table
         faster = {f"Faster than {peer}": ratio(times[peer] / times["linfit"]) for peer in peers}
         return cells | {"Fit": seconds(times["linfit"])} | faster
 
-    table.rows += [row(data.source, [result]) for data, result in found.items()]
+    each = [row(data.source, [result]) for data, result in found.items()]
+    print(Table(title, "Set by set.", each).markdown(), file=sys.stderr)
     for label, is_regression in ("**Mean R²**", True), ("**Mean AUC**", False):
         if results := [result for data, result in found.items() if (data.positive is None) == is_regression]:
             table.rows.append(row(label, results))
