@@ -20,6 +20,7 @@ OUT_OF_CORE = {
     "QuantileRegression": {"data": _NUMBERS, "params": {"quantile": 0.9}},
     "ImbalancedLinearRegression": {"data": _NUMBERS, "params": {"overestimation_punishment_factor": 5}},
     "ProbWeightRegression": {"data": _NUMBERS},
+    "AdditiveRegression": {"data": _NUMBERS},
     "DemographicParityClassifier": {"data": _CLASSES, "params": _BOUND},
 }
 IN_MEMORY = {

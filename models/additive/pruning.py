@@ -11,13 +11,15 @@ from linfit.models.solvers.qp import minimize_quadratic
 from linfit.models.solvers.solution import Penalty
 
 # The z² that a line must reach. It is low because the prior has already shrunk the noise out of the contrast.
-_LINE_PRICE = 0.4
+_LINE_PRICE = 0.25
 # With many rows everything is significant, so a line must also be this share of all that the table explains.
 _LINE_SHARE = 1e-4
 # A column that is both under this share and short of this z² adds nothing.
 _COLUMN_SHARE, _COLUMN_PRICE = 1.5e-3, 5.0
 # The log Bayes factor under which an effect is taken to be absent.
 _REFUTED = -2.0
+# A piece under this share of the length of each neighbour is a jag, whose knots cost this much more.
+_SHORT_PIECE, _CROWDED_PRICE = 0.3, 2.0
 # A step stands for many small ones, which the prior would resist. So bands are compared under this share of it.
 _BANDS_PRIOR_SHARE = 0.03
 # A contrast with under this share of its variance left is already zero, as a curve's last knot is.
@@ -46,6 +48,7 @@ def pruned(fit: Posterior, rule_price: float, max_rules: int) -> list[Effect]:
     line_prices = line_price + _GROUPED_PRICE * np.maximum(fit.design_effects() - 1, 0.0)
     prices = [
         np.where(_refuted(fit, j, contrasts[j]), np.inf, rule_price if is_interaction(effect) else line_prices[j])
+        + _CROWDED_PRICE * _crowded(effect, counts[j])
         for j, effect in enumerate(effects)
     ]
     # Interactions share one limit, which comes last.
@@ -61,6 +64,16 @@ def pruned(fit: Posterior, rule_price: float, max_rules: int) -> list[Effect]:
     lines = np.split(kept, np.cumsum(counts)[:-1])
     shorter = (effect.keeping(k, coef[place]) for effect, k, place in zip(effects, lines, fit.places, strict=True))
     return [effect for effect in shorter if effect is not None]
+
+
+def _crowded(effect: Effect, lines: int) -> BoolArray:
+    """The knots of a pruned curve that lie next to another, and so make a jag that a reader would ask about."""
+    if not isinstance(effect, Lines) or effect.width > effect.max_lines or effect.components:
+        return np.zeros(lines, dtype=bool)
+    lengths = np.diff(effect.knots)
+    beside = np.minimum(np.append(np.inf, lengths[:-1]), np.append(lengths[1:], np.inf))
+    is_short = (lengths < _SHORT_PIECE * beside) & (beside < np.inf)
+    return (np.append(is_short, False) | np.append(False, is_short))[:lines]
 
 
 def _refuted(fit: Posterior, index: int, contrasts: FloatArray) -> BoolArray:

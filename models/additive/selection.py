@@ -74,6 +74,8 @@ class Selector:
                 fit = _shortened(search.extended(_shortened(rich, search), last_rounds), search)
         elif sum(map(is_interaction, candidates)) < search.most:
             fit = _shortened(search.extended(fit, last_rounds), search)
+        # Only a pruned curve shows which of its knots crowd each other.
+        fit = _shortened(fit, search)
         ridge = _EXTRA_SHRINKAGE * fit.precision_to_penalty
         return Selection(tuple(without_idle_columns(fit)), ridge, rich.smoothing, _contradicted(rich))
 
