@@ -19,6 +19,8 @@ from linfit.models.base.terms import Fill, Fit, Margin, Output, Term, cut_values
 CURVE_POINTS, OUTLINE_POINTS = 101, 11
 # Whole numbers that span fewer than this are each a point of the curve.
 FEW_VALUES = 32
+# An additive table lists the levels that have no term, if they are no more than this.
+MAX_LISTED_LEVELS = 12
 
 
 @dataclass(frozen=True)
@@ -57,20 +59,25 @@ def with_intercept(output: Output) -> Output:
 
 
 def as_shown(predictor: Predictor) -> Predictor:
-    """For reading only: a scorecard's terms are put in points, so that their sum is the score."""
+    """For reading only: a scorecard's terms are put in points, so that their sum is the score.
+
+    A card's lines are shown as they stand, and not against their means, since they are what people edit and sign.
+    """
     if (points := predictor.points) is None:
         return predictor
 
     def in_points(fit: Fit) -> Fit:
         output = with_intercept(fit.outputs[0])
-        terms, size = [], points.factor
-        means = {name: size * sum(term.mean for term in own) for name, own in additive_terms(output).items()}
-        for term in output.terms:
-            mean = size * term.mean
-            if predictor.has_whole_points and term.coefficient and len(term.columns) == 1:
-                # Whole points stay whole when they are measured from a whole average, which one term carries.
-                mean = round(means.pop(min(term.columns), 0.0))
-            terms.append(replace(term, coefficient=points.of(term), mean=mean, importance=abs(size) * term.importance))
+        size = points.factor
+        terms = (
+            replace(
+                term,
+                coefficient=points.of(term),
+                mean=0.0 if predictor.is_card else size * term.mean,
+                importance=abs(size) * term.importance,
+            )
+            for term in output.terms
+        )
         return replace(fit, outputs=(replace(output, terms=tuple(terms)),))
 
     groups = {key: in_points(fit) for key, fit in predictor.groups.items()}

@@ -66,6 +66,12 @@ class Predictor:
     def has_whole_points(self) -> bool:
         return self.points is not None and all(map(self.points.are_whole, self.fits.values()))
 
+    @property
+    def is_card(self) -> bool:
+        """A scorecard whose terms are the lines of its table, as `scorecard.as_card` makes them."""
+        is_banded = self.has_whole_points or self.params.get("shape") == "bands"
+        return self.points is not None and self.form == "additive" and is_banded
+
     @cached_property
     def used(self) -> dict[str, set[str]]:
         """The features that predictions depend on, each with the levels that its terms name."""

@@ -5,14 +5,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from linfit.io.formats import ColumnFormat
-from linfit.model.effects import additive_terms
+from linfit.model.effects import MAX_LISTED_LEVELS, additive_terms
 from linfit.model.predictor import Predictor
 from linfit.model.roles import GroupKey
 from linfit.models.base.distribution import Distribution
 from linfit.models.base.encoder import Encoder, Feature
 from linfit.models.base.terms import Fit
-
-_MAX_LISTED_LEVELS = 12
 
 
 def level_hash(level: str, format: ColumnFormat) -> str:
@@ -46,7 +44,7 @@ def with_shown_values_only(predictor: Predictor, rare: Mapping[str, Collection[s
         others = [level for level in rare.get(feature.name, feature.levels) if level not in named]
         # The table names a lone reference level, and calendar parts give nothing away.
         unnamed = len(set(rare.get(feature.name, feature.levels)) - used[feature.name])
-        if feature.name in roles.calendar or unnamed <= (_MAX_LISTED_LEVELS if feature.name in tabled else 1):
+        if feature.name in roles.calendar or unnamed <= (MAX_LISTED_LEVELS if feature.name in tabled else 1):
             return feature
         hidden = frozenset(level_hash(level, formats[feature.name]) for level in others)
         return replace(feature, levels=tuple(level for level in feature.levels if level in named), hidden=hidden)

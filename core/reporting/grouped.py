@@ -133,6 +133,8 @@ def _tables(
 def _headline(predictor: Predictor, digits: Digits, base: float | None, is_constant: bool) -> str:
     roles, link = predictor.roles, predictor.pooled.link
     if predictor.points and base is not None:
+        if predictor.is_card and predictor.edited and not is_constant:
+            return f"The score starts at {digits.total(base)}, plus:"
         return f"The score is {digits.total(base)} for {'every row.' if is_constant else 'the average row, plus:'}"
     subject = find_link(link).scale.format(target=roles.target, positive="".join(roles.classes[1:2]))
     if roles.classes:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import itemgetter
 
 import numpy as np
@@ -53,7 +53,7 @@ class Reasons:
         return cls(predictor, count, choices.index(chosen))
 
     def columns(self, frame: Frame) -> dict[str, Column]:
-        """`reason_1`, `effect_1`, ... An effect is a contribution less its mean on the training rows."""
+        """`reason_1`, `effect_1`, ... An effect is a contribution less its training mean, or a card's own points."""
         texts: _Texts = defaultdict(lambda: len(texts))
 
         def of_fit(fit: Fit, rows: Frame) -> FloatArray:
@@ -68,7 +68,9 @@ class Reasons:
         columns = {}
         for rank in range(self.count):
             columns[f"reason_{rank + 1}"] = Column("categorical", found[:, 0, rank].astype(np.int32), tuple(texts))
-            columns[f"effect_{rank + 1}"] = Column("number", found[:, 1, rank] * (points.factor if points else 1.0))
+            effects = found[:, 1, rank] * (points.factor if points else 1.0)
+            # Turning log-odds back into points leaves rounding error.
+            columns[f"effect_{rank + 1}"] = Column("number", effects.round(9) + 0.0 if points else effects)
         return columns
 
     def _sign(self) -> int:
@@ -96,9 +98,11 @@ class Reasons:
     def _largest(self, output: Output, frame: Frame, sign: int, texts: _Texts) -> FloatArray:
         """Rows × (code in `texts`, effect) × count. Where reasons run out, the code is MISSING and the effect NaN."""
         terms = [term for term in output.terms if term.coefficient and not term.is_intercept]
+        if self.predictor.is_card:
+            terms = [replace(term, mean=0.0) for term in terms]
         found = np.empty((frame.rows, 2, self.count))
         found[:, 0], found[:, 1] = MISSING, np.nan
-        least = _NO_PUSH * sum(term.importance for term in terms) if sign else -1.0
+        least = _NO_PUSH * sum(term.importance for term in terms) if sign or self.predictor.is_card else -1.0
         # An additive table's terms are added up by column, so none of them can be passed over.
         count = len(terms) if self.predictor.form == "additive" else self.count
         for rows, kept in _contenders(terms, frame, count, sign) if terms else ():

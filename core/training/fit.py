@@ -12,6 +12,7 @@ from linfit.config.keys import Config
 from linfit.evaluation.metrics import best_constant
 from linfit.model.predictor import Predictor
 from linfit.model.roles import MIN_GROUP_ROWS, GroupKey, Roles, group_text, split_rows
+from linfit.model.scorecard import as_card
 from linfit.models.base.arrays import FloatArray, IntArray
 from linfit.models.base.decisions import Decision, Points
 from linfit.models.base.encoder import Encoder, learn_features
@@ -56,12 +57,19 @@ class Recipe:
         """For one of the job's candidates, with `positive_target` spelt as the data spells it."""
         if getattr(options, "positive_target", None) is not None:
             options = replace(options, positive_target=roles.positive)  # type: ignore[call-arg]
-        return cls(job.config, job.estimator, options, roles, for_saving, decision)
+        recipe = cls(job.config, job.estimator, options, roles, for_saving, decision)
+        if decision and recipe.whole_points:
+            return replace(recipe, decision=recipe.whole_points.off_the_tie(decision))
+        return recipe
 
     @property
     def points(self) -> Points | None:
         keys = self.config.points
         return Points(**vars(keys), bad=self.decision.positive) if keys and self.decision else None
+
+    @property
+    def whole_points(self) -> Points | None:
+        return self.points if getattr(self.options, "shape", None) == "bands" else None
 
     def fit(self, source: Source, fill: Fill | None = None) -> Fitted:
         """The fill values are learned from the rows, unless they are given."""
@@ -121,13 +129,12 @@ class Recipe:
 
     def _problem(self, source: Source, fill: Fill | None) -> Problem:
         problem = make_problem(source, self.roles, self.estimator, self.config.data.standardize, self.config.seed, fill)
-        if self.decision is None:
-            return problem
-        is_banded = getattr(self.options, "shape", None) == "bands"
-        return replace(problem, decision=self.decision, whole_points=self.points if is_banded else None)
+        return replace(problem, decision=self.decision, whole_points=self.whole_points) if self.decision else problem
 
     def _fit_one(self, problem: Problem, is_pooled: bool = False) -> Fit:
         fit = problem.rounded(self.estimator.fit(problem, self.options))
+        if problem.whole_points:
+            fit = as_card(measure_terms(fit, problem), problem.whole_points, problem.encoder)
         if not self.for_saving:
             return fit
         fit = measure_terms(fit, problem, self._described(fit, problem.source, is_pooled))

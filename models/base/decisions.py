@@ -76,6 +76,13 @@ class Points:
             term.column is None and abs(self.of(term) - round(self.of(term))) < 1e-9 for term in terms
         )
 
+    def off_the_tie(self, decision: Decision) -> Decision:
+        """Where the threshold falls on a whole score, rounding error would decide rows with that score both ways."""
+        score = self.offset + self.double * math.log2(1 / decision.threshold - 1)
+        if abs(score - round(score)) > 1e-9:
+            return decision
+        return replace(decision, threshold=decision.threshold * (1 - 1e-12))
+
     def rounded(self, fit: Fit) -> Fit:
         """The fit with whole points for each term."""
         (output,) = fit.outputs

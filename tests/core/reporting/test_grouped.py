@@ -46,7 +46,7 @@ def number(text):
 def read_table(text, output=0):
     """The starting value, and each heading's (label, effect) pairs."""
     headline, *tables, _ = text.split("\n\n")
-    base = re.search(r"(?:is|are) ([-\d]\S*) (?:\(\S+\) )?for", headline.replace("\n", " "))
+    base = re.search(r"(?:is|are|starts at) ([-\d]\S*?)(?:, plus| (?:\(\S+\) )?for)", headline.replace("\n", " "))
     base = base and (np.log(number(base[1])) if headline.endswith("times:") else number(base[1]))
     sections = {}
     for line in "\n".join(tables).splitlines():

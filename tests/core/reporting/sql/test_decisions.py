@@ -27,7 +27,9 @@ def test_every_decision_is_the_same_at_the_threshold_too(dialect, threshold, pos
     model = save_model({"x": "number"}, fit_of({"b": [Term(1.0, column="x")]}, "logistic"), ["a", "b"], fill={"x": 0.0})
     save_with(model, decision=Decision(positive, threshold), baseline=(0.5, 0.5))
     edge = (2 * positive - 1) * math.log(threshold / (1 - threshold))
-    table = {"x": [edge + k * math.ulp(max(abs(edge), 0.5)) / 2 for k in range(-12, 13)] + [-5.0, 9.0, -9.0]}
+    # Near a probability of 1, many log-odds give the same one.
+    step = max(math.ulp(max(abs(edge), 0.5)), math.ulp(threshold) / (threshold * (1 - threshold))) / 2
+    table = {"x": [edge + k * step for k in range(-12, 13)] + [-5.0, 9.0, -9.0]}
     assert_agrees(dialect, table, {"x": NUMBER})
     done = predict(table).rows[1:]
     label = "ab"[positive]
