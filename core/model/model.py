@@ -53,8 +53,8 @@ class Model:
         """The classes as numbers or booleans if they all are such, and otherwise as text."""
         classes = self.roles.classes
         if not self.predictor.formats[self.roles.target].as_typed:
-            if tuple(map(str.casefold, classes)) == ("false", "true"):
-                return np.array([False, True])
+            if sorted(words := [label.casefold() for label in classes]) == ["false", "true"]:
+                return np.array(words) == "true"
             if all(label.removeprefix("-").isdecimal() and str(int(label[:18])) == label for label in classes):
                 return np.array([int(label) for label in classes])
         return np.array(classes, dtype=object)

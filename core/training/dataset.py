@@ -179,16 +179,18 @@ def positive_class(
     return label
 
 
-def _decision(job: Job, classes: Sequence[str], target: ColumnFormat) -> Decision | None:
+def _decision(job: Job, classes: tuple[str, ...], target: ColumnFormat) -> tuple[tuple[str, ...], Decision | None]:
+    """With the positive class put second, so that the table, the plots and the reasons give its log-odds."""
     if (keys := job.config.decision) is None:
-        return None
+        return classes, None
     if len(classes) != 2:
         raise job.error(("decision",), f"is for two classes, and {target.name!r} has {len(classes)}. Remove it.")
-    positive = classes.index(positive_class(keys.positive, classes, target, "decision.positive"))
+    if positive_class(keys.positive, classes, target, "decision.positive") == classes[0]:
+        classes = classes[::-1]
     if keys.costs is None:
-        return Decision(positive, keys.threshold or 0.5)
+        return classes, Decision(1, keys.threshold or 0.5)
     costs = keys.costs.false_positive, keys.costs.false_negative
-    return Decision(positive, costs[0] / sum(costs), costs)
+    return classes, Decision(1, costs[0] / sum(costs), costs)
 
 
 @dataclass(frozen=True)
@@ -271,8 +273,9 @@ def _completed(dataset: Dataset, job: Job, name: str, dropped: Counter[str], fou
     if job.estimator.task == "classification":
         classes = ordered_classes(found, roles.target)
         given = getattr(job.options, "positive_target", None)
-        roles = replace(roles, classes=classes, positive=positive_class(given, classes, dataset.formats[roles.target]))
-        dataset = replace(dataset, decision=_decision(job, classes, dataset.formats[roles.target]))
+        favourable = positive_class(given, classes, dataset.formats[roles.target])
+        classes, decision = _decision(job, classes, dataset.formats[roles.target])
+        roles, dataset = replace(roles, classes=classes, positive=favourable), replace(dataset, decision=decision)
     return replace(dataset, roles=roles, notes=(*dataset.notes, *dropped_notes(dropped), *_clock_notes(dataset)))
 
 
