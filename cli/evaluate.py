@@ -36,6 +36,7 @@ def evaluate(
     from linfit.cli.terminal import drop_stdout, progress, say_notes, show, write_json
     from linfit.config.keys import missed_limits
     from linfit.config.loading import read_settings
+    from linfit.evaluation.metrics import check_limits_cover
     from linfit.evaluation.run import Evaluation, check_requirable, requirable
     from linfit.model.storage import load
     from linfit.models.base.errors import RequirementError, counted
@@ -49,6 +50,7 @@ def evaluate(
         evaluation = Evaluation(trained.predictor, data, read, baseline, names_in(by), bool(limits.keys() - {"drift"}))
         scores = evaluation.run()
     say_notes(evaluation.notes())
+    check_limits_cover(trained.roles, scores, limits)
     missed = missed_limits(limits, requirable(scores))
     rows = f"{counted(scores['rows'], 'row')} of {evaluation.data.table.name}"
     try:

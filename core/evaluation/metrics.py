@@ -13,12 +13,13 @@ from linfit.model.predictor import Predictor
 from linfit.model.roles import Roles
 from linfit.models.base.arrays import FloatArray, IntArray
 from linfit.models.base.decisions import Decision
+from linfit.models.base.errors import DataError
 from linfit.models.base.estimator import Estimator, Options, Problem
 from linfit.models.base.families import SQUARED, Family
 from linfit.models.base.frame import Column, Frame
 from linfit.models.base.scores import apply_link
 from linfit.models.base.terms import value_text
-from linfit.models.group_rates import SMALL_GROUP, Criterion, Selection
+from linfit.models.group_rates import MAX_NUMERIC_GROUPS, SMALL_GROUP, Criterion, Selection
 
 Metrics = dict[str, float | None]
 # Weighted totals by name, each with one entry for each segment of the rows.
@@ -63,6 +64,30 @@ def _main_metric(family: Family, by_decisions: bool, costs: bool) -> str:
 
 def _has_groups(options: Options) -> bool:
     return bool(getattr(options, "sensitive_cols", None))
+
+
+def check_limits_cover(roles: Roles, scores: Mapping[str, Any], required: Collection[str]) -> None:
+    """A limit must not be met by a metric that leaves out what the limit is about."""
+    measured = {name for name in required if scores["metrics"].get(name) is not None}
+    compared = {entry["column"] for entry in scores.get("groups", ())}
+    if measured & {*RATIOS} and (left_out := [name for name in roles.sensitive if name not in compared]):
+        raise DataError(
+            f"Sensitive column {left_out[0]!r} has more than {MAX_NUMERIC_GROUPS} distinct values, too many for "
+            "groups, so a limit on a ratio would not cover it. Put them in bands, and train on those."
+        )
+    if not measured & {"skill", "d2"}:
+        return
+    against = scores["against"]
+    if roles.baseline and against["kind"] == "constant":
+        raise DataError(
+            f"The data has no column {roles.baseline!r}, and a limit met against a constant would prove little. "
+            "Add the column, or give --baseline."
+        )
+    if 2 * against["rows"] < scores["rows"]:
+        raise DataError(
+            f"The baseline has a value on only {against['rows']:,} of {scores['rows']:,} rows, and a limit against "
+            "it needs half of them. Check the export, or leave out the other rows."
+        )
 
 
 def best_constant(problem: Problem, options: Options) -> tuple[float, ...]:

@@ -19,7 +19,7 @@ from linfit import __version__
 from linfit.config.job import Job, load_job
 from linfit.config.keys import DEFAULT_OUTPUT, missed_limits
 from linfit.evaluation.baselines import Baseline
-from linfit.evaluation.metrics import RATIOS, Scorer, scored_rows
+from linfit.evaluation.metrics import RATIOS, Scorer, check_limits_cover, scored_rows
 from linfit.evaluation.stand_ins import stand_in_notes
 from linfit.io.files import check_not_among, check_output
 from linfit.io.formats import ColumnFormat
@@ -79,6 +79,7 @@ def run_job(job: Job, dataset: TableDataset) -> Run:
     fit_seconds = time.perf_counter() - start
     report_progress("Scoring")
     scores, scoring_notes = _training_scores(fitted, dataset.baseline)
+    check_limits_cover(dataset.roles, validated.scores if validated else scores, job.config.require)
     if fitted.predictor.groups or fitted.problem.whole_points:
         _require_ratio(recipe.options, scores["metrics"], bool(fitted.predictor.groups))
     config = _stated_config(job)

@@ -185,3 +185,35 @@ def test_the_summary_leads_with_held_out_figures_and_keeps_details_for_verbose(m
     for detail in ("certified optimum", "Read as"):
         assert (detail in short, detail in long) == (False, True)
     run("train", "config.yaml", "--verbose", "--quiet", code=2)
+
+
+@pytest.mark.parametrize(("bad", "good"), [("bad", "good"), (False, True), (0, 1)])
+def test_the_table_and_the_reasons_are_of_the_positive_class_though_it_sorts_first(bad, good):
+    table = loans().assign(y=lambda rows: np.where(rows.y == "bad", bad, good))
+    train(table, "LogisticRegression", decision={"positive": bad})
+    assert coefficients()["b"] > 0
+    written = predict(table, "--reasons", 1, "--toward", bad).frame
+    assert (written.effect_1.dropna() > 0).all()
+    assert (written.prediction == table.y).mean() > 0.75
+    run("export", "model.pkl", "--verify", "data.csv")
+
+
+def test_a_limit_on_a_ratio_cannot_leave_out_a_sensitive_measurement():
+    params = {"sensitive_cols": ["sex", "a"], "covariance_threshold": 0.1, "positive_target": "good"}
+    gated = train(loans(), "DemographicParityClassifier", params, require={"parity_ratio": {"min": 0.1}}, code=3)
+    assert "'a' has more than 20 distinct values" in gated.err
+    train(loans(), "DemographicParityClassifier", params)
+    assert (
+        "would not cover" in run("evaluate", "model.pkl", "data.csv", "--require", "parity_ratio.min=0.1", code=3).err
+    )
+
+
+def test_a_limit_on_skill_needs_the_baseline_on_most_rows():
+    table, keys = line().assign(last=100.0), {"baseline": {"column": "last"}, "require": {"skill": {"min": 0}}}
+    sparse = table.assign(last=table["last"].head(3))
+    assert "on only 3 of" in train(sparse, "LinearRegression", data={"exclude": ["last"]}, **keys, code=3).err
+    train(table, "LinearRegression", data={"exclude": ["last"]}, **keys)
+    for later, fault in [(sparse, "on only 3 of"), (table.drop(columns="last"), "no column 'last'")]:
+        later.to_csv("later.csv", index=False)
+        run("evaluate", "model.pkl", "later.csv")
+        assert fault in run("evaluate", "model.pkl", "later.csv", "--require", "skill.min=0", code=3).err
