@@ -145,7 +145,7 @@ def _stated_config(job: Job) -> dict[str, Any]:
     config = as_saved(dataclasses.asdict(replace(job.config, params=params, tune=tune)))  # type: ignore[arg-type]
     # A path from --set starts at the current folder, but whoever reads this record starts at the config's.
     for section in ("data", "validation"):
-        if job.file and job.document.came_from_command_line((section, "path")):
+        if job.file and config[section] and job.document.came_from_command_line((section, "path")):
             path = config[section]["path"]
             if path and path != "-" and not os.path.isabs(os.path.expanduser(path)):
                 config[section]["path"] = os.path.relpath(path, job.file.resolve().parent)

@@ -115,6 +115,9 @@ def build(declaration: type[T], values: Mapping[str, Any], at: KeyPath = ()) -> 
 
 def read(value: Any, kind: Any, option: Option, at: KeyPath) -> Any:
     """`value` as the first alternative of `kind` that it fits. Text comes last, since anything typed fits it."""
+    # `validation: null` turns a section off, where a bare `validation:` takes its defaults.
+    if NoneType in alternatives(kind) and _is_null(value) and value != "":
+        return None
     for choice in sorted(alternatives(kind), key=lambda choice: (get_origin(choice) is tuple, choice is str)):
         typed = _read_as(value, choice, option, at)
         if typed is _MISMATCH:
