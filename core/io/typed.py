@@ -106,7 +106,7 @@ def _as_feature(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """A boolean is 0 or 1, with one coefficient. Digits are codes, since any loader would have made numbers of them."""
     if pa.types.is_boolean(cells.type):
         return cells.cast(pa.int8())
-    if is_text(cells.type) and _all_digits(cells[:100]) and _all_digits(cells):
+    if is_text(cells.type) and all(text.isdecimal() for text in cells[:20].to_pylist() if text) and _all_digits(cells):
         return plain(cells).dictionary_encode()
     return cells
 

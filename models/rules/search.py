@@ -16,6 +16,7 @@ _BLOCK_CELLS = 2**18
 _MIN_BLOCK_ROWS = 512
 # Adding a row to its bin costs about as much as ten cells of a matrix product.
 _MIN_TESTS_BY_BIN, _MIN_CELLS_BY_BIN, _ROWS_BY_BIN = 16, 2**21, 2048
+_MANY_BITSETS = 20
 _BITS = (1 << np.arange(8, dtype=np.uint8))[:, None]
 _LEAST_UNIT = 1e-14  # the gradient of a perfect fit is rounding noise, and becomes zero
 
@@ -113,12 +114,18 @@ class _BinSums:
         histogram = np.zeros((self._blocks[0].shape[0] + 1, len(values) * len(packed)))
         for number, block in enumerate(self._blocks):
             start, stop = number * _ROWS_BY_BIN, number * _ROWS_BY_BIN + block.shape[1]
-            # Transposing the bytes and then unpacking them takes a third of the time of the other way round.
-            by_row = (packed[:, start // 8 : (stop + 7) // 8].T.copy()[:, None] & _BITS) != 0
-            masked = by_row.reshape(-1, 1, len(packed))[: stop - start] * values[:, start:stop].T.copy()[:, :, None]
+            masked = np.multiply(_by_row(packed, start, stop)[:, None], values.T[start:stop, :, None], order="C")
             histogram[1:] += block @ masked.reshape(stop - start, -1)
         histogram.cumsum(axis=0, out=histogram)
         return (histogram[self._stops] - histogram[self._starts]).T.astype(np.float32)
+
+
+def _by_row(packed: IntArray, start: int, stop: int) -> np.ndarray:
+    """`unpacked`, transposed. For many bitsets it is three times as quick to transpose the bytes first."""
+    if len(packed) < _MANY_BITSETS:
+        return unpacked(packed, start, stop).T
+    bits = packed[:, start // 8 : (stop + 7) // 8].T.copy()[:, None] & _BITS
+    return (bits != 0).reshape(-1, len(packed))[: stop - start]
 
 
 # Parents priced together, which bounds the memory of a wide search.
