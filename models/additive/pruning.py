@@ -24,8 +24,8 @@ _SHORT_PIECE, _CROWDED_PRICE = 0.3, 2.0
 _BANDS_PRIOR_SHARE = 0.03
 # A contrast with under this share of its variance left is already zero, as a curve's last knot is.
 _SETTLED = 1e-9
-# A table is told from noise at odds of e to this power.
-_NOISE_LOG_ODDS = 3.0
+# Noise passes for a table with a chance under e to minus this. The bound is loose: in simulations it is about 1%.
+_NOISE_LOG_ODDS = 2.0
 # A fit that explains this χ² for each coefficient needs no such test.
 _PLAINLY_REAL = 5.0
 # Where rows come in groups, a line costs this much more for each multiple by which its variance is understated.
