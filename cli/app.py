@@ -17,7 +17,6 @@ from linfit.cli.init import init
 from linfit.cli.models import models
 from linfit.cli.predict import predict
 from linfit.cli.report import report
-from linfit.cli.terminal import fail
 from linfit.cli.train import train
 
 app = typer.Typer(
@@ -48,6 +47,8 @@ def _linfit(
 def _reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
+        from linfit.cli.terminal import fail
+
         try:
             command(**arguments)
         except (Exception, KeyboardInterrupt) as error:

@@ -9,8 +9,6 @@ import threading
 import time
 from typing import Any
 
-from linfit.cli.terminal import INTERRUPTED, fail
-
 _GRACE_SECONDS = 1.0
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if os.name == "posix" else ()
 
@@ -63,6 +61,8 @@ def main() -> None:
         app.registered_commands = named or app.registered_commands
         app(prog_name="linfit")
     except KeyboardInterrupt:
-        sys.exit(INTERRUPTED)
+        sys.exit(128 + signal.SIGINT)
     except OSError as error:
+        from linfit.cli.terminal import fail
+
         fail(error)
