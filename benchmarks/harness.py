@@ -1,11 +1,18 @@
 """What every benchmark suite shares: timing, and the table that it returns."""
 
+import json
+import os
+import subprocess
 import time
 import tracemalloc
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 T = TypeVar("T")
 
@@ -66,3 +73,17 @@ def extra_memory(work: Callable[[], object]) -> int:
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def ask_worker(python: str, script: str, task: Any) -> Any:
+    """Run a peer that needs its own environment, on one thread. The task and the answer travel as JSON."""
+    command = [python, str(Path(__file__).with_name(script))]
+    one_thread = os.environ | dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+    done = subprocess.run(
+        command, input=json.dumps(task), stdout=subprocess.PIPE, text=True, check=True, env=one_thread
+    )
+    return json.loads(done.stdout)
+
+
+def plain_columns(X: "pd.DataFrame") -> dict[str, list[Any]]:
+    return X.astype(object).where(X.notna(), None).to_dict("list")

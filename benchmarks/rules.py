@@ -1,23 +1,19 @@
 """The rule models beside AIX360 and gradient boosting."""
 
-import json
 import os
-import subprocess
 from functools import partial
-from pathlib import Path
 from statistics import geometric_mean, mean
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import Table, timed
+from benchmarks.harness import Table, ask_worker, plain_columns, timed
 from benchmarks.rule_sets import SETS, RealSet
 from benchmarks.synthetic import heavy_tailed
 from linfit import LinearRuleRegression
 
 _SETTING = {"lambda0": 0.005, "lambda1": 0.001, "useOrd": False}
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
 
 def run(quick: bool) -> list[Table]:
@@ -47,11 +43,6 @@ def _beside_aix360(data: RealSet, python: str) -> tuple[float, float, float]:
     with threadpool_limits(1):
         own, model = timed(partial(data.rule_model, **_SETTING), repeats=10, budget=0.5)
     X, y = data.train
-    columns = X.astype(object).where(X.notna(), None).to_dict("list")
-    task = json.dumps({"X": columns, "y": y.tolist(), "classify": data.positive is not None, "settings": [_SETTING]})
-    command = [python, Path(__file__).with_name("aix360_worker.py")]
-    done = subprocess.run(
-        command, input=task, stdout=subprocess.PIPE, text=True, check=True, env=os.environ | _ONE_THREAD
-    )
-    (fit,) = json.loads(done.stdout)
+    task = {"X": plain_columns(X), "y": y.tolist(), "classify": data.positive is not None, "settings": [_SETTING]}
+    (fit,) = ask_worker(python, "aix360_worker.py", task)
     return own, fit["seconds"], data.objective(np.array(fit["scores"]), fit["weighted_norm"]) / model.objective_ - 1

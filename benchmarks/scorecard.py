@@ -1,8 +1,6 @@
 """Scorecards beside optbinning's."""
 
-import json
 import os
-import subprocess
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -16,11 +14,10 @@ from sklearn.model_selection import StratifiedKFold
 from threadpoolctl import threadpool_limits
 
 from benchmarks.fair import read_adult
-from benchmarks.harness import Table, timed
+from benchmarks.harness import Table, ask_worker, plain_columns, timed
 from linfit import AdditiveClassifier
 
 Rows = tuple[pd.DataFrame, np.ndarray]
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
 
 def run(quick: bool) -> list[Table]:
@@ -60,12 +57,5 @@ def _folds(X: pd.DataFrame, is_bad: pd.Series) -> list[tuple[Rows, Rows]]:
 
 
 def _optbinning(python: str, splits: list[tuple[Rows, Rows]]) -> list[dict]:
-    def columns(X: pd.DataFrame) -> dict:
-        return X.astype(object).where(X.notna(), None).to_dict("list")
-
-    tasks = json.dumps([{"X": columns(X), "y": y.tolist(), "test": columns(test)} for (X, y), (test, _) in splits])
-    command = [python, Path(__file__).with_name("optbinning_worker.py")]
-    done = subprocess.run(
-        command, input=tasks, stdout=subprocess.PIPE, text=True, check=True, env=os.environ | _ONE_THREAD
-    )
-    return json.loads(done.stdout)
+    tasks = [{"X": plain_columns(X), "y": y.tolist(), "test": plain_columns(test)} for (X, y), (test, _) in splits]
+    return ask_worker(python, "optbinning_worker.py", tasks)
