@@ -28,7 +28,7 @@ def report(
     """Write one self-contained page on a model and how it does on data that has the target."""
     from linfit.cli.terminal import progress, say_notes
     from linfit.config.loading import read_settings
-    from linfit.evaluation.review import Review
+    from linfit.evaluation.diagnostics import Diagnostics
     from linfit.evaluation.run import Evaluation
     from linfit.evaluation.segments import parse_bands
     from linfit.io.files import check_not_among, check_output, is_stream, replacing
@@ -44,11 +44,11 @@ def report(
     trained = load(model)
     with progress(), own_threads():
         evaluation = Evaluation(trained.predictor, data, read, baseline, names_in(by), needs_target=True)
-        review = Review(evaluation, names_in(sensitive), parse_bands(bands or ()), positive)
+        diagnostics = Diagnostics(evaluation, names_in(sensitive), parse_bands(bands or ()), positive)
         check_output(path, [model, *filter(None, [baseline]), *evaluation.data.table.paths])
         check_not_among(path, data)
         check_spares_training(path, model, trained.record)
-        page, notes = report_page(trained, Path(model), evaluation, review)
+        page, notes = report_page(trained, Path(model), evaluation, diagnostics)
     with replacing(path) as file:
         file.write(page.encode())
         # Before the file takes its place, so that a failure to warn changes nothing.

@@ -1,14 +1,14 @@
 """The rows on which a search chooses terms: all of them, or a sample that keeps the rare outcomes."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from linfit.models.base.arrays import FloatArray, IntArray
 from linfit.models.base.estimator import Problem
-from linfit.models.base.frame import MISSING, Column, Frame
+from linfit.models.base.frame import Frame
 from linfit.models.base.threads import thread_map
 from linfit.models.design import sensitive_values
 from linfit.models.solvers.rows import Block, Matrix, Rows
@@ -42,7 +42,7 @@ def draw_sample(problem: Problem, zeros_apart: bool = False, size: int | None = 
         return frame.take(rows), stands_for
 
     frames, parts = zip(*problem.source.map(draw), strict=True)
-    frame, stands_for = _stacked(frames), np.concatenate(parts)
+    frame, stands_for = Frame.stacked(frames) if len(frames) > 1 else frames[0], np.concatenate(parts)
     weights = problem.weights(frame)
     return Sample(
         frame,
@@ -64,19 +64,6 @@ def _stratified(strata: IntArray, size: float, seed: int) -> tuple[IntArray, Flo
         drawn.append(generator.choice(np.flatnonzero(strata == stratum), taken[stratum], replace=False))
     rows = np.sort(np.concatenate(drawn))
     return rows, (counts / taken)[strata[rows]]
-
-
-def _stacked(frames: tuple[Frame, ...]) -> Frame:
-    def stacked(parts: list[Column]) -> Column:
-        if parts[0].kind != "categorical":
-            return replace(parts[0], values=np.concatenate([part.values for part in parts]))
-        levels = tuple(sorted({level for part in parts for level in part.level_counts()}))
-        return Column("categorical", np.concatenate([part.positions_in(levels, MISSING) for part in parts]), levels)
-
-    if len(frames) == 1:
-        return frames[0]
-    columns = {name: stacked([frame[name] for frame in frames]) for name in frames[0].columns}
-    return Frame(columns, sum(frame.rows for frame in frames))
 
 
 def _is_table_of_counts(problem: Problem, frame: Frame, weights: FloatArray) -> bool:

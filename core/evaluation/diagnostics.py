@@ -14,7 +14,6 @@ from linfit.evaluation.run import Evaluation
 from linfit.evaluation.segments import band_names, banded
 from linfit.evaluation.stand_ins import feature_stand_ins, term_stand_ins
 from linfit.io.formats import match_level, match_name
-from linfit.io.table import stacked_columns
 from linfit.model.roles import GroupKey, split_rows
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.errors import ConfigError, Note, listed
@@ -45,9 +44,8 @@ class RowSample:
 
     def frame(self) -> Frame:
         draws, frames = np.concatenate([own for own, _ in self._parts]), [frame for _, frame in self._parts]
-        columns = {name: stacked_columns([frame[name] for frame in frames]) for name in frames[-1].columns}
         kept = draws.argsort()[: self._limit]
-        self._parts = [(draws[kept], Frame(columns, len(draws)).take(kept))]
+        self._parts = [(draws[kept], Frame.stacked(frames).take(kept))]
         self._bar = draws[kept[-1]] if len(kept) == self._limit else 1.0
         return self._parts[0][1]
 
@@ -60,7 +58,7 @@ class Comparison:
     totals: FloatArray  # (weight, actual, expected, the variance of their difference) × bands
 
 
-class Review:
+class Diagnostics:
     """Make it before the evaluation runs, and let `add` watch that. `sensitive` adds to the model's own columns."""
 
     def __init__(

@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -21,7 +20,7 @@ from linfit.io.header import EmptyFileError
 from linfit.io.sources import Input, find_inputs
 from linfit.io.typed import DataFrameFile, joined
 from linfit.models.base.errors import DataError, Note, counted, listed
-from linfit.models.base.frame import Column, Frame
+from linfit.models.base.frame import Frame
 
 if TYPE_CHECKING:
     from linfit.io.learning import File, Loaded
@@ -228,16 +227,10 @@ def _as_one(batches: Sequence[Batch]) -> Batch:
     places = Places()
     for batch in batches:
         places.add(batch.frame.rows, batch.where)
-    columns = {key: stacked_columns([batch.frame[key] for batch in batches]) for key in first.frame.columns}
+    frame = Frame.stacked([batch.frame for batch in batches])
     kept = [joined([batch.kept.column(at) for batch in batches]) for at in range(first.kept.num_columns)]
     notes = tuple(dict.fromkeys(note for batch in batches for note in batch.notes))
-    return Batch(Frame(columns, places.rows), pa.Table.from_arrays(kept, first.kept.column_names), notes, places.where)
-
-
-def stacked_columns(columns: Sequence[Column]) -> Column:
-    levels = tuple(sorted({level for column in columns for level in column.levels}))
-    values = [column.positions_in(levels) if column.kind == "categorical" else column.values for column in columns]
-    return Column(columns[0].kind, np.concatenate(values), levels)
+    return Batch(frame, pa.Table.from_arrays(kept, first.kept.column_names), notes, places.where)
 
 
 def _request(formats: Mapping[str, ColumnFormat], keep: Sequence[str], read: ReadOptions) -> Request:

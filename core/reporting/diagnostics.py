@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from linfit.evaluation.review import SAMPLE_ROWS, Comparison, Review
+from linfit.evaluation.diagnostics import SAMPLE_ROWS, Comparison, Diagnostics
 from linfit.model.effects import natural_order
 from linfit.model.model import Model
 from linfit.model.predictor import Predictor
@@ -31,23 +31,23 @@ class DotTable(TextTable):
     dots: Sequence[tuple[int, int]] = ()  # for each row, its actual and expected value on a scale of 0 to 100
 
 
-def comparison_tables(predictor: Predictor, review: Review) -> list[TextTable | str | list[TextTable]]:
+def comparison_tables(predictor: Predictor, diagnostics: Diagnostics) -> list[TextTable | str | list[TextTable]]:
     """Actual against expected, by decile of the prediction and by each column's bands."""
-    if review.compared is None:
+    if diagnostics.compared is None:
         return []
     roles = predictor.roles
     subject = f"the average {roles.target}" + f" per unit of {roles.exposure}" * bool(roles.exposure)
     if roles.classes:
-        subject = f"the share of rows that are {roles.classes[review.compared]}"
+        subject = f"the share of rows that are {roles.classes[diagnostics.compared]}"
     text = f"In each band, {subject} (the dot) beside what the model expected (the ring)."
     is_mean = not {"pinball", "imbalanced_loss"} & set(predictor.family.metrics)
     if is_mean:
         text += " A * marks a difference that chance would seldom give."
     else:
         text += " This model does not aim at the average, so a steady difference is no fault."
-    by_decile = review.by_decile()
+    by_decile = diagnostics.by_decile()
     table = partial(_comparison_table, predictor, is_mean, _value_format(by_decile, bool(roles.classes)))
-    columns = review.by_column()
+    columns = diagnostics.by_column()
     sizes = dict.fromkeys(columns, 0.0)
     for term in (term for output in predictor.pooled.outputs for term in output.terms):
         sizes |= {name: sizes[name] + term.importance for name in term.columns if name in sizes}
@@ -108,11 +108,11 @@ def _comparison_table(
     return DotTable("", headings, rows, dots=list(zip(*places.tolist(), strict=True)))
 
 
-def diagnostic_plot(model: Model, review: Review, rows: int) -> tuple[str, bytes, str]:
+def diagnostic_plot(model: Model, diagnostics: Diagnostics, rows: int) -> tuple[str, bytes, str]:
     """A heading, an SVG and a caption. `rows` is how many the sample was drawn from."""
     if model.predictor.pooled.link == "log":
-        return "Lift", *_lift_plot(model, review.by_decile())
-    targets, weights, predictions = (column.values for column in review.sample.frame().columns.values())
+        return "Lift", *_lift_plot(model, diagnostics.by_decile())
+    targets, weights, predictions = (column.values for column in diagnostics.sample.frame().columns.values())
     finite = np.isfinite(predictions).all(axis=1)
     targets, weights, predictions = targets[finite], weights[finite], predictions[finite]
     classes, quantiles = model.roles.classes, model.predictor.quantiles

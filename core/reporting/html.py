@@ -13,7 +13,7 @@ import jinja2
 import yaml
 
 from linfit import __version__
-from linfit.evaluation.review import Review
+from linfit.evaluation.diagnostics import Diagnostics
 from linfit.evaluation.run import Evaluation
 from linfit.evaluation.stand_ins import stand_in_text
 from linfit.model.model import Model
@@ -73,15 +73,15 @@ class Picture:
 Block = TextTable | Picture | str | list[TextTable]
 
 
-def report_page(model: Model, path: Path, evaluation: Evaluation, review: Review) -> tuple[str, list[Note]]:
+def report_page(model: Model, path: Path, evaluation: Evaluation, diagnostics: Diagnostics) -> tuple[str, list[Note]]:
     """The page, and the warnings that it bears."""
-    scores = evaluation.run(review.add)
+    scores = evaluation.run(diagnostics.add)
     report_progress("Drawing")
     table = evaluation.data.table
-    digest, (audits, notes), (terms, features) = table.digest(), review.audits(), review.stand_ins()
+    digest, (audits, notes), (terms, features) = table.digest(), diagnostics.audits(), diagnostics.stand_ins()
     notes = [*evaluation.notes(), *notes]
     is_training = digest == model.record.data_sha256
-    fit_heading, fit_plot, fit_caption = diagnostic_plot(model, review, scores["rows"])
+    fit_heading, fit_plot, fit_caption = diagnostic_plot(model, diagnostics, scores["rows"])
     sections: dict[str, Sequence[Block]] = {
         "Edits": list(_edits(model)),
         "The model": _tables(model),
@@ -89,7 +89,7 @@ def report_page(model: Model, path: Path, evaluation: Evaluation, review: Review
         "Decisions": list(_decisions(model, scores)),
         "Effects": [Picture(effect_plot(model, "svg")[0], "Each column's effect")],
         fit_heading: [Picture(fit_plot, "Plots of the fit", fit_caption)],
-        "Actual against expected": comparison_tables(model.predictor, review),
+        "Actual against expected": comparison_tables(model.predictor, diagnostics),
         "Group rates": list(_audit(model, audits)),
         "Stand-ins": [
             *_term_stand_ins(terms, features),

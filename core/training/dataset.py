@@ -14,7 +14,7 @@ from linfit.evaluation.baselines import CONSTANT, Baseline, open_baseline
 from linfit.io.formats import ColumnFormat, Want, match_level, match_name
 from linfit.io.learning import Loaded
 from linfit.io.levels import BOOLEANS
-from linfit.io.table import Batch, Part, Table, map_batches, open_table, stacked_columns
+from linfit.io.table import Batch, Part, Table, map_batches, open_table
 from linfit.model.calendar import part_name
 from linfit.model.roles import Roles, column_names, dropped_notes, usable_rows
 from linfit.model.storage import load
@@ -329,9 +329,7 @@ class FileSource:
             batch = zlib.crc32(b"".join(frame[name].values[:64].tobytes() for name in frame.columns))
             return frame.take(np.flatnonzero(np.random.default_rng([seed, batch]).random(frame.rows) < share))
 
-        frames = list(self.map(draw))
-        columns = {name: stacked_columns([frame[name] for frame in frames]) for name in frames[0].columns}
-        return Frame(columns, sum(frame.rows for frame in frames))
+        return Frame.stacked(list(self.map(draw)))
 
     def screened(self, families: Sequence[Family]) -> tuple["FileSource", Counter[str], set[str]]:
         """A first pass: this source with its rows counted, the rows that it drops, and the target's classes."""

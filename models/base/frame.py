@@ -99,6 +99,18 @@ class Frame:
     def adding(self, columns: Mapping[str, Column]) -> "Frame":
         return Frame({**self.columns, **columns}, self.rows, self.matrix)
 
+    @classmethod
+    def stacked(cls, frames: Sequence["Frame"]) -> "Frame":
+        """The rows of all, in order. Each frame codes its levels in its own way, so they are coded anew."""
+
+        def column(parts: Sequence[Column]) -> Column:
+            levels = tuple(sorted({level for part in parts for level in part.levels}))
+            values = [part.positions_in(levels) if part.kind == "categorical" else part.values for part in parts]
+            return Column(parts[0].kind, np.concatenate(values), levels)
+
+        columns = {name: column([frame[name] for frame in frames]) for name in frames[0].columns}
+        return cls(columns, sum(frame.rows for frame in frames))
+
 
 def frame_of_matrix(matrix: FloatArray, names: Sequence[str], summaries: FloatArray | None = None) -> Frame:
     """A frame of views on a matrix that has no missing value."""

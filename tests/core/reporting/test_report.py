@@ -10,7 +10,7 @@ import pytest
 from command_line import predict, run, train
 
 import linfit
-from linfit.evaluation.review import RowSample
+from linfit.evaluation.diagnostics import RowSample
 from linfit.models.base.frame import Column, Frame
 from linfit.reporting.diagnostics import calibration_points
 from linfit.text import figure
