@@ -11,9 +11,8 @@ from linfit.model.effects import FEW_VALUES, Effect, natural_order
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.distribution import Bins, Distribution
 from linfit.models.base.frame import SECONDS_PER_DAY
-from linfit.reporting.digits import Digits
 from linfit.reporting.figures import GUIDE_LINE, shortened
-from linfit.text import MISSING_TEXT, OTHERS_TEXT, percent
+from linfit.text import MISSING_TEXT, OTHERS_TEXT, Digits, percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -28,8 +28,7 @@ from linfit.models.base.encoder import Feature
 from linfit.models.base.frame import Kind, date_text
 from linfit.models.base.links import find_link
 from linfit.models.base.terms import Fill, Fit, Output, Term, cut_values, number_text, term_text
-from linfit.reporting.digits import Digits
-from linfit.text import MISSING_TEXT, OTHERS_TEXT, Block, TextTable, figure, percent
+from linfit.text import MISSING_TEXT, OTHERS_TEXT, Block, Digits, TextTable, figure, percent
 
 _OUTPUTS_SIDE_BY_SIDE = 6
 _RULES_HEADING = "And where these hold:"

@@ -20,7 +20,7 @@ from linfit.config.job import Job, load_job
 from linfit.config.keys import DEFAULT_OUTPUT, missed_limits
 from linfit.evaluation.baselines import Baseline
 from linfit.evaluation.metrics import RATIOS, Scorer, check_limits_cover, scored_rows
-from linfit.evaluation.stand_ins import stand_in_notes
+from linfit.evaluation.stand_ins import SAMPLE_ROWS, stand_in_notes
 from linfit.io.files import check_not_among, check_output
 from linfit.io.formats import ColumnFormat
 from linfit.model.model import Model
@@ -44,7 +44,6 @@ from linfit.training.validation import open_validation_table, read_held_out, spl
 
 # A smoother visits its training rows for each prediction, so scoring them all would take quadratic time.
 _SMOOTHER_ROWS_SCORED = 10_000
-_STAND_IN_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -130,7 +129,7 @@ def _training_scores(fitted: Fitted, baseline: Baseline) -> tuple[dict[str, Any]
             Note(f"The training metrics are of {len(picks):,} rows picked at random; `linfit evaluate` scores all.")
         ]
     if predictor.roles.sensitive:
-        rows = source.sample(_STAND_IN_ROWS, problem.seed) if isinstance(source, FileSource) else problem.frame
+        rows = source.sample(SAMPLE_ROWS, problem.seed) if isinstance(source, FileSource) else problem.frame
         notes += stand_in_notes(predictor, rows)
     scorer = Scorer(predictor.roles, predictor.family)
     for scored in source.map(lambda frame: scored_rows(predictor, frame, baseline)):
