@@ -50,8 +50,8 @@ def evaluate(
         evaluation = Evaluation(trained.predictor, data, read, baseline, names_in(by), bool(limits.keys() - {"drift"}))
         scores = evaluation.run()
     say_notes(evaluation.notes())
-    check_limits_cover(trained.roles, scores, limits)
-    missed = missed_limits(limits, requirable(scores))
+    if not (missed := missed_limits(limits, requirable(scores))):
+        check_limits_cover(trained.roles, scores, limits)
     rows = f"{counted(scores['rows'], 'row')} of {evaluation.data.table.name}"
     try:
         if as_json:

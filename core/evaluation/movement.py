@@ -36,8 +36,11 @@ class Movement:
         point = predictor.family.point_prediction
         self._shown = (predictor.decision.positive if predictor.decision else 1) if predictor.roles.classes else point
         # Effects compare only between sums of terms that mean the same.
-        meanings = {(own.pooled.link, own.roles.classes, len(own.pooled.outputs), own.quantiles) for own in both}
-        comparable = len(meanings) == 1 and all(own.pooled.smoother is None for own in both)
+        meanings = {(own.pooled.link, len(own.pooled.outputs), own.quantiles) for own in both}
+        # Two classes in the other order only turn the sign of the log-odds.
+        self._sign = -1 if baseline.positions == (1, 0) else 1
+        is_in_order = self._sign < 0 or list(baseline.positions) == sorted(baseline.positions)
+        comparable = len(meanings) == 1 and is_in_order and all(own.pooled.smoother is None for own in both)
         self._names = list(predictor.used | baseline.model.used) if comparable else []
 
     def measure(self, frame: Frame, weights: FloatArray, new: Predicted, old: Predicted) -> Moves:
@@ -74,7 +77,7 @@ class Movement:
         if frame.rows > _SAMPLE_ROWS:
             picks = np.random.default_rng(0).choice(frame.rows, _SAMPLE_ROWS, replace=False)
             frame, weights = frame.take(picks), weights[picks] * (frame.rows / _SAMPLE_ROWS)
-        changes = self._effects(self._new, frame) - self._effects(self._old.model, self._old.inputs(frame))
+        changes = self._effects(self._new, frame) - self._sign * self._effects(self._old.model, self._old.inputs(frame))
         changes[weights == 0] = 0.0
         return np.array([np.tensordot(weights, changes**power, 1) for power in range(3)])
 

@@ -217,3 +217,12 @@ def test_a_limit_on_skill_needs_the_baseline_on_most_rows():
         later.to_csv("later.csv", index=False)
         run("evaluate", "model.pkl", "later.csv")
         assert fault in run("evaluate", "model.pkl", "later.csv", "--require", "skill.min=0", code=3).err
+
+
+def test_a_decision_alone_moves_no_column():
+    train(loans(), "LogisticRegression")
+    Path("model.pkl").rename("plain.pkl")
+    train(loans(), "LogisticRegression", decision={"positive": "bad", "threshold": 0.2})
+    moved = run("evaluate", "model.pkl", "data.csv", "--baseline", "plain.pkl", "--json").json["movement"]
+    assert moved["decisions_changed"] > 0
+    assert all(column["spread"] < 1e-6 for column in moved["columns"])
