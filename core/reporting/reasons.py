@@ -103,10 +103,12 @@ class Reasons:
         found = np.empty((frame.rows, 2, self.count))
         found[:, 0], found[:, 1] = MISSING, np.nan
         least = _NO_PUSH * sum(term.importance for term in terms) if sign or self.predictor.is_card else -1.0
-        # An additive table's terms are added up by column, so none of them can be passed over.
-        count = len(terms) if self.predictor.form == "additive" else self.count
+        # Term by term, a row could be told `NOT (job == a)` although its own job counts in its favour.
+        by_column = self.predictor.form == "additive" or (self.predictor.form == "linear" and bool(sign))
+        # Of terms that are added up by column, none can be passed over.
+        count = len(terms) if by_column else self.count
         for rows, kept in _contenders(terms, frame, count, sign) if terms else ():
-            causes = _Causes([terms[at] for at in kept], frame.take(rows), self.predictor)
+            causes = _Causes([terms[at] for at in kept], frame.take(rows), self.predictor, by_column)
             found[rows, :, : min(self.count, len(causes.effects))] = causes.ranked(self.count, sign, least, texts)
         return found
 
@@ -114,17 +116,17 @@ class Reasons:
 class _Causes:
     """The candidates for some rows' reasons: terms, and then whole columns. An effect of NaN is no candidate.
 
-    A column speaks for its own terms in an additive table. In any table it speaks for all that its missing value
-    decides, since a comparison with a value that was never given would be a false statement.
+    With `by_column`, a column speaks for its own terms, or in a linear table for its levels. In any table it speaks
+    for all that its missing value decides, since a comparison with a value never given would be a false statement.
     """
 
-    def __init__(self, terms: Sequence[Term], frame: Frame, predictor: Predictor) -> None:
+    def __init__(self, terms: Sequence[Term], frame: Frame, predictor: Predictor, by_column: bool) -> None:
         self._frame, self._kinds = frame, predictor.roles.features
         evaluator = Evaluator(frame, predictor.fill)
         own: dict[str, list[Term]] = defaultdict(list)
         self._terms = []
         for term in terms:
-            if predictor.form == "additive" and len(term.columns) == 1:
+            if by_column and len(term.columns) == 1 and (predictor.form == "additive" or is_level(term)):
                 own[term.columns.pop()].append(term)
             else:
                 self._terms.append(term)

@@ -48,6 +48,12 @@ def test_toward_keeps_only_what_pushed_that_way():
     assert reasons(predict(APPLICANTS, "--reasons", 4, "--toward", "a good one"), 0) == [("income > 20", -0.25)]
 
 
+def test_a_favourable_level_is_never_blamed_for_not_being_another():
+    train({"job": list("aaabbc") * 10, "y": [0, 0, 0, 10, 10, 7] * 10}, "LinearRegression")
+    done = predict({"job": ["a", "c"]}, "--reasons", 2, "--toward", "low")
+    assert (reasons(done, 0), reasons(done, 1)) == ([("job == a", -4.5)], [])
+
+
 def test_a_missing_value_is_one_reason_and_is_called_missing():
     credit_model()
     assert reasons(predict(APPLICANTS, "--reasons", 4), 2) == [("income is missing", 1.25), ("job == temp", 0.3)]
