@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from linfit.models.additive.effects import Bands, Effect, Lines, is_interaction
+from linfit.models.additive.effects import MAX_LISTED_LEVELS, Bands, Effect, Groups, Lines, is_interaction
 from linfit.models.additive.posterior import Posterior, inverse
 from linfit.models.base.arrays import BoolArray, FloatArray, IntArray
 from linfit.models.solvers.qp import minimize_quadratic
@@ -18,6 +18,8 @@ _LINE_SHARE = 1e-4
 _COLUMN_SHARE, _COLUMN_PRICE = 1.5e-3, 5.0
 # The log Bayes factor under which an effect is taken to be absent.
 _REFUTED = -2.0
+# A column of many levels fills the page with names, so it stays only with this much evidence for it.
+_WIDE_SUPPORTED = 2.0
 # A piece under this share of the length of each neighbour is a jag, whose knots cost this much more.
 _SHORT_PIECE, _CROWDED_PRICE = 0.3, 2.0
 # A step stands for many small ones, which the prior would resist. So bands are compared under this share of it.
@@ -89,7 +91,8 @@ def _refuted(fit: Posterior, index: int, contrasts: FloatArray) -> BoolArray:
         narrowing = np.linalg.slogdet(matrix @ effect.prior @ matrix.T)[1] - np.linalg.slogdet(posterior)[1]
         return float(values @ np.linalg.solve(posterior, values) - narrowing) / 2
 
-    if log_bayes_factor(np.eye(effect.width)) < _REFUTED:
+    is_wide = isinstance(effect, Groups) and len(effect.levels) > MAX_LISTED_LEVELS
+    if log_bayes_factor(np.eye(effect.width)) < (_WIDE_SUPPORTED if is_wide else _REFUTED):
         refuted[:] = True
     elif isinstance(effect, Lines) and effect.width > 1:
         bends = slice(1, effect.width)

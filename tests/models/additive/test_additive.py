@@ -139,6 +139,16 @@ def test_noise_gives_an_intercept(loss, seed):
     assert len(terms(model)) == 1
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_many_levels_are_listed_only_if_they_matter(seed):
+    X, rng = uniform(seed, 1500, "a")
+    names, towns = rng.integers(400, size=len(X)), rng.integers(40, size=len(X))
+    X["name"], X["town"] = [f"n{k}" for k in names], [f"t{k}" for k in towns]
+    y = X.a + rng.normal(size=len(X))
+    assert set(AdditiveRegression().fit(X, y).model_.predictor.used) == {"a"}
+    assert set(AdditiveRegression().fit(X, y + (towns < 10)).model_.predictor.used) == {"a", "town"}
+
+
 def test_copies_of_noise_are_still_noise():
     X, rng = uniform(0, 100)
     copies = np.repeat(np.arange(100), 4)
