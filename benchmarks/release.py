@@ -74,7 +74,7 @@ def _in_turn(case: str, time_of: Callable[[int], float]) -> Timing:
     while True:
         times.append((time_of(0), time_of(1)))
         own, other = map(min, zip(*times, strict=True))
-        if len(times) >= (8 if own > _MOST * other else 2 if other > 0.5 else 3):
+        if len(times) >= (5 if own > _MOST * other else 2 if other > 0.5 else 3):
             return case, own, other
 
 

@@ -20,8 +20,6 @@ from linfit.models.sample import Sample
 _MIN_UNITS = 20
 _NEARLY_THE_SAME = 1.05
 _CLEAR_Z = 3.0
-# Lines are kept because they look large, so the kept ones are held back a little more than the prior says.
-_EXTRA_SHRINKAGE = 1.3
 # Rounds of the rule search, before and after the curves are chosen again. The later rounds add little, and on
 # many rows they take most of the time.
 _ROUNDS, _ROUNDS_IF_LARGE, _LARGE = (10, 10), (6, 3), 10_000
@@ -76,8 +74,9 @@ class Selector:
             fit = _shortened(search.extended(fit, last_rounds), search)
         # Only a pruned curve shows which of its knots crowd each other.
         fit = _shortened(fit, search)
-        ridge = _EXTRA_SHRINKAGE * fit.precision_to_penalty
-        return Selection(tuple(without_idle_columns(fit)), ridge, rich.smoothing, _contradicted(rich))
+        return Selection(
+            tuple(without_idle_columns(fit)), fit.precision_to_penalty, rich.smoothing, _contradicted(rich)
+        )
 
     def _rich(self, task: Task, candidates: Sequence[Effect]) -> Posterior:
         """The fit with every line. What a unit's rows share for nearly every column, as copies do, counts once."""

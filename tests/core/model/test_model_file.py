@@ -22,7 +22,7 @@ from linfit.models.registry import NAMES
 
 pytestmark = pytest.mark.usefixtures("folder")
 
-FORMAT_1 = ROOT / "tests" / "format_1"
+FORMAT_1, FORMAT_2 = ROOT / "tests" / "format_1", ROOT / "tests" / "format_2"
 
 
 @cache
@@ -127,15 +127,16 @@ def test_format_1_still_opens_whole(saved):
     assert np.isfinite(list(linfit.load(saved).record.train["metrics"].values())).all()
 
 
-def test_format_1_is_kept_for_every_estimator():
-    kept = {linfit.load(saved).estimator for saved in FORMAT_1.glob("*.pkl")}
-    assert set(NAMES) - kept == {
-        "BaseScipyMinimizeRegressor",
-        "AdditiveRegression",
-        "AdditiveClassifier",
-        "LinearRegression",
-        "LogisticRegression",
-    }
+@pytest.mark.parametrize("saved", sorted(FORMAT_2.glob("*.pkl")), ids=lambda path: path.stem)
+def test_format_2_still_opens_whole(saved):
+    predicted = run("predict", saved, FORMAT_1 / "rows.csv").frame
+    pd.testing.assert_frame_equal(predicted, pd.read_csv(saved.with_suffix(".csv")), rtol=1e-12)
+    run("explain", saved)
+
+
+def test_a_file_is_kept_for_every_estimator():
+    kept = {linfit.load(saved).estimator for folder in (FORMAT_1, FORMAT_2) for saved in folder.glob("*.pkl")}
+    assert set(NAMES) - kept == {"BaseScipyMinimizeRegressor"}
     assert kept - set(NAMES), "a model with a loss of its own is missing"
 
 

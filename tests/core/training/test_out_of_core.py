@@ -146,6 +146,15 @@ def test_folds_groups_and_predictions_on_a_cluster_equal_the_local_ones(dask):
     assert run("predict", "model.pkl", "rows.csv", "--scheduler", address) == run("predict", "model.pkl", "rows.csv")
 
 
+@pytest.mark.parametrize("estimator", ["LinearRegression", "AdditiveRegression", "LinearRuleRegression"])
+def test_a_fit_on_a_cluster_predicts_as_the_local_one(dask, estimator):
+    write_parts(estimator)
+    run("train", "config.yaml", "-o", "local.pkl")
+    assert "out-of-core" in run("train", "config.yaml", "--scheduler", dask[0]).err
+    local, remote = (run("predict", model, "parts").frame for model in ("local.pkl", "model.pkl"))
+    pd.testing.assert_frame_equal(local, remote, rtol=1e-6, atol=1e-6)
+
+
 def test_validation_on_a_cluster_leaves_the_fit_out_of_core(dask):
     write_parts("QuantileRegression", validation={"folds": 2})
     (local, _), (remote, _) = trained(), trained("--scheduler", dask[0])
