@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from operator import itemgetter
 
 import numpy as np
@@ -19,6 +20,7 @@ from linfit.models.base.terms import Fit, Output, Term, term_text, value_text
 _CHUNK_CELLS = 2**20
 _FEWEST_ROWS = 256
 _MANY_LEVELS = 50
+_MANY_GROUPS, _MAX_SHARED_TERMS = 20, 200
 # A push this small, beside the spread of all the terms, is rounding error.
 _NO_PUSH = 1e-9
 _DIRECTIONS = ("low", "high")
@@ -64,14 +66,48 @@ class Reasons:
                 found[positions] = self._largest(fit.outputs[output], rows.take(positions), sign, texts)
             return found
 
-        found, points = self.predictor.per_row(frame, of_fit), self.predictor.points
-        columns = {}
+        found = self._of_all_groups(frame, texts) if self._shared_terms else self.predictor.per_row(frame, of_fit)
+        columns, points = {}, self.predictor.points
         for rank in range(self.count):
             columns[f"reason_{rank + 1}"] = Column("categorical", found[:, 0, rank].astype(np.int32), tuple(texts))
             effects = found[:, 1, rank] * (points.factor if points else 1.0)
             # Turning log-odds back into points leaves rounding error.
             columns[f"effect_{rank + 1}"] = Column("number", effects.round(9) + 0.0 if points else effects)
         return columns
+
+    @cached_property
+    def _shared_terms(self) -> tuple[list[Term], FloatArray] | None:
+        """Where many groups have much the same terms: all those, and (coefficient, mean) × terms × fits, or NaN."""
+        predictor, pooled = self.predictor, self.predictor.pooled
+        is_plain = predictor.form == "linear" and self.toward is None and pooled.link not in ("ovr", "ovo")
+        if not is_plain or len(predictor.groups) < _MANY_GROUPS:
+            return None
+        places: dict[object, int] = {}
+        terms, cells, output = [], [], _central(pooled)
+        for index, fit in enumerate(predictor.fits.values()):
+            for term in fit.outputs[output].terms:
+                if term.coefficient and not term.is_intercept:
+                    if (place := places.setdefault((term.conditions, term.column), len(places))) == len(terms):
+                        terms.append(term)
+                    cells.append((place, index, term.coefficient, term.mean))
+        if not 0 < len(terms) <= _MAX_SHARED_TERMS:
+            return None
+        figures, (rows, columns, *values) = np.full((2, len(terms), len(predictor.fits)), np.nan), np.array(cells).T
+        figures[:, rows.astype(np.intp), columns.astype(np.intp)] = values
+        return terms, figures
+
+    def _of_all_groups(self, frame: Frame, texts: _Texts) -> FloatArray:
+        """As `_largest` for each group, but at once, since a group at a time is mostly Python's own work."""
+        assert self._shared_terms is not None
+        (terms, figures), positions = self._shared_terms, {key: at for at, key in enumerate(self.predictor.fits)}
+        fits, found = np.empty(frame.rows, dtype=np.intp), _no_reasons(frame.rows, self.count)
+        for key, rows in self.predictor.assign(frame):
+            fits[rows] = positions[key]
+        for start in range(0, frame.rows, step := _CHUNK_CELLS // len(terms)):
+            rows = slice(start, start + step)
+            causes = _Causes(terms, frame.take(rows), self.predictor, False, figures[:, :, fits[rows]])
+            found[rows, :, : min(self.count, len(causes.effects))] = causes.ranked(self.count, 0, -1.0, texts)
+        return found
 
     def _sign(self) -> int:
         """Of the effects that are wanted from a sum that rises toward `high` or the second class; 0 for both."""
@@ -80,8 +116,7 @@ class Reasons:
     def _deciding_outputs(self, fit: Fit, frame: Frame) -> Iterator[tuple[int, int, IntArray]]:
         """Each output that explains some rows, with the sign of the effects that are wanted, and those rows."""
         if fit.link == "sorted":
-            middle = np.argmin([abs(float(output.name[1:]) - 0.5) for output in fit.outputs])
-            yield int(middle), self._sign(), np.arange(frame.rows)
+            yield _central(fit), self._sign(), np.arange(frame.rows)
             return
         chances, is_directed = predictions(fit, frame, self.predictor.fill), self.toward is not None
         classes = chances.shape[1]
@@ -100,8 +135,7 @@ class Reasons:
         terms = [term for term in output.terms if term.coefficient and not term.is_intercept]
         if self.predictor.is_card:
             terms = [replace(term, mean=0.0) for term in terms]
-        found = np.empty((frame.rows, 2, self.count))
-        found[:, 0], found[:, 1] = MISSING, np.nan
+        found = _no_reasons(frame.rows, self.count)
         least = _NO_PUSH * sum(term.importance for term in terms) if sign or self.predictor.is_card else -1.0
         # Term by term, a row could be told `NOT (job == a)` although its own job counts in its favour.
         by_column = self.predictor.form == "additive" or (self.predictor.form == "linear" and bool(sign))
@@ -113,6 +147,19 @@ class Reasons:
         return found
 
 
+def _central(fit: Fit) -> int:
+    """The output nearest the median, or the only one."""
+    if fit.link != "sorted":
+        return 0
+    return int(np.argmin([abs(float(output.name[1:]) - 0.5) for output in fit.outputs]))
+
+
+def _no_reasons(rows: int, count: int) -> FloatArray:
+    found = np.empty((rows, 2, count))
+    found[:, 0], found[:, 1] = MISSING, np.nan
+    return found
+
+
 class _Causes:
     """The candidates for some rows' reasons: terms, and then whole columns. An effect of NaN is no candidate.
 
@@ -120,7 +167,15 @@ class _Causes:
     for all that its missing value decides, since a comparison with a value never given would be a false statement.
     """
 
-    def __init__(self, terms: Sequence[Term], frame: Frame, predictor: Predictor, by_column: bool) -> None:
+    def __init__(
+        self,
+        terms: Sequence[Term],
+        frame: Frame,
+        predictor: Predictor,
+        by_column: bool,
+        figures: FloatArray | None = None,
+    ) -> None:
+        """`figures` is (coefficient, mean) × terms × rows, in place of the terms' own."""
         self._frame, self._kinds = frame, predictor.roles.features
         evaluator = Evaluator(frame, predictor.fill)
         own: dict[str, list[Term]] = defaultdict(list)
@@ -136,8 +191,10 @@ class _Causes:
         for at, term in enumerate(self._terms):
             if term.column is not None:
                 effects[at] = evaluator.basis(term)
-        effects *= np.array([term.coefficient for term in self._terms])[:, None]
-        effects -= np.array([term.mean for term in self._terms])[:, None]
+        if figures is None:
+            figures = np.array([(term.coefficient, term.mean) for term in self._terms]).T.reshape(2, -1, 1)
+        effects *= figures[0]
+        effects -= figures[1]
         read = set().union(*(term.columns for term in self._terms))
         for name in self._kinds:
             if name in read and (missing := frame[name].missing()).any():
@@ -164,8 +221,7 @@ class _Causes:
     def ranked(self, count: int, sign: int, least: float, texts: _Texts) -> FloatArray:
         """Rows × (code, effect) × ranks, of the effects whose push in the direction of `sign` is above `least`."""
         pushes = np.multiply(self.effects.T, sign, order="C") if sign else np.abs(self.effects.T, order="C")
-        if self._columns:
-            pushes[np.isnan(pushes)] = -np.inf
+        pushes[np.isnan(pushes)] = -np.inf
         rows = np.arange(len(pushes))
         best = np.empty((len(rows), min(count, len(self.effects))), dtype=np.intp)
         found = np.empty(best.shape, dtype=bool)

@@ -7,6 +7,7 @@ from command_line import predict, run, train
 from handmade_models import fit_of, rule, save_model
 from numpy.testing import assert_allclose
 
+import linfit
 from linfit.models.base.terms import Condition, Term
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -110,3 +111,18 @@ def test_toward_is_checked():
     credit_model()
     assert "needs --reasons" in predict(APPLICANTS, "--toward", "bad", code=2).err
     assert "'bad'" in run("predict", "model.pkl", "new.csv", "--reasons", 1, "--toward", "baad", code=2).err
+
+
+def test_many_groups_at_once_get_the_reasons_that_each_gets_alone():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"g": np.arange(1010) // 40, "a": rng.normal(size=1010), "c": rng.choice(list("pqr"), 1010)})
+    table["y"] = table.a * table.g + rng.normal(size=1010)
+    table.loc[::23, "a"] = None
+    train(table, "QuantileRegression", {"quantile": [0.1, 0.6]}, by=["g"])
+    model, together = linfit.load("model.pkl"), predict(table, "--reasons", 5).frame
+    for keys in np.array_split(np.arange(26), 2):
+        groups = {key: fit for key, fit in model.predictor.groups.items() if int(key[0]) in keys}
+        replace(model, predictor=replace(model.predictor, groups=groups)).save("model.pkl")
+        rows = table.g.isin(keys)
+        apart = predict(table[rows], "--reasons", 5).frame
+        pd.testing.assert_frame_equal(apart, together[rows].reset_index(drop=True), check_dtype=False)

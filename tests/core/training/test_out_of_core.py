@@ -45,7 +45,7 @@ def write_parts(estimator, **keys):
     Path("parts").mkdir()
     for k in range(6):
         table[k * 1000 : (k + 1) * 1000].to_parquet(f"parts/{k}.parquet")
-    params, data = JOBS[estimator]
+    params, data = JOBS.get(estimator, ({}, NUMBERS))
     write_config("", estimator, params, data | {"path": "parts"}, **keys)
 
 
