@@ -35,7 +35,7 @@ def run(quick: bool) -> list[Table]:
         "Simplex weights", "ProbWeightRegression", _forecasts(20_000 // shrink), partial(_imbalanced, factor=1), 100
     )
     bound = {"covariance_threshold": 0.05, "sensitive_cols": [0]}
-    compare("Demographic parity", "DemographicParityClassifier", _decisions(10_000 // shrink), _log_loss, 200, **bound)
+    compare("Demographic parity", "DemographicParityClassifier", _decisions(5000 // shrink), _log_loss, 200, **bound)
     compare("Dead zone", "DeadZoneRegressor", heavy_tailed(200_000 // shrink, 20), _dead_zone, 2)
     compare("Dead zone, skewed", "DeadZoneRegressor", skewed_with_dummies(200_000 // shrink, 20), _dead_zone, 2)
     return [table]
