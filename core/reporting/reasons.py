@@ -83,7 +83,8 @@ class Reasons:
         if not is_plain or len(predictor.groups) < _MANY_GROUPS:
             return None
         places: dict[object, int] = {}
-        terms, cells, output = [], [], _central(pooled)
+        terms: list[Term] = []
+        cells, output = [], _central(pooled)
         for index, fit in enumerate(predictor.fits.values()):
             for term in fit.outputs[output].terms:
                 if term.coefficient and not term.is_intercept:
