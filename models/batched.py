@@ -44,7 +44,8 @@ def fit_together(
             present = X.any(axis=1) | np.array([term.column is not None for term in terms])
             patterns, kinds = np.unique(present, axis=0, return_inverse=True)
             for kind, pattern in enumerate(patterns):
-                some, own = kinds == kind, [terms[j] for j in np.flatnonzero(pattern)]
+                # NumPy 2.0.0 gives `kinds` as a column.
+                some, own = kinds.ravel() == kind, [terms[j] for j in np.flatnonzero(pattern)]
                 found = _fits(options.family(), own, X[some][:, :, pattern], y[some], weights[some])
                 fits |= {int(members[some][position]): fit for position, fit in found}
     return fits

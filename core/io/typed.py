@@ -66,8 +66,12 @@ def _collected(frame: Any) -> Any:
         # Arrow has no integers of 128 bits. Its decimals hold all but the largest, which can only be codes.
         polars = sys.modules["polars"]
         for name in [name for name, kind in frame.schema.items() if str(kind).endswith("Int128")]:
-            fits = (frame[name].cast(float).abs().max() or 0) < 1e37
-            frame = frame.with_columns(frame[name].cast(polars.Decimal(38, 0) if fits else polars.String))
+            if ((column := frame[name]).cast(float).abs().max() or 0) < 1e37:
+                column = column.cast(polars.Decimal(38, 0))
+            else:
+                # Polars 1.20 cannot cast them to text.
+                column = polars.Series(name, [None if code is None else str(code) for code in column.to_list()])
+            frame = frame.with_columns(column)
     return frame
 
 
