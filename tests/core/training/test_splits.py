@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from command_line import ROOT, coefficients, run, train
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from pytest import approx
 
@@ -64,6 +64,8 @@ def test_auto_is_not_fooled_by_copies_or_by_groups(estimator, params):
 def test_copies_are_found_whatever_their_number_and_target(seed, columns, copies, is_binary):
     table = noise(80, columns, seed)
     table.loc[::9, "x0"] = np.nan
+    # Two rows whose rounded features happen to be equal are rightly taken for copies.
+    assume(not table.drop(columns="y").duplicated().any())
     table = pd.concat([table.assign(y=table.y > 0) if is_binary else table] * copies)
     assert list(units_of(table)) == list(table.index)
 

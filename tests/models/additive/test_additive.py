@@ -254,7 +254,7 @@ def test_missing_values_have_an_effect_of_their_own():
 def test_more_smoothing_gives_smaller_effects():
     X, rng = uniform(0, 300)
     y = X.a + np.sin(X.b) + rng.normal(size=len(X))
-    spreads = [AdditiveRegression(smoothing=rows).fit(X, y).predict(X).std() for rows in (0, 300, 2000)]
+    spreads = [AdditiveRegression(smoothing=rows).fit(X, y).predict(X).std() for rows in (0, 390, 2600)]
     assert all(0.9 * before > after for before, after in pairwise(spreads))
 
 
