@@ -13,6 +13,7 @@ from linfit.models.base.estimator import Estimator, Options, Problem
 from linfit.models.base.families import Family, Pinball
 from linfit.models.base.scores import Evaluator
 from linfit.models.base.terms import Fit, Output, Term
+from linfit.models.base.threads import ahead
 from linfit.models.design import Layout
 from linfit.models.linear import IMBALANCED, LAD, LINEAR, QUANTILE
 from linfit.models.solvers.solution import TOLERANCE
@@ -22,6 +23,8 @@ _BATCH_CELLS = 2**18  # so that a batch stays in cache
 _LEAST_EIGENVALUE = 1e-5  # of a group's correlation matrix
 _NEWTON_STEPS = 25
 
+# Groups of about one size: their positions, design matrices, targets, and weights that add up to 1.
+Batch = tuple[IntArray, FloatArray, FloatArray, FloatArray]
 # Each group's coefficients, objective and relative gap.
 Answers = tuple[FloatArray, FloatArray, FloatArray]
 
@@ -37,24 +40,28 @@ def fit_together(
         return {}
     if not given["fit_intercept"] or len(terms := Layout(problem, intercept=True).terms) > _MAX_WIDTH:
         return {}
-    fits: dict[int, Fit] = {}
-    with np.errstate(all="ignore"):
-        for members, X, y, weights in _batches(problem, terms, groups):
-            # A level that a group lacks gets no term there.
-            present = X.any(axis=1) | np.array([term.column is not None for term in terms])
-            patterns, kinds = np.unique(present, axis=0, return_inverse=True)
-            for kind, pattern in enumerate(patterns):
-                # NumPy 2.0.0 gives `kinds` as a column.
-                some, own = kinds.ravel() == kind, [terms[j] for j in np.flatnonzero(pattern)]
-                found = _fits(options.family(), own, X[some][:, :, pattern], y[some], weights[some])
-                fits |= {int(members[some][position]): fit for position, fit in found}
-    return fits
+
+    @np.errstate(all="ignore")
+    def of_batch(batch: Batch) -> dict[int, Fit]:
+        members, X, y, weights = batch
+        fits = {}
+        # A level that a group lacks gets no term there.
+        present = X.any(axis=1) | np.array([term.column is not None for term in terms])
+        patterns, kinds = np.unique(present, axis=0, return_inverse=True)
+        for kind, pattern in enumerate(patterns):
+            # NumPy 2.0.0 gives `kinds` as a column.
+            some, own = kinds.ravel() == kind, [terms[j] for j in np.flatnonzero(pattern)]
+            found = _fits(options.family(), own, X[some][:, :, pattern], y[some], weights[some])
+            positions = members[some].tolist()
+            fits |= {positions[at]: fit for at, fit in found}
+        return fits
+
+    return {
+        position: fit for fits in ahead(of_batch, _batches(problem, terms, groups)) for position, fit in fits.items()
+    }
 
 
-def _batches(
-    problem: Problem, terms: Sequence[Term], groups: Sequence[IntArray]
-) -> Iterator[tuple[IntArray, FloatArray, FloatArray, FloatArray]]:
-    """Groups of about one size: their positions, design matrices, targets, and weights that add up to 1."""
+def _batches(problem: Problem, terms: Sequence[Term], groups: Sequence[IntArray]) -> Iterator[Batch]:
     sizes = np.array([len(rows) for rows in groups])
     left = np.argsort(-sizes, kind="stable")[np.count_nonzero(sizes > _MAX_ROWS) :]
     while len(left):
@@ -95,12 +102,13 @@ def _fits(
     means[:, 0], spreads[:, 0] = 1.0, 0.0
     measured = np.stack([coefs + 0.0, coefs * means[:, None], np.abs(coefs) * spreads[:, None]], axis=3).tolist()
     supports = np.where([bool(term.conditions) for term in terms], means.clip(max=1.0), 1.0).tolist()
-    for k in np.flatnonzero(gaps.max(axis=1) <= TOLERANCE / 10):
+    totals, worst = objectives.sum(axis=1).tolist(), gaps.max(axis=1).clip(min=0.0)
+    for k in np.flatnonzero(worst <= TOLERANCE / 10).tolist():
         outputs = (
             Output(name, tuple(map(_measured, terms, supports[k], of_output)))
             for name, of_output in zip(parts, measured[k], strict=True)
         )
-        yield kept[k], Fit(tuple(outputs), family.link, float(objectives[k].sum()), max(float(gaps[k].max()), 0.0))
+        yield kept[k], Fit(tuple(outputs), family.link, totals[k], float(worst[k]))
 
 
 def _measured(term: Term, support: float, figures: Sequence[float]) -> Term:

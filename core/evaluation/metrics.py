@@ -14,10 +14,9 @@ from linfit.model.roles import Roles
 from linfit.models.base.arrays import FloatArray, IntArray
 from linfit.models.base.decisions import Decision
 from linfit.models.base.errors import DataError
-from linfit.models.base.estimator import Estimator, Options, Problem
+from linfit.models.base.estimator import Estimator, Options
 from linfit.models.base.families import SQUARED, Family
 from linfit.models.base.frame import Column, Frame
-from linfit.models.base.scores import apply_link
 from linfit.models.base.terms import value_text
 from linfit.models.group_rates import MAX_NUMERIC_GROUPS, SMALL_GROUP, Criterion, Selection
 
@@ -30,8 +29,6 @@ HIGHER_IS_BETTER = ("r2", "accuracy", "auc", "d2", "gini", "precision", "recall"
 _CRITERIA: tuple[Criterion, ...] = ("demographic_parity", "equal_opportunity")  # as `RATIOS` names them
 _OUTCOMES = ("true_positive", "false_positive", "false_negative", "true_negative")
 
-# Out of memory, the constant is taken from about this many evenly spaced rows.
-_BASELINE_ROWS = 1_000_000
 # Scores that the areas under the curve hold in memory, over all classes.
 _SCORES_HELD = 2**19
 
@@ -88,24 +85,6 @@ def check_limits_cover(roles: Roles, scores: Mapping[str, Any], required: Collec
             f"The baseline has a value on only {against['rows']:,} of {scores['rows']:,} rows, and a limit against "
             "it needs half of them. Check the export, or leave out the other rows."
         )
-
-
-def best_constant(problem: Problem, options: Options) -> tuple[float, ...]:
-    """Shaped like a row of predictions."""
-    step = 1 if isinstance(problem.source, Frame) else max(1, problem.source.rows // _BASELINE_ROWS)
-
-    def thinned(frame: Frame) -> np.ndarray:
-        weights = problem.weights(frame)
-        return np.array([values[::step] for values in (problem.targets(frame), weights) if values is not None])
-
-    targets, *given = np.hstack(list(problem.source.map(thinned)))
-    weights = given[0] if given else None
-    if problem.classes:
-        totals = np.bincount(targets.astype(np.intp), weights, len(problem.classes))
-        return tuple((totals / totals.sum()).tolist())
-    family = options.family()
-    scores = [part.best_constant(targets, weights) for part in family.outputs().values()]
-    return tuple(apply_link(family.link, np.array([scores]))[0].tolist())
 
 
 @dataclass(frozen=True)

@@ -59,12 +59,14 @@ def _object(kind: Any, unsaved: tuple[str, ...] = (), /, **keys: str | tuple[str
     if unlisted := defaults.keys() ^ {*unsaved, *(attribute for attribute, _ in fields.values())}:
         raise TypeError(f"The model file's keys and the attributes of {kind.__name__} differ in {unlisted}.")
 
+    plan = [(key, attribute, defaults[attribute], codec) for key, (attribute, codec) in fields.items()]
+
     def write(value: Any) -> dict[str, Any]:
-        return {
-            key: codec.write(part) if codec else part
-            for key, (attribute, codec) in fields.items()
-            if (part := getattr(value, attribute)) != defaults[attribute]
-        }
+        saved = {}
+        for key, attribute, default, codec in plan:
+            if (part := getattr(value, attribute)) is not default and part != default:
+                saved[key] = codec.write(part) if codec else part
+        return saved
 
     def read(saved: Mapping[str, Any]) -> Any:
         values = {}
@@ -213,7 +215,7 @@ def to_document(predictor: Predictor, record: Record) -> tuple[str, bytes]:
         return value.item() if isinstance(value, np.generic) else dict(value)
 
     saved = {"predictor": _PREDICTOR.write(predictor), "record": _RECORD.write(record)}
-    return json.dumps(saved, default=plain, separators=(",", ":")), bytes(arrays)
+    return json.dumps(saved, default=plain, separators=(",", ":"), check_circular=False), bytes(arrays)
 
 
 def from_document(version: int, document: str, arrays: bytes) -> tuple[Predictor, Record]:

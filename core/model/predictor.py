@@ -9,13 +9,14 @@ import numpy as np
 
 from linfit.io.formats import ColumnFormat
 from linfit.model.roles import GroupKey, Roles, split_rows
+from linfit.model.shared_terms import SharedTerms
 from linfit.models.base.arrays import FloatArray, IntArray
 from linfit.models.base.decisions import Decision, Points, decide
 from linfit.models.base.encoder import Encoder
 from linfit.models.base.families import LOGISTIC, SQUARED, Family, family_of
 from linfit.models.base.frame import Frame
 from linfit.models.base.scores import apply_link, matrix_scores, predictions, scores
-from linfit.models.base.terms import Fill, Fit
+from linfit.models.base.terms import Fill, Fit, Term
 from linfit.models.base.threads import own_threads
 
 A = TypeVar("A", bound=np.ndarray)
@@ -78,8 +79,7 @@ class Predictor:
         if self.pooled.smoother is not None:
             return {name: set(feature.levels) for name, feature in self.encoder.features.items()}
         found: dict[str, set[str]] = {}
-        terms = (term for fit in self.fits.values() for output in fit.outputs for term in output.terms)
-        for column, conditions in {(term.column, term.conditions) for term in terms}:
+        for conditions, column in {term.shape for term in self.terms}:
             if column is not None:
                 found.setdefault(column, set())
             for test in conditions:
@@ -90,6 +90,24 @@ class Predictor:
     def fits(self) -> dict[GroupKey | None, Fit]:
         """Every fit, with the pooled one last, under None."""
         return {**self.groups, None: self.pooled}  # type: ignore[dict-item]
+
+    @property
+    def terms(self) -> Iterator[Term]:
+        """Of all the fits."""
+        return (term for fit in self.fits.values() for term in fit.terms)
+
+    @cached_property
+    def shared_terms(self) -> SharedTerms | None:
+        """Every pair of classes would be too many sums to hold at once."""
+        is_plain = self.form == "linear" and self.pooled.link != "ovo"
+        return SharedTerms.of(list(self.fits.values())) if is_plain else None
+
+    def fit_positions(self, frame: Frame) -> IntArray:
+        """For each row, the position in `fits` of the one that serves it."""
+        positions, found = {key: at for at, key in enumerate(self.fits)}, np.empty(frame.rows, np.intp)
+        for key, rows in self.assign(frame):
+            found[rows] = positions[key]
+        return found
 
     def assign(self, frame: Frame) -> Iterator[tuple[GroupKey | None, IntArray | slice]]:
         """Each key of `fits` with the rows that it serves."""
@@ -120,7 +138,7 @@ class Predictor:
 
     def scores(self, frame: Frame) -> FloatArray:
         """Rows × outputs: the sums of the terms."""
-        if not self.groups and (sums := matrix_scores(self.pooled, frame)) is not None:
+        if (sums := self._scores_at_once(frame)) is not None:
             return sums
         with own_threads():
             return self.per_row(frame, lambda fit, rows: scores(fit, rows, self.fill))
@@ -140,9 +158,16 @@ class Predictor:
         score = self.points.offset + self.points.factor * self.scores(frame)[:, 0]
         return np.rint(score) if self.has_whole_points else score
 
+    def _scores_at_once(self, frame: Frame) -> FloatArray | None:
+        if not self.groups:
+            return matrix_scores(self.pooled, frame)
+        return self.shared_terms and self.shared_terms.scores(frame, self.fit_positions(frame), self.fill)
+
     def _unclipped(self, frame: Frame) -> FloatArray:
-        if not self.groups and (sums := matrix_scores(self.pooled, frame)) is not None:
-            return apply_link(self.pooled.link, sums)
+        if (sums := self._scores_at_once(frame)) is not None:
+            # An overflow shows in the result, where the caller can name the row.
+            with np.errstate(over="ignore", invalid="ignore"):
+                return apply_link(self.pooled.link, sums)
         with own_threads():
             if self.pooled.smoother is None:
                 return self.per_row(frame, lambda fit, rows: predictions(fit, rows, self.fill))

@@ -62,7 +62,7 @@ def with_shown_values_only(predictor: Predictor, rare: Mapping[str, Collection[s
         kept = {name: _of_levels(found, features[name]) for name, found in fit.distributions.items() if name in used}
         return replace(fit, distributions=kept)
 
-    groups = {key: screened(fit) for key, fit in predictor.groups.items()}
+    groups = {key: screened(fit) if fit.distributions else fit for key, fit in predictor.groups.items()}
     pooled = screened(predictor.pooled)
     return replace(predictor, encoder=Encoder(features, fill), formats=formats, pooled=pooled, groups=groups)
 

@@ -3,13 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from operator import itemgetter
 
 import numpy as np
 
 from linfit.io.formats import match_level
 from linfit.model.predictor import Predictor
+from linfit.model.shared_terms import SharedTerms
 from linfit.models.base.arrays import BoolArray, FloatArray, IntArray
 from linfit.models.base.errors import ConfigError, suggest
 from linfit.models.base.frame import MISSING, Column, Frame
@@ -20,7 +20,6 @@ from linfit.models.base.terms import Fit, Output, Term, term_text, value_text
 _CHUNK_CELLS = 2**20
 _FEWEST_ROWS = 256
 _MANY_LEVELS = 50
-_MANY_GROUPS, _MAX_SHARED_TERMS = 20, 200
 # A push this small, beside the spread of all the terms, is rounding error.
 _NO_PUSH = 1e-9
 _DIRECTIONS = ("low", "high")
@@ -66,7 +65,10 @@ class Reasons:
                 found[positions] = self._largest(fit.outputs[output], rows.take(positions), sign, texts)
             return found
 
-        found = self._of_all_groups(frame, texts) if self._shared_terms else self.predictor.per_row(frame, of_fit)
+        if (shared := self.predictor.shared_terms) and self.toward is None and self.predictor.pooled.link != "ovr":
+            found = self._of_all_groups(shared, frame, texts)
+        else:
+            found = self.predictor.per_row(frame, of_fit)
         columns, points = {}, self.predictor.points
         for rank in range(self.count):
             columns[f"reason_{rank + 1}"] = Column("categorical", found[:, 0, rank].astype(np.int32), tuple(texts))
@@ -75,36 +77,13 @@ class Reasons:
             columns[f"effect_{rank + 1}"] = Column("number", effects.round(9) + 0.0 if points else effects)
         return columns
 
-    @cached_property
-    def _shared_terms(self) -> tuple[list[Term], FloatArray] | None:
-        """Where many groups have much the same terms: all those, and (coefficient, mean) × terms × fits, or NaN."""
-        predictor, pooled = self.predictor, self.predictor.pooled
-        is_plain = predictor.form == "linear" and self.toward is None and pooled.link not in ("ovr", "ovo")
-        if not is_plain or len(predictor.groups) < _MANY_GROUPS:
-            return None
-        places: dict[object, int] = {}
-        terms: list[Term] = []
-        cells, output = [], _central(pooled)
-        for index, fit in enumerate(predictor.fits.values()):
-            for term in fit.outputs[output].terms:
-                if term.coefficient and not term.is_intercept:
-                    if (place := places.setdefault((term.conditions, term.column), len(places))) == len(terms):
-                        terms.append(term)
-                    cells.append((place, index, term.coefficient, term.mean))
-        if not 0 < len(terms) <= _MAX_SHARED_TERMS:
-            return None
-        figures, (rows, columns, *values) = np.full((2, len(terms), len(predictor.fits)), np.nan), np.array(cells).T
-        figures[:, rows.astype(np.intp), columns.astype(np.intp)] = values
-        return terms, figures
-
-    def _of_all_groups(self, frame: Frame, texts: _Texts) -> FloatArray:
-        """As `_largest` for each group, but at once, since a group at a time is mostly Python's own work."""
-        assert self._shared_terms is not None
-        (terms, figures), positions = self._shared_terms, {key: at for at, key in enumerate(self.predictor.fits)}
-        fits, found = np.empty(frame.rows, dtype=np.intp), _no_reasons(frame.rows, self.count)
-        for key, rows in self.predictor.assign(frame):
-            fits[rows] = positions[key]
-        for start in range(0, frame.rows, step := _CHUNK_CELLS // len(terms)):
+    def _of_all_groups(self, shared: SharedTerms, frame: Frame, texts: _Texts) -> FloatArray:
+        """As `_largest` for each group, but at once."""
+        fits, found = self.predictor.fit_positions(frame), _no_reasons(frame.rows, self.count)
+        output, kept = _central(self.predictor.pooled), [at for at, t in enumerate(shared.terms) if not t.is_intercept]
+        terms = [shared.terms[at] for at in kept]
+        figures = np.array([shared.coefficients[output, kept], shared.means[output, kept]])
+        for start in range(0, frame.rows if terms else 0, step := _CHUNK_CELLS // len(shared.terms)):
             rows = slice(start, start + step)
             causes = _Causes(terms, frame.take(rows), self.predictor, False, figures[:, :, fits[rows]])
             found[rows, :, : min(self.count, len(causes.effects))] = causes.ranked(self.count, 0, -1.0, texts)

@@ -8,13 +8,14 @@ from itertools import pairwise
 import numpy as np
 
 from linfit.model.effects import additive_terms
-from linfit.models.base.arrays import FloatArray
+from linfit.models.base.arrays import FloatArray, in_rising_order
 from linfit.models.base.cuts import cut_between
 from linfit.models.base.distribution import Bins, Distribution
 from linfit.models.base.encoder import Feature
 from linfit.models.base.estimator import Problem
 from linfit.models.base.frame import Frame, Kind
 from linfit.models.base.terms import Fit, cut_values
+from linfit.models.base.threads import thread_map
 
 # A share is then within 0.007, and the sample adds about 0.0005 to a population stability index.
 _SAMPLE_ROWS = 20_000
@@ -83,34 +84,29 @@ def distributions(
     sampled_weights = [part.sample_weights for part in tallies if part.sample_weights is not None]
     weights = np.concatenate(sampled_weights) if sampled_weights else None
     by_output = [additive_terms(output) for output in fit.outputs]
-    found = {}
-    for name in shares:
+
+    def of_feature(name: str) -> Distribution:
         feature, rest = problem.encoder.features[name], dict(shares[name])
         missing = rest.pop(None, 0.0)
         if feature.kind == "categorical":
             levels = {level: rest.pop(level, 0.0) for level in feature.levels}
-            found[name] = Distribution(missing, levels, sum(rest.values()))
-        else:
-            values = np.concatenate([part.sample[name] for part in tallies])
-            cuts = cut_values(term for terms in by_output for term in terms.get(name, ()))
-            found[name] = _of_numbers(values, weights, feature, missing, cuts)
-    return found
+            return Distribution(missing, levels, sum(rest.values()))
+        values = tallies[0].sample[name] if len(tallies) == 1 else np.concatenate([t.sample[name] for t in tallies])
+        cuts = cut_values(term for terms in by_output for term in terms.get(name, ()))
+        return _of_numbers(values, weights, feature, missing, cuts)
+
+    each = thread_map if problem.source.rows >= _SAMPLE_ROWS else map
+    return dict(zip(shares, each(of_feature, list(shares)), strict=True))
 
 
 def _of_numbers(
     values: FloatArray, weights: FloatArray | None, feature: Feature, missing: float, term_cuts: Sequence[float]
 ) -> Distribution:
-    """Sorts `values` in place, unless they have weights."""
-    if weights is None:
-        values.sort()
-    else:
-        order = values.argsort()
-        values, weights = values[order], weights[order]
-    ordered = values[: values.searchsorted(np.nan)]
+    ordered, weights = in_rising_order(values, weights)
     if not len(ordered):
         return Distribution(missing)
     # below[k] is the weight of the first k values.
-    below = np.arange(len(ordered) + 1.0) if weights is None else np.append(0.0, weights[: len(ordered)].cumsum())
+    below = np.arange(len(ordered) + 1.0) if weights is None else np.append(0.0, weights.cumsum())
     total = float(below[-1])
     scale = (1 - missing) / total
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from linfit.config.job import Job
 from linfit.config.keys import Config
-from linfit.evaluation.metrics import best_constant
 from linfit.model.predictor import Predictor
 from linfit.model.roles import MIN_GROUP_ROWS, GroupKey, Roles, group_text, split_rows
 from linfit.model.scorecard import as_card
@@ -18,14 +17,17 @@ from linfit.models.base.decisions import Decision, Points
 from linfit.models.base.encoder import Encoder, learn_features
 from linfit.models.base.errors import DataError, LinfitError, Note, counted, listed
 from linfit.models.base.estimator import Estimator, Options, Problem
+from linfit.models.base.families import Family
 from linfit.models.base.frame import Frame, Source
-from linfit.models.base.scores import scores
+from linfit.models.base.scores import apply_link, scores
 from linfit.models.base.terms import Fill, Fit, Output, Term
 from linfit.progress import report_progress
 from linfit.training.parallel import run_all
 from linfit.training.splits import calibration_splits
 from linfit.training.term_statistics import measure_terms, with_intervals
 
+# Out-of-core, the best constant is taken from about this many evenly spaced rows.
+_BASELINE_ROWS = 1_000_000
 # With this many residuals for each model, more folds would move its coverage by well under 1%.
 _ENOUGH_RESIDUALS = 5000
 # An interval from n rows covers up to 2 / (n + 1) too much, so a group with fewer borrows all groups' rows.
@@ -104,6 +106,7 @@ class Recipe:
         rows, serving_notes = _groups_to_fit(problem.frame, self.roles) if self.roles.by else ({}, [])
         groups = self._fit_groups(problem, rows) if rows else {}
         clip = self.config.clip
+        baseline, *baselines = _best_constants(problem, self.options.family(), [slice(None), *rows.values()])
         predictor = Predictor(
             estimator=self.estimator.name,
             form=self.estimator.form,
@@ -113,8 +116,8 @@ class Recipe:
             encoder=problem.encoder,
             pooled=pooled,
             groups=groups,
-            baseline=best_constant(problem, self.options),
-            group_baselines=_group_constants(problem, self.options, rows),
+            baseline=baseline,
+            group_baselines=dict(zip(rows, baselines, strict=True)),
             clip=(clip.min, clip.max) if clip else (None, None),
             decision=self.decision,
             points=self.points,
@@ -195,13 +198,24 @@ def _groups_to_fit(frame: Frame, roles: Roles) -> tuple[dict[GroupKey, IntArray]
     return {key: groups[key] for key in sorted(groups.keys() - {*small, *lacking}, key=group_text)}, notes
 
 
-def _group_constants(
-    problem: Problem, options: Options, rows: Mapping[GroupKey, IntArray]
-) -> dict[GroupKey, tuple[float, ...]]:
-    if not rows:
-        return {}
-    needed = Frame({name: problem.frame[name] for name in (problem.target, problem.weight) if name}, problem.frame.rows)
-    return {key: best_constant(replace(problem, source=needed.take(own)), options) for key, own in rows.items()}
+def _best_constants(problem: Problem, family: Family, groups: Sequence[IntArray | slice]) -> list[tuple[float, ...]]:
+    """For each set of rows, shaped like a row of predictions."""
+    step = 1 if isinstance(problem.source, Frame) else max(1, problem.source.rows // _BASELINE_ROWS)
+
+    def thinned(frame: Frame) -> list[FloatArray]:
+        both = (problem.targets(frame), problem.weights(frame))
+        return [np.ascontiguousarray(values[::step]) for values in both if values is not None]
+
+    columns = zip(*problem.source.map(thinned), strict=True)
+    targets, *given = (parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in columns)
+    sets = ((targets[rows], given[0][rows] if given else None) for rows in groups)
+    if problem.classes:
+        totals = np.array([np.bincount(y.astype(np.intp), weights, len(problem.classes)) for y, weights in sets])
+        constants = totals / totals.sum(axis=1, keepdims=True)
+    else:
+        losses = family.outputs().values()
+        constants = apply_link(family.link, np.array([[loss.best_constant(*rows) for loss in losses] for rows in sets]))
+    return list(map(tuple, constants.tolist()))
 
 
 def _group_notes(fits: dict[GroupKey, Fit], limit: int = 5) -> list[Note]:

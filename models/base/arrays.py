@@ -1,4 +1,4 @@
-"""Names for array types, and a quick order statistic."""
+"""Names for array types, and order statistics."""
 
 from typing import Any
 
@@ -8,6 +8,17 @@ from numpy.typing import NDArray
 FloatArray = NDArray[np.floating[Any]]
 IntArray = NDArray[np.integer[Any]]
 BoolArray = NDArray[np.bool_]
+
+
+def in_rising_order(values: FloatArray, weights: FloatArray | None) -> tuple[FloatArray, FloatArray | None]:
+    """The values that are not missing, with their weights."""
+    if weights is None:
+        values = np.sort(values)
+    else:
+        order = values.argsort()
+        values, weights = values[order], weights[order]
+    count = values.searchsorted(np.nan)
+    return values[:count], None if weights is None else weights[:count]
 
 
 def ranked(values: FloatArray, share: float) -> float:

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from linfit.models.base.arrays import FloatArray
+from linfit.models.base.arrays import FloatArray, in_rising_order
 from linfit.models.base.frame import SECONDS_PER_DAY, Kind
 
 _MICROSECONDS_PER_DAY = SECONDS_PER_DAY * 10**6
@@ -25,16 +25,11 @@ def values_beside_cuts(values: FloatArray, count: int, weights: FloatArray | Non
     Quantiles that fall on one tied value give one cut, and the spare ones go to the other values. A column with at
     most count + 1 distinct values is cut between every two.
     """
-    if weights is None:
-        ordered = np.sort(values)
-    else:
-        order = values.argsort()
-        ordered, weights = values[order], weights[order]
-    ordered = ordered[: ordered.searchsorted(np.nan)]
+    ordered, weights = in_rising_order(values, weights)
     # Where each run of equal values ends, but for the last.
     ends = (ordered[1:] != ordered[:-1]).nonzero()[0]
     if len(ends) > count:
-        reach = None if weights is None else weights[: len(ordered)].cumsum()
+        reach = None if weights is None else weights.cumsum()
         is_whole = weights is None or bool((weights == np.rint(weights)).all())
         runs = ends.searchsorted(_quantile_rows(len(ordered), count, reach, is_whole))
         chosen = sorted(set(runs.tolist()) - {len(ends)})

@@ -74,7 +74,7 @@ class Family:
 
     def best_constant(self, y: FloatArray, weights: FloatArray | None) -> float:
         """The one score with the least loss."""
-        return self.constant(float(np.average(y, weights=weights)))
+        return self.constant(float(y.sum() / len(y) if weights is None else np.average(y, weights=weights)))
 
     def standardized(self, y: FloatArray, weights: FloatArray) -> tuple[FloatArray, Units]:
         """The target free of its units, and the way back."""
@@ -126,12 +126,20 @@ class Imbalanced(Family):
 
     def best_constant(self, y: FloatArray, weights: FloatArray | None) -> float:
         """The expectile. Reweighting is Newton's method on this loss, and ends when no row changes side."""
-        level = super().best_constant(y, weights)
+        mean = level = super().best_constant(y, weights)
+        extra, previous = self.overestimation_punishment_factor - 1, None
+        total = len(y) if weights is None else float(weights.sum())
         for _ in range(0 if self.is_even else _EXPECTILE_STEPS):
-            sides = np.where(y < level, self.overestimation_punishment_factor, 1.0)
-            previous, level = level, super().best_constant(y, sides if weights is None else sides * weights)
-            if level == previous:
+            below = y < level
+            if (count := int(np.count_nonzero(below))) == previous:
                 break
+            shortfalls, previous = np.minimum(y, level), count
+            shortfalls -= level
+            if weights is None:
+                weight, shortfall = float(count), float(shortfalls.sum())
+            else:
+                weight, shortfall = float(weights @ below), float(weights @ shortfalls)
+            level += (total * (mean - level) + extra * shortfall) / (total + extra * weight)
         return level
 
     def standardized(self, y: FloatArray, weights: FloatArray) -> tuple[FloatArray, Units]:

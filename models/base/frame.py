@@ -9,6 +9,7 @@ import numpy as np
 
 from linfit.models.base.arrays import BoolArray, FloatArray, IntArray
 from linfit.models.base.errors import DataError
+from linfit.models.base.threads import thread_map
 
 T = TypeVar("T")
 Kind = Literal["number", "date", "categorical"]
@@ -129,12 +130,13 @@ def column_summaries(matrix: FloatArray) -> FloatArray:
         fold = max(_LONG_ROW // width, 1)
         folded, rest = matrix[: rows - rows % fold].reshape(-1, fold * width), matrix[rows - rows % fold :]
         blocks = [rest, *(folded[start : start + _CACHED_ROWS] for start in range(0, len(folded), _CACHED_ROWS))]
+
+    @np.errstate(all="ignore")
+    def of_block(block: FloatArray) -> tuple[FloatArray, ...]:
+        return block.min(axis=0), block.max(axis=0), np.ones(len(block)) @ block, np.einsum("ij,ij->j", block, block)
+
+    parts = list(thread_map(of_block, [block for block in blocks if len(block)]))
     with np.errstate(all="ignore"):
-        parts = [
-            (block.min(axis=0), block.max(axis=0), np.ones(len(block)) @ block, np.einsum("ij,ij->j", block, block))
-            for block in blocks
-            if len(block)
-        ]
         low, high, sums, squares = (
             np.concatenate(side).reshape(-1, width).T.copy() for side in zip(*parts, strict=True)
         )

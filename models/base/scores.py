@@ -4,7 +4,7 @@ Every row is computed by the same element-wise operations in the same order, wit
 not depend on the other rows or on where a chunk ends.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -54,20 +54,18 @@ class Evaluator:
     def total(self, terms: Sequence[Term]) -> FloatArray:
         total = np.zeros(self._frame.rows)
         scratch = np.empty_like(total)
-        # A column's levels exclude each other, so one look-up serves all their terms.
-        levels: dict[str, dict[object, float]] = {}
-        for term in terms:
-            if is_level(term):
-                effects = levels.setdefault(term.conditions[0].column, {})
-                level = term.conditions[0].value
-                effects[level] = effects.get(level, 0.0) + term.coefficient
-            elif term.coefficient:
-                total += np.multiply(self.basis(term), term.coefficient, out=scratch)
+        others, levels = split_levels(terms)
+        for term in others:
+            total += np.multiply(self.basis(term), term.coefficient, out=scratch)
         for name, effects in levels.items():
-            column = self._frame[name]
-            lookup = np.array([effects.get(level, 0.0) for level in (*column.levels, self._fill.get(name))])
-            total += lookup.take(column.values)
+            total += self.by_level(name, effects, otherwise=0.0)
         return total
+
+    def by_level(self, name: str, values: Mapping[object, float], otherwise: float) -> np.ndarray:
+        """Each row's value, by its level of a categorical column."""
+        column = self._frame[name]
+        lookup = np.array([values.get(level, otherwise) for level in (*column.levels, self._fill.get(name))])
+        return lookup.take(column.values)
 
     def _mask(self, condition: Condition) -> BoolArray:
         if condition not in self._masks:
@@ -90,6 +88,23 @@ class Evaluator:
 def is_level(term: Term) -> bool:
     """Whether the term is the indicator of one level."""
     return term.column is None and len(term.conditions) == 1 and term.conditions[0].op == "=="
+
+
+def split_levels(terms: Sequence[Term]) -> tuple[list[Term], dict[str, dict[object, float]]]:
+    """The other terms that add something, and by column the effect of each level.
+
+    A column's levels exclude each other, so one look-up serves all their terms.
+    """
+    others: list[Term] = []
+    levels: dict[str, dict[object, float]] = {}
+    for term in terms:
+        if is_level(term):
+            name, _, level = term.conditions[0]
+            effects = levels.setdefault(name, {})
+            effects[level] = effects.get(level, 0.0) + term.coefficient
+        elif term.coefficient:
+            others.append(term)
+    return others, levels
 
 
 def chunks(frame: Frame) -> Iterator[Frame]:

@@ -1,6 +1,6 @@
 """The one fitted form: lists of terms, a link from their sums to predictions, and the terms in the user's words."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -32,6 +32,10 @@ class Margin(NamedTuple):
     others: float
 
 
+# What a term's coefficient multiplies: its conditions and its column.
+Shape = tuple[tuple[Condition, ...], str | None]
+
+
 # Never changed, but not frozen: that makes one four times as slow to build, and a fit builds thousands.
 @dataclass(unsafe_hash=True)
 class Term:
@@ -55,6 +59,10 @@ class Term:
     margins: tuple[Margin, ...] = ()
 
     @property
+    def shape(self) -> Shape:
+        return self.conditions, self.column
+
+    @property
     def is_intercept(self) -> bool:
         return not self.conditions and self.column is None
 
@@ -66,8 +74,8 @@ class Term:
 
     def split(self, column: str) -> tuple["Term", "Term"]:
         """The part that reads `column` and the rest, each with a coefficient of 1."""
-        own = tuple(test for test in self.conditions if test.column == column)
-        others = tuple(test for test in self.conditions if test.column != column)
+        own = tuple([test for test in self.conditions if test.column == column])
+        others = tuple([test for test in self.conditions if test.column != column])
         if self.column == column:
             return Term(1.0, own, column), Term(1.0, others)
         return Term(1.0, own), Term(1.0, others, self.column)
@@ -102,6 +110,11 @@ class Fit:
 
     def __post_init__(self) -> None:
         find_link(self.link)
+
+    @property
+    def terms(self) -> Iterator[Term]:
+        """Of all the outputs."""
+        return (term for output in self.outputs for term in output.terms)
 
 
 def cut_values(terms: Iterable[Term]) -> list[float]:

@@ -1,11 +1,14 @@
 """One output at given penalty weights: generate the rules, cut them down to the limit, and refit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import call
+from typing import TypeVar
 
 import numpy as np
 
 from linfit.models.base.arrays import BoolArray, FloatArray, IntArray
+from linfit.models.base.threads import thread_map
 from linfit.models.rules.binning import BinnedData
 from linfit.models.rules.objectives import Objective, Restricted
 from linfit.models.rules.pool import PenaltyWeights, Pool
@@ -16,6 +19,10 @@ from linfit.models.rules.search import Search
 _MAX_ROWS_PAST_STAND_IN = 2000
 # A Cholesky pivot this small, relative to its column's length, marks a column that earlier ones add up to.
 _DEPENDENT_PIVOT = 1e-4
+# Smaller fits are mostly Python's own work, and a larger one keeps the threads busy by itself.
+_ROWS_SIDE_BY_SIDE = range(2000, 200_000)
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,12 @@ class Task:
     name: str
     rows: BinnedData  # shuffled, and not merged
     objective: Objective
+
+
+def side_by_side(fits: Sequence[Callable[[], T]], rows: int) -> list[T]:
+    """The results of independent fits of about so many rows, in order."""
+    each = thread_map if rows in _ROWS_SIDE_BY_SIDE else map
+    return list(each(call, fits))
 
 
 class Fitter:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import zip_longest
 
 import numpy as np
@@ -15,7 +16,7 @@ from linfit.models.base.frame import Frame
 from linfit.models.base.scores import Evaluator
 from linfit.models.base.terms import Condition, Fit, Output, Term
 from linfit.models.rules.binning import BinnedData, Conditions, Rule
-from linfit.models.rules.fitting import Fitter, Limit, Task
+from linfit.models.rules.fitting import Fitter, Limit, Task, side_by_side
 from linfit.models.rules.options import RuleOptions
 from linfit.models.rules.pool import PenaltyWeights, Pool
 from linfit.models.rules.pricing import MAX_RULES, Growth
@@ -189,7 +190,8 @@ class Learner:
         self.results: list[Result] = []  # of the last fit
 
     def fit(self, link: str, units: Units) -> Fit:
-        self.results = list(map(self._fit_output, self._tasks, self.fitters))
+        fits = [partial(self._fit_output, *pair) for pair in zip(self._tasks, self.fitters, strict=True)]
+        self.results = side_by_side(fits, len(self._tasks[0].rows))
         return self.saved(self.results, link, units)
 
     def saved(self, results: Sequence[Result], link: str, units: Units, from_sample: bool = False) -> Fit:

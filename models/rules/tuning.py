@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from linfit.models.base.arrays import BoolArray, FloatArray, IntArray
 from linfit.models.base.errors import DataError
 from linfit.models.base.folds import deal
 from linfit.models.rules.binning import BinnedData
-from linfit.models.rules.fitting import Fitter, Limit, Task
+from linfit.models.rules.fitting import Fitter, Limit, Task, side_by_side
 from linfit.models.rules.objectives import Restricted
 from linfit.models.rules.pool import PenaltyWeights, Pool
 from linfit.models.rules.search import Search
@@ -163,7 +164,9 @@ class Folds:
     def trial(self, penalty: PenaltyWeights, limit: Limit, refits: bool = True) -> Trial:
         """With the best of the debias shares, or unless it `refits`, the least."""
         shares = self._shares if refits else self._shares[:1]
-        results = [[part.score(penalty, limit, shares) for part in fold] for fold in self._folds]
+        fits = [partial(part.score, penalty, limit, shares) for fold in self._folds for part in fold]
+        scored = iter(side_by_side(fits, len(self._assigned)))
+        results = [[next(scored) for _ in fold] for fold in self._folds]
         sizes = np.array([[result[:2] for result in fold] for fold in results]).mean(axis=0)
         losses = _joined([[result[2] for result in fold] for fold in results])
         gains = (self._constant_losses - losses) / (self._weights @ self._constant_losses or 1.0)

@@ -12,7 +12,7 @@ from linfit.model.predictor import Predictor
 from linfit.model.roles import GroupKey
 from linfit.models.base.errors import ConfigError, counted
 from linfit.models.base.links import find_link
-from linfit.models.base.scores import is_level
+from linfit.models.base.scores import split_levels
 from linfit.models.base.terms import Condition, Term
 from linfit.reporting.sql.cells import Reading, date_reading, number_reading, part_reading
 from linfit.reporting.sql.dialects import Dialect
@@ -79,8 +79,7 @@ def _uses(predictor: Predictor) -> dict[str, _Use]:
     """For the columns that can change a prediction. The table needs no others."""
     roles = predictor.roles
     uses: dict[str, _Use] = defaultdict(_Use)
-    terms = (term for fit in predictor.fits.values() for out in fit.outputs for term in out.terms if term.coefficient)
-    for term in terms:
+    for term in (term for term in predictor.terms if term.coefficient):
         if term.column is not None:
             uses.setdefault(term.column, _Use())
         for test in term.conditions:
@@ -168,16 +167,9 @@ class Sums:
 
     def _sum(self, terms: Sequence[Term]) -> str:
         dialect = self._dialect
-        levels: dict[str, dict[Any, float]] = {}
-        intercept, parts = 0.0, []
-        for term in (term for term in terms if term.coefficient):
-            if term.is_intercept:
-                intercept += term.coefficient
-            elif is_level(term):
-                effects, level = levels.setdefault(term.conditions[0].column, {}), term.conditions[0].value
-                effects[level] = effects.get(level, 0.0) + term.coefficient
-            else:
-                parts.append(self._term(term))
+        others, levels = split_levels([term for term in terms if term.coefficient])
+        intercept = sum((term.coefficient for term in others if term.is_intercept), 0.0)
+        parts = [self._term(term) for term in others if not term.is_intercept]
         parts += [self._lookup(self._operands[name], effects) for name, effects in levels.items()]
         return chain([f"CAST({dialect.number(intercept)} AS {dialect.real})", *parts], "\n+ ")
 

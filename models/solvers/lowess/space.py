@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from linfit.models.base.arrays import FloatArray, IntArray
+from linfit.models.base.threads import thread_count
 from linfit.models.solvers.lowess.direct import (
     ALLOWED_ERROR,
     COLLINEAR,
@@ -209,7 +210,7 @@ def _excess_over(sample: Sample, point: Points, rows: IntArray, nearest: int) ->
 
 _TILE_POINTS = 32
 _TILE_ROWS = 1024
-_BLOCK_POINTS = 4 * _TILE_POINTS
+_BLOCK_POINTS = 8 * _TILE_POINTS
 # Beside a total weight this large, the rows whose weights underflow cannot matter.
 _LEAST_TOTAL = math.exp(-300)
 # Exponents are in base 2, whose power is quicker than `np.exp` wherever that is not vectorised.
@@ -243,7 +244,10 @@ def product_fits(sample: Sample, points: Points) -> FloatArray:
         at = ((padded.numbers - centre) * units).T.copy()
         return _fits_from_sums(sample, at, _weighted_sums(sample, exponents, at, padded.codes))[: len(block)]
 
-    return fit_in_blocks(fit, np.arange(len(points)), 1, _BLOCK_POINTS)
+    # Each thread gets equally many whole tiles, which shows where there are few.
+    blocks = thread_count() * math.ceil(len(points) / _BLOCK_POINTS / thread_count())
+    size = _TILE_POINTS * math.ceil(len(points) / _TILE_POINTS / max(blocks, 1))
+    return fit_in_blocks(fit, np.arange(len(points)), 1, size)
 
 
 def _is_wide(probe: FloatArray, reach: float) -> bool:

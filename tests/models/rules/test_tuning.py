@@ -1,4 +1,4 @@
-"""The choices that a rule model makes itself: its prices, how far to debias, and the fairness threshold."""
+"""The choices that a rule model makes itself: its penalty, how far to debias, and the fairness threshold."""
 
 import warnings
 
@@ -9,6 +9,7 @@ from rule_twin import small_table
 
 from linfit import LinearRuleRegression, LogisticRuleRegression
 from linfit.models.base.errors import DataError, LinfitWarning
+from linfit.models.base.threads import own_threads
 from linfit.models.rules.estimators import RECOMMENDED
 
 
@@ -103,3 +104,13 @@ def test_a_large_fit_that_goes_on_from_a_fold_is_as_good_as_a_fresh_one():
     resumed = LinearRuleRegression("auto").fit(X, y)
     fresh = LinearRuleRegression(**resumed.fit_.chosen).fit(X, y)
     assert resumed.objective_ == pytest.approx(fresh.objective_, rel=2e-3)
+
+
+def test_folds_and_quantiles_fitted_side_by_side_give_the_table_of_one_thread():
+    table, y = small_table(0, rows=2500)
+    outputs = []
+    for threads in (1, 3):
+        with own_threads(threads):
+            model = LinearRuleRegression(lambda0="auto", loss="quantile", quantile=(0.2, 0.8), max_rules=20)
+            outputs.append(model.fit(table, y).fit_.outputs)
+    assert outputs[0] == outputs[1]
