@@ -20,7 +20,7 @@ def _table(rows: int, numbers: int = 12, level_counts: tuple[int, ...] = (), who
     return table.assign(s=1 * sensitive, y=y.round(0 if whole else 4), won=1 * (y > np.quantile(y, 0.7)))
 
 
-def _with_gaps(rows: int) -> pd.DataFrame:
+def _with_missing_values(rows: int) -> pd.DataFrame:
     table = _table(rows, level_counts=(8,))
     is_missing = np.random.default_rng(1).random(table.shape) < 0.1
     return table.mask(is_missing & ~table.columns.isin(["s", "y", "won"]))
@@ -31,6 +31,6 @@ SHAPES: dict[str, Callable[[int], pd.DataFrame]] = {
     "100 columns": lambda rows: _table(rows, 100),
     "1,000 levels": lambda rows: _table(rows, 5, (1000,)),
     "ties": lambda rows: _table(rows, 6, whole=True),
-    "missing values": _with_gaps,
+    "missing values": _with_missing_values,
     "weights": lambda rows: _table(rows).assign(w=np.random.default_rng(2).lognormal(size=rows).round(3) + 0.001),
 }

@@ -23,22 +23,21 @@ def edit(
     """Make a model of a table in which values were changed, or lines struck out or added."""
     from linfit.cli.terminal import progress, say_notes, show
     from linfit.config.loading import read_settings
-    from linfit.io.files import check_output, is_stream
-    from linfit.io.formats import ReadOptions
+    from linfit.io.files import is_stream
+    from linfit.io.formats import read_options
     from linfit.model.pickling import saving
-    from linfit.model.record import check_spares_training
+    from linfit.model.record import check_spares_inputs
     from linfit.model.storage import load
     from linfit.models.base.errors import ConfigError, counted
-    from linfit.models.base.options import build
     from linfit.reporting.edited_table import read_lines
-    from linfit.reporting.editing import Evidence, edited_model, edits_table
+    from linfit.reporting.editing import Evidence, edited_model
+    from linfit.reporting.summary import edits_table
 
-    path, read = Path(output), build(ReadOptions, read_settings(settings or ()), ("data", "read"))
+    path, read = Path(output), read_options(read_settings(settings or ()))
     original = load(model)
     if original.predictor.form == "smoother":
         raise ConfigError(f"{original.estimator} has no table of terms to edit.")
-    check_output(path, [model, table, *filter(None, [data])])
-    check_spares_training(path, model, original.record)
+    check_spares_inputs(path, model, original.record, [table, *filter(None, [data])])
     with progress():
         lines, notes = read_lines(original.predictor, table, read)
         edited = edited_model(original, lines, Evidence(original, Path(model), data))

@@ -33,7 +33,7 @@ def evaluate(
     settings: ReadSettings = None,
 ) -> None:
     """Print a model's metrics beside a baseline's, and how far the data has drifted since training."""
-    from linfit.cli.terminal import drop_stdout, progress, say_notes, show, write_json
+    from linfit.cli.terminal import even_if_unread, progress, say_notes, show, write_json
     from linfit.config.keys import missed_limits
     from linfit.config.loading import read_settings
     from linfit.evaluation.metrics import check_limits_cover
@@ -53,14 +53,12 @@ def evaluate(
     if not (missed := missed_limits(limits, requirable(scores))):
         check_limits_cover(trained.roles, scores, limits)
     rows = f"{counted(scores['rows'], 'row')} of {evaluation.data.table.name}"
-    try:
+    with even_if_unread():  # or a reader that has gone away would turn a miss into a pass
         if as_json:
             write_json(scores | ({"missed": missed} if limits else {}))
         else:
             met = "\n".join(f"{name} meets your limit of {limit}." for name, limit in limits.items() if not missed)
             show(f"{trained.estimator} of {trained.roles.target} on {rows}", *evaluation_blocks(scores), met)
-    except BrokenPipeError:
-        drop_stdout()  # A reader that has gone away must not turn a miss into a pass.
     if missed:
         raise RequirementError(f"A limit is missed. On {rows}, {'; '.join(missed)}.")
 

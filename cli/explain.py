@@ -45,7 +45,7 @@ def explain(
     ] = False,
 ) -> None:
     """Print the table of terms that adds up to the model's predictions."""
-    from linfit.cli.terminal import drop_stdout, show, write
+    from linfit.cli.terminal import even_if_unread, show, write
     from linfit.io.files import replacing
     from linfit.model.storage import load
     from linfit.models.base.errors import ConfigError
@@ -56,15 +56,13 @@ def explain(
     if trained.predictor.form == "smoother" and (top or interactions):
         raise ConfigError(f"--top and --interactions choose among terms, and {trained.estimator} has none.")
     picture = None if plot is None else _draw(trained, model, Path(plot))
-    try:
+    with even_if_unread():
         if layout is Format.table:
             show(*model_blocks(trained, top, interactions, precision))
         elif layout is Format.markdown:
             write(markdown(model_blocks(trained, top, interactions, precision)))
         else:
             _write_terms(trained, layout, top, interactions, precision, verbatim)
-    except BrokenPipeError:
-        drop_stdout()  # a reader such as `head` has all that it wants, and the plot is still due
     if plot is not None and picture is not None:
         # Last, so that a run that fails leaves the earlier plot.
         with replacing(Path(plot)) as file:
@@ -73,17 +71,15 @@ def explain(
 
 def _draw(model: "Model", model_file: str, path: Path) -> bytes:
     from linfit.cli.terminal import say_notes
-    from linfit.io.files import check_output
-    from linfit.model.record import check_spares_training
+    from linfit.model.record import check_spares_inputs
     from linfit.models.base.errors import ConfigError, Note
     from linfit.reporting.figures import FORMATS
     from linfit.reporting.plots import effect_plot
 
-    check_output(path, [model_file])
+    check_spares_inputs(path, model_file, model.record)
     format = path.suffix.lower().removeprefix(".")
     if format not in FORMATS:
         raise ConfigError(f"--plot {path}: the name must end in .png, .svg or .pdf.")
-    check_spares_training(path, model_file, model.record)
     picture, caveats = effect_plot(model, format)
     say_notes(map(Note, caveats))
     return picture

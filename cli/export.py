@@ -36,15 +36,14 @@ def export(
     """Print the model as one SQL SELECT that gives the columns of predict."""
     from linfit.cli.terminal import progress, say_notes, write
     from linfit.config.loading import read_settings
-    from linfit.io.formats import ReadOptions
+    from linfit.io.formats import read_options
     from linfit.model.storage import load
     from linfit.models.base.errors import ConfigError
-    from linfit.models.base.options import build
     from linfit.reporting.sql.dialects import DIALECTS
     from linfit.reporting.sql.select import model_sql
 
     read = read_settings(settings or ())
-    given = build(ReadOptions, read, ("data", "read"))
+    given = read_options(read)
     if data is None and (unused := sorted(read.keys() - {"missing"})):
         raise ConfigError(f"data.read.{unused[0]} says how to read a file, so it needs --verify DATA.")
     if database is not None and (data is None or dialect != Engine.postgres):

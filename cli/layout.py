@@ -40,7 +40,8 @@ class Layout:
         for count, part in enumerate(self._parts(least, table.text_columns)):
             texts = sum(j < table.text_columns for j in part)
             widths = self._widths([natural[j] for j in part], [least[j] for j in part], texts)
-            yield from [""] * bool(count)
+            if count:
+                yield ""
             for index, row in enumerate(rows):
                 lines = self._row([row[j] for j in part], widths, texts)
                 yield from map(self._bold, lines) if index in bold else lines

@@ -38,9 +38,9 @@ def predict(
     from linfit.cli.terminal import progress, say_notes
     from linfit.cluster import connected
     from linfit.config.loading import read_settings
-    from linfit.io.files import check_not_among, check_output, is_stream
+    from linfit.io.files import check_not_among, is_stream
     from linfit.model.new_data import NewData
-    from linfit.model.record import check_spares_training
+    from linfit.model.record import check_spares_inputs
     from linfit.model.storage import load
     from linfit.models.base.threads import own_threads
     from linfit.reporting.predictions import writer_for, writing_predictions
@@ -54,9 +54,8 @@ def predict(
         # A progress bar would tangle with rows that go to the same terminal.
         with progress(quiet=is_stream(path)), own_threads(), connected(scheduler):
             new_data = NewData(trained.predictor, data, read, names_in(keep), strict=strict)
-            check_output(path, [model, *new_data.table.paths])
+            check_spares_inputs(path, model, trained.record, new_data.table.paths)
             check_not_among(path, data)
-            check_spares_training(path, model, trained.record)
             notes = output_file.enter_context(writing_predictions(trained, new_data, writer, path, asked, strict))
         # Before the file takes its place, so that a failure to warn changes nothing.
         say_notes(notes)

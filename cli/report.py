@@ -31,8 +31,8 @@ def report(
     from linfit.evaluation.diagnostics import Diagnostics
     from linfit.evaluation.run import Evaluation
     from linfit.evaluation.segments import parse_bands
-    from linfit.io.files import check_not_among, check_output, is_stream, replacing
-    from linfit.model.record import check_spares_training
+    from linfit.io.files import check_not_among, is_stream, replacing
+    from linfit.model.record import check_spares_inputs
     from linfit.model.storage import load
     from linfit.models.base.errors import ConfigError
     from linfit.models.base.threads import own_threads
@@ -45,9 +45,8 @@ def report(
     with progress(), own_threads():
         evaluation = Evaluation(trained.predictor, data, read, baseline, names_in(by), needs_target=True)
         diagnostics = Diagnostics(evaluation, names_in(sensitive), parse_bands(bands or ()), positive)
-        check_output(path, [model, *filter(None, [baseline]), *evaluation.data.table.paths])
+        check_spares_inputs(path, model, trained.record, [*filter(None, [baseline]), *evaluation.data.table.paths])
         check_not_among(path, data)
-        check_spares_training(path, model, trained.record)
         page, notes = report_page(trained, Path(model), evaluation, diagnostics)
     with replacing(path) as file:
         file.write(page.encode())

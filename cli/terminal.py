@@ -43,8 +43,13 @@ def say_notes(notes: Iterable[Note], quiet: bool = False) -> None:
             say(f"{'Warning' if note.warning else 'Note'}: {printable(note.text)}")
 
 
-def drop_stdout() -> None:
-    _drop(sys.stdout)
+@contextmanager
+def even_if_unread() -> Iterator[None]:
+    """For printing after which the command has more to do, though a reader such as `head` may have gone away."""
+    try:
+        yield
+    except BrokenPipeError:
+        _drop(sys.stdout)
 
 
 def _drop(stream: TextIO) -> None:
@@ -87,7 +92,7 @@ def progress(quiet: bool = False) -> Iterator[None]:
 def fail(error: BaseException) -> NoReturn:
     """Say what went wrong, without a traceback unless LINFIT_TRACEBACK is set, and exit."""
     if isinstance(error, BrokenPipeError):
-        drop_stdout()
+        _drop(sys.stdout)
         sys.exit(0)
     if os.environ.get("LINFIT_TRACEBACK"):
         raise error
@@ -98,7 +103,7 @@ def fail(error: BaseException) -> NoReturn:
         message = str(error)
     elif isinstance(error, OSError):
         if error.filename in (None, STDOUT):
-            drop_stdout()
+            _drop(sys.stdout)
         message = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
     elif isinstance(error, MemoryError):
         message = "Out of memory. Use fewer rows or columns, or train a linear model from Parquet."

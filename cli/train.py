@@ -64,16 +64,14 @@ def train(
 
 
 def _summarise(run: "Run", path: Path | None, as_json: bool, quiet: bool, verbose: bool) -> None:
-    from linfit.cli.terminal import drop_stdout, show, write_json
+    from linfit.cli.terminal import even_if_unread, show, write_json
     from linfit.reporting.summary import training_summary
 
-    try:
+    with even_if_unread():
         if as_json:
             write_json(_as_json(run, path))
         elif not quiet:
             show(*training_summary(run.model, run.fit_seconds, run.formats, verbose), f"Saved {path}" if path else "")
-    except BrokenPipeError:
-        drop_stdout()
 
 
 def _as_json(run: "Run", path: Path | None) -> dict[str, Any]:

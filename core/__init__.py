@@ -27,7 +27,7 @@ _HOMES = {
     "EqualOpportunityClassifier": "sklearn.estimators",
     "LinearRuleRegression": "sklearn.aix360",
     "LogisticRuleRegression": "sklearn.aix360",
-    "FeatureBinarizer": "sklearn.aix360",
+    "FeatureBinarizer": "sklearn.binarizer",
 }
 __all__ = list(_HOMES)
 

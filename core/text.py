@@ -68,6 +68,25 @@ def markdown(blocks: Iterable[Block]) -> str:
     return "\n\n".join(text for part in parts for text in part if text) + "\n"
 
 
+@dataclass(frozen=True)
+class Words:
+    """For the values of a number or a date column."""
+
+    less: str
+    more: str
+    over: str
+    unit: str
+
+    def band(self, low: str, high: str) -> str:
+        """Above `low` and up to `high`, either of which may be empty."""
+        if not low:
+            return f"{high} or {self.less}" if high else "any value"
+        return f"{self.over} {low}, up to {high}" if high else f"{self.over} {low}"
+
+
+WORDS = {"number": Words("less", "more", "over", ""), "date": Words("earlier", "later", "after", " days")}
+
+
 def figure(value: float | None, digits: int = 4) -> str:
     """To `digits` significant digits, but whole numbers are never cut short."""
     if value is None:

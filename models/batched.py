@@ -14,7 +14,7 @@ from linfit.models.base.families import Family, Pinball
 from linfit.models.base.scores import Evaluator
 from linfit.models.base.terms import Fit, Output, Term
 from linfit.models.base.threads import ahead
-from linfit.models.design import Layout
+from linfit.models.design import DesignColumns
 from linfit.models.linear import IMBALANCED, LAD, LINEAR, QUANTILE
 from linfit.models.solvers.solution import TOLERANCE
 
@@ -38,13 +38,13 @@ def fit_together(
         return {}
     if given["alpha"] or given["positive"] or given.get("method") or {0, 1} & {*options.quantiles()}:
         return {}
-    if not given["fit_intercept"] or len(terms := Layout(problem, intercept=True).terms) > _MAX_WIDTH:
+    if not given["fit_intercept"] or len(terms := DesignColumns(problem, intercept=True).terms) > _MAX_WIDTH:
         return {}
 
     @np.errstate(all="ignore")
     def of_batch(batch: Batch) -> dict[int, Fit]:
         members, X, y, weights = batch
-        fits = {}
+        fits: dict[int, Fit] = {}
         # A level that a group lacks gets no term there.
         present = X.any(axis=1) | np.array([term.column is not None for term in terms])
         patterns, kinds = np.unique(present, axis=0, return_inverse=True)

@@ -57,7 +57,7 @@ def fit_custom_loss(problem: Problem, options: CustomLossOptions, make_loss: Mak
     solution = minimize_black_box(rows, loss, penalty, options.method)
     ignores_alpha = not share and loss.value(solution.coef) == loss_with(0.0, alpha=0.0).value(solution.coef)
     warning = Note("alpha has no effect, because the loss does not add in self._regularized_loss(params).", True)
-    return linear_fit(design, {"prediction": solution}, notes=(warning,) * ignores_alpha)
+    return linear_fit(design, {"prediction": solution}, notes=(warning,) if ignores_alpha else ())
 
 
 def _checked(functions: LossFunctions, order: IntArray) -> BlackBox:

@@ -40,10 +40,10 @@ class _Indicators:
     @cached_property
     def terms(self) -> list[Term]:
         name = self.feature.name
-        tests: list[tuple[Condition, ...]] = [(Condition(name, "==", label),) for label in self.levels]
+        tests: list[tuple[Condition, ...]] = [(Condition(name, "==", level),) for level in self.levels]
         if self.catch_all:
             others = tuple(Condition(name, "!=", level) for level in self.levels)
-            tests.append(others or (Condition(name, "is not missing"),) * self.feature.has_missing)
+            tests.append((Condition(name, "is not missing"),) if self.feature.has_missing and not others else others)
         if self.feature.has_missing:
             tests.append((Condition(name, "is missing"),))
         return [Term(0.0, conditions) for conditions in tests]
@@ -78,7 +78,7 @@ def _sharing_codes(groups: list[_Indicators]) -> list[list[_Indicators]]:
     return runs
 
 
-class Layout:
+class DesignColumns:
     """Which terms the features become, in the matrix's order, and how a frame becomes that matrix."""
 
     def __init__(self, problem: Problem, intercept: bool) -> None:
@@ -101,7 +101,7 @@ class Layout:
         )
         self._coded = [*_sharing_codes(narrow if shares else []), *([group] for group in self._wide)]
         self.terms = (
-            *[Term(0.0)] * intercept,
+            *([Term(0.0)] if intercept else []),
             *(Term(0.0, column=feature.name) for feature in self._numeric),
             *(term for group in narrow + self._wide for term in group.terms),
         )
@@ -182,7 +182,7 @@ class Design:
 
     def __init__(self, problem: Problem, intercept: bool, few_passes: bool = False) -> None:
         self._problem = problem
-        self.layout = layout = Layout(problem, intercept)
+        self.layout = layout = DesignColumns(problem, intercept)
         self.terms = layout.terms
         if not self.terms:
             raise DataError("There is nothing to fit: no feature varies, and fit_intercept is false.")
@@ -232,7 +232,7 @@ class Design:
     def output(self, name: str, coef: FloatArray) -> Output:
         # Adding 0.0 turns -0.0 into 0.0.
         pairs = zip(self.terms, (coef + 0.0).tolist(), strict=True)
-        return Output(name, tuple(Term(value, term.conditions, term.column) for term, value in pairs))
+        return Output(name, tuple(Term(value, *term.shape) for term, value in pairs))
 
     def redundancy_notes(self, columns: Iterable[int]) -> tuple[Note, ...]:
         kinds = {feature.name: feature.kind for feature in self._problem.features}

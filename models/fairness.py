@@ -14,7 +14,7 @@ import numpy as np
 
 from linfit.models.base.arrays import BoolArray, FloatArray
 from linfit.models.base.encoder import Feature
-from linfit.models.base.errors import DataError, suggest
+from linfit.models.base.errors import DataError
 from linfit.models.base.estimator import Options
 from linfit.models.base.families import LOGISTIC, Family
 from linfit.models.base.options import Option, OptionError
@@ -23,8 +23,6 @@ from linfit.models.group_rates import Criterion
 from linfit.models.solvers.qp import Constraints
 from linfit.models.solvers.rows import Block, Rows, weights_of
 
-# Between two such labels, the true one is plainly the favourable one. As in Python, 1 and true are the same.
-_TRUTHS = {"0": False, "1": True, "false": False, "true": True}
 MAX_GROUPS = 200
 _ROUNDING = 1e-14
 
@@ -80,16 +78,12 @@ class FairnessOptions(Options):
             raise OptionError("positive_target", "is required for equal opportunity. Give the favourable label.")
 
     def favourable(self, classes: Sequence[str]) -> int | None:
-        """The position of the favourable label in `classes`, or None where it is neither given, plain nor needed."""
-        label, truths = self.positive_target, [_TRUTHS.get(name.casefold()) for name in classes]
-        is_yes_or_no = set(truths) == {False, True}
-        if label in classes:
+        """The position of the favourable class, or None where it is neither given, plain nor needed.
+
+        Training has spelt `positive_target` as `classes` spell it.
+        """
+        if (label := self.positive_target or plainly_favourable(classes)) is not None:
             return classes.index(label)
-        truth = (True if is_yes_or_no else None) if label is None else _TRUTHS.get(label.casefold())
-        if truth is not None and truths.count(truth) == 1:
-            return truths.index(truth)
-        if label is not None:
-            raise OptionError("positive_target", f"is {label!r}, which no row has. {suggest(label, classes)}")
         if self.min_ratio is not None:
             raise OptionError(
                 "positive_target",
@@ -97,6 +91,23 @@ class FairnessOptions(Options):
                 "A ratio of refusals can pass where the ratio of approvals fails.",
             )
         return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class OptionalFairness(FairnessOptions):
+    """For a classifier that is not fair by its nature."""
+
+    fairness: Annotated[Criterion | None, Option("Which rates to bound, across the groups of sensitive_cols.")] = None
+
+    def criterion(self) -> Criterion | None:
+        return self.fairness
+
+
+def plainly_favourable(classes: Sequence[str]) -> str | None:
+    """Of 0 and 1, or of false and true, the second."""
+    by_word = {label.casefold(): label for label in classes}
+    is_yes_or_no = len(classes) == 2 and by_word.keys() in ({"0", "1"}, {"false", "true"})
+    return by_word[max(by_word)] if is_yes_or_no else None
 
 
 def counted_classes(criterion: Criterion | None, favourable: int | None, split: Split) -> tuple[int, ...] | None:

@@ -81,7 +81,7 @@ def _distinct(groups: FloatArray) -> tuple[FloatArray, IntArray]:
 
 
 @dataclass(frozen=True)
-class Selection:
+class SelectionRates:
     """A classifier's decisions, tallied by sensitive column. Selections of separate rows add up with `+`."""
 
     rates: Mapping[tuple[Criterion, int], Mapping[str, GroupRates]]  # by criterion and class, then by column
@@ -96,7 +96,7 @@ class Selection:
         weights: FloatArray | None,
         criteria: Iterable[Criterion],
         classes: Iterable[int],
-    ) -> "Selection":
+    ) -> "SelectionRates":
         """`decisions`, `truth` and `classes` hold positions among the classes."""
         rates: dict[tuple[Criterion, int], dict[str, GroupRates]] = {key: {} for key in product(criteria, classes)}
         for name, column in sensitive.items():
@@ -110,10 +110,10 @@ class Selection:
                     break
         return cls(_grouped(rates), Counter({name: int(column.missing().sum()) for name, column in sensitive.items()}))
 
-    def __add__(self, other: "Selection") -> "Selection":
+    def __add__(self, other: "SelectionRates") -> "SelectionRates":
         names = [name for name in self.columns if name in other.columns]
         rates = {key: {name: own[name] + other.rates[key][name] for name in names} for key, own in self.rates.items()}
-        return Selection(_grouped(rates), self.unknown + other.unknown)
+        return SelectionRates(_grouped(rates), self.unknown + other.unknown)
 
     @property
     def columns(self) -> list[str]:

@@ -1,6 +1,6 @@
 """The linear models. Each minimises the mean of its loss plus an elastic-net penalty."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
@@ -12,7 +12,7 @@ from linfit.models.base.estimator import Estimator, Options, Problem
 from linfit.models.base.families import FAMILIES, LOGISTIC, Family, family_of
 from linfit.models.base.frame import Frame
 from linfit.models.base.options import Option, OptionError
-from linfit.models.base.terms import Fit, quantile_name
+from linfit.models.base.terms import Fit, Output, quantile_name
 from linfit.models.class_splits import separation_notes, split_classes
 from linfit.models.design import Design
 from linfit.models.solvers.black_box import scipy_start
@@ -126,18 +126,24 @@ class LinearOptions(ElasticNetOptions):
 def linear_fit(
     design: Design, solutions: Mapping[str, Solution], link: str = "identity", notes: tuple[Note, ...] = ()
 ) -> Fit:
-    """One output per named solution. A solution that has a bound must meet the tolerance."""
-    for solution in solutions.values():
-        require_optimum(solution.gap)
-    gaps = [solution.gap for solution in solutions.values() if solution.gap is not None]
+    """One output for each named solution."""
+    outputs = tuple(design.output(name, solution.coef) for name, solution in solutions.items())
     redundant = [column for solution in solutions.values() for column in solution.redundant]
+    return joint_fit(outputs, solutions.values(), link, (*design.redundancy_notes(redundant), *notes))
+
+
+def joint_fit(outputs: tuple[Output, ...], solutions: Collection[Solution], link: str, notes: tuple[Note, ...]) -> Fit:
+    """Of outputs that were solved apart. A solution that has a bound must meet the tolerance."""
+    gaps = [solution.gap for solution in solutions if solution.gap is not None]
+    for gap in gaps:
+        require_optimum(gap)
     return Fit(
-        outputs=tuple(design.output(name, solution.coef) for name, solution in solutions.items()),
+        outputs=outputs,
         link=link,
-        objective=float(sum(solution.objective for solution in solutions.values())),
+        objective=float(sum(solution.objective for solution in solutions)),
         gap=float(max(gaps)) if len(gaps) == len(solutions) else None,
-        notes=(*design.redundancy_notes(redundant), *notes),
-        iterations=max(solution.iterations for solution in solutions.values()),
+        notes=notes,
+        iterations=max(solution.iterations for solution in solutions),
     )
 
 
@@ -204,7 +210,8 @@ def fit_logistic(problem: Problem, options: LogisticOptions) -> Fit:
     for split in splits:
         smooth = SmoothProblem(design.rows.transformed(split.block), LOGISTIC, penalty)
         solutions[split.name] = smooth.solve()
-        separated += [split.name] * (not options.alpha and has_no_minimum(smooth))
+        if not options.alpha and has_no_minimum(smooth):
+            separated.append(split.name)
     return linear_fit(design, solutions, link, separation_notes(separated, "A small alpha gives a minimum."))
 
 

@@ -7,8 +7,8 @@ import pytest
 
 from linfit.io.formats import ReadOptions, carried_over
 from linfit.io.table import open_table
+from linfit.models.base.dates import date_text
 from linfit.models.base.errors import DataError
-from linfit.models.base.frame import date_text
 
 
 def saved(content, name="data.csv"):

@@ -12,7 +12,7 @@ DEFAULT_OUTPUT = "model.pkl"
 
 @dataclass(frozen=True, kw_only=True)
 class Data:
-    path: Annotated[str, Option("A CSV, TSV or Parquet file, a folder or glob of them, or - for standard input.")]
+    path: Annotated[str, Option("A CSV, TSV, .xlsx or Parquet file, a folder or glob of them, or - for stdin.")]
     target: Annotated[str, Option("The column to predict.")]
     features: Annotated[
         tuple[str, ...] | None, Option("The columns to predict from; by default all that have no other role.")

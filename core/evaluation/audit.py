@@ -12,13 +12,12 @@ from linfit.evaluation.intervals import ratio_intervals, wilson
 from linfit.evaluation.metrics import RATIOS
 from linfit.evaluation.segments import banded, in_order, positions_of
 from linfit.evaluation.stand_ins import feature_stand_ins
-from linfit.io.formats import ColumnFormat, ReadOptions, Want, match_level, match_name
+from linfit.io.formats import ColumnFormat, Want, as_spelt, match_level, match_name, read_options
 from linfit.io.table import open_table
 from linfit.model.roles import GroupKey
 from linfit.models.base.arrays import BoolArray, FloatArray
 from linfit.models.base.errors import ConfigError, DataError, Note, counted, listed
 from linfit.models.base.frame import Frame
-from linfit.models.base.options import build
 from linfit.models.group_rates import SMALL_GROUP, GroupRates, group_rates
 
 
@@ -53,14 +52,14 @@ def read_decisions(
     if asked.outcome is None and asked.outcome_positive is not None:
         raise ConfigError("--outcome-positive names a label of the outcome, so it needs --outcome COL.")
     names = [asked.decision, *asked.sensitive, *filter(None, [asked.outcome])]
-    table = open_table(data, build(ReadOptions, read, ("data", "read")), [*names, *features])
-    names = [match_name(name, table.names) or name for name in names]
+    table = open_table(data, read_options(read), [*names, *features])
+    names = [as_spelt(name, table.names) for name in names]
     for name in {name for name in names if names.count(name) > 1}:
         raise ConfigError(f"Column {name!r} is named twice among --decision, --sensitive and --outcome.")
     decision, *sensitive = names
     outcome = sensitive.pop() if asked.outcome else None
     bands = bands_of(bands, sensitive)
-    features = list(dict.fromkeys(match_name(name, table.names) or name for name in features))
+    features = list(dict.fromkeys(as_spelt(name, table.names) for name in features))
     wants: dict[str, Want] = dict.fromkeys(features, "feature")
     loaded = table.learn(wants | {name: "number" if name in bands else "categorical" for name in names})
     loaded.refuse_unclear(names)
@@ -80,7 +79,7 @@ def bands_of(bands: Mapping[str, Sequence[float]], sensitive: Sequence[str]) -> 
     for name in bands:
         if match_name(name, sensitive) is None:
             raise ConfigError(f"--bands names {name!r}, which is not a sensitive column. Add it to --sensitive.")
-    return {match_name(name, sensitive) or name: cuts for name, cuts in bands.items()}
+    return {as_spelt(name, sensitive): cuts for name, cuts in bands.items()}
 
 
 def _label(given: str, column: ColumnFormat, option: str) -> str:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from linfit.io.cells import text_of
-from linfit.io.conversion import looks_numeric
 from linfit.io.formats import ColumnFormat, OwnMissingFormat, ReadOptions, match_level, match_name, name_key
 from linfit.io.levels import may_be_missing, missing_test, tidy
+from linfit.io.numbers import looks_numeric
 from linfit.io.table import Table
 from linfit.model.calendar import with_calendar
 from linfit.model.predictor import Predictor
@@ -187,8 +187,8 @@ def _class_positions(model: Predictor, target: ColumnFormat, roles: Roles) -> tu
 
 def _check_comparable(model: Predictor, name: str, roles: Roles, target: ColumnFormat, family: Family) -> None:
     def subject(of: Roles) -> str:
-        classes = f" as one of {listed(of.classes)}" * bool(of.classes)
-        return f"{of.target!r}{classes}" + f" per unit of {of.exposure!r}" * bool(of.exposure)
+        classes = f" as one of {listed(of.classes)}" if of.classes else ""
+        return f"{of.target!r}{classes}" + (f" per unit of {of.exposure!r}" if of.exposure else "")
 
     other = model.roles
     same_classes = sorted(_class_positions(model, target, roles)) == list(range(len(roles.classes)))

@@ -13,9 +13,10 @@ from linfit.evaluation.metrics import Scored
 from linfit.evaluation.run import Evaluation
 from linfit.evaluation.segments import band_names, banded
 from linfit.evaluation.stand_ins import feature_stand_ins, term_stand_ins
-from linfit.io.formats import match_level, match_name
+from linfit.io.formats import as_spelt, match_level, match_name
 from linfit.model.roles import GroupKey, split_rows
 from linfit.models.base.arrays import FloatArray
+from linfit.models.base.decisions import positive_of
 from linfit.models.base.errors import ConfigError, Note, listed
 from linfit.models.base.frame import MISSING, Column, Frame
 from linfit.models.base.terms import value_text
@@ -73,7 +74,7 @@ class Diagnostics:
         # The prediction that is set against what happened: a value, or the probability of one of two classes.
         self.compared = self._predictor.family.point_prediction
         if roles.classes:
-            self.compared = None if len(roles.classes) > 2 else decision.positive if decision else 1
+            self.compared = None if len(roles.classes) > 2 else positive_of(decision)
         self.sample = RowSample()
         self._cells: list[FloatArray] = []
         self._by_band: dict[str, FloatArray] = {}
@@ -90,7 +91,7 @@ class Diagnostics:
             self._features.add(Frame(features | {f" {name}": own for name, own in columns.items()}, frame.rows))
 
     def by_decile(self) -> Comparison:
-        totals = _pooled(np.hstack(self._cells), 10)
+        totals = prediction_bands(np.hstack(self._cells), 10)
         return Comparison([str(rank + 1) for rank in range(totals.shape[1])], totals)
 
     def by_column(self) -> dict[str, Comparison]:
@@ -120,10 +121,10 @@ class Diagnostics:
             self._cells.append(parts)
             # Rows with nearly equal predictions are pooled, which keeps every total, and blurs only the deciles' edges.
             if sum(cells.shape[1] for cells in self._cells) > _CELLS_HELD:
-                self._cells = [_pooled(np.hstack(self._cells), _CELLS_KEPT)]
+                self._cells = [prediction_bands(np.hstack(self._cells), _CELLS_KEPT)]
 
 
-def _pooled(cells: FloatArray, count: int) -> FloatArray:
+def prediction_bands(cells: FloatArray, count: int) -> FloatArray:
     """The totals of up to `count` bands of equal weight, by rising prediction. Equal predictions share a band."""
     predictions = cells[2] / cells[0]
     order = predictions.argsort()
@@ -146,9 +147,7 @@ class _Groups:
         if (asked or positive) and not roles.classes:
             raise ConfigError("--sensitive and --positive audit decisions, which only a classifier makes.")
         own = [name for name in roles.sensitive if match_name(name, present)]
-        self.names = list(
-            dict.fromkeys([*own, *(match_name(name, own) or match_name(name, present) or name for name in asked)])
-        )
+        self.names = list(dict.fromkeys([*own, *(match_name(name, own) or as_spelt(name, present) for name in asked)]))
         self._bands = bands_of(bands, self.names)
         self._keys = {
             name: name

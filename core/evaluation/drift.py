@@ -13,7 +13,7 @@ from linfit.models.base.distribution import Distribution
 from linfit.models.base.frame import Column, Frame, Kind
 from linfit.models.base.terms import value_text
 from linfit.models.group_rates import SMALL_GROUP
-from linfit.text import MISSING_TEXT, OTHERS_TEXT
+from linfit.text import MISSING_TEXT, OTHERS_TEXT, WORDS
 
 # The usual reading of the population stability index.
 MODERATE, LARGE = 0.1, 0.25
@@ -24,7 +24,7 @@ _MAX_LEVEL_BANDS = 20
 _Z_OF_CHANCE = 2.326  # the normal quantile at 0.99
 
 
-class Bands:
+class TrainingBands:
     """A column's deciles or levels in training, then for levels all others, and last the missing values."""
 
     def __init__(self, distribution: Distribution, kind: Kind, is_calendar_part: bool) -> None:
@@ -65,38 +65,32 @@ class Bands:
 
 
 def _band_labels(cuts: Sequence[float], kind: Kind, whole: bool) -> list[str]:
-    if not cuts:
-        return ["any value"]
-    if not whole:
-        ends = [value_text(cut, kind) for cut in cuts]
-        return [
-            f"{ends[0]} or less",
-            *(f"over {low}, up to {high}" for low, high in pairwise(ends)),
-            f"over {ends[-1]}",
-        ]
+    words = WORDS[kind]
+    if not (whole and cuts):
+        return [words.band(*ends) for ends in pairwise(["", *(value_text(cut, kind) for cut in cuts), ""])]
     lasts, firsts = ([value_text(math.floor(cut) + step, kind) for cut in cuts] for step in (0, 1))
     middle = (" to ".join(dict.fromkeys(ends)) for ends in zip(firsts[:-1], lasts[1:], strict=True))
-    return [f"{lasts[0]} or less", *middle, f"{firsts[-1]} or more"]
+    return [f"{lasts[0]} or {words.less}", *middle, f"{firsts[-1]} or {words.more}"]
 
 
-def training_bands(predictor: Predictor) -> dict[str, Bands]:
+def training_bands(predictor: Predictor) -> dict[str, TrainingBands]:
     """For the columns in use. Empty if the model has no record of them."""
     found, roles = predictor.pooled.distributions, predictor.roles
     names = (name for name in predictor.used if name in found)
-    return {name: Bands(found[name], roles.features[name], name in roles.calendar) for name in names}
+    return {name: TrainingBands(found[name], roles.features[name], name in roles.calendar) for name in names}
 
 
-def band_totals(bands: Mapping[str, Bands], frame: Frame, *weights: FloatArray | None) -> dict[str, FloatArray]:
+def band_totals(bands: Mapping[str, TrainingBands], frame: Frame, *weights: FloatArray | None) -> dict[str, FloatArray]:
     return {name: own.totals(frame[name], weights) for name, own in bands.items()}
 
 
-def drift(bands: Mapping[str, Bands], totals: Mapping[str, FloatArray], rows: int) -> list[dict[str, Any]]:
+def drift(bands: Mapping[str, TrainingBands], totals: Mapping[str, FloatArray], rows: int) -> list[dict[str, Any]]:
     """Each column's population stability index, largest first, with the band whose share changed most."""
     entries = [{"column": name, **_stability(bands[name], own[0], rows)} for name, own in totals.items() if own.any()]
     return sorted(entries, key=lambda entry: (entry["size"] == EXPECTED, -entry["psi"]))
 
 
-def _stability(bands: Bands, totals: FloatArray, rows: int) -> dict[str, Any]:
+def _stability(bands: TrainingBands, totals: FloatArray, rows: int) -> dict[str, Any]:
     shares = totals / totals.sum()
     before, now = (np.maximum(np.bincount(bands.pools(), own), _LEAST_SHARE) for own in (bands.shares, shares))
     psi = float((now - before) @ np.log(now / before))

@@ -12,13 +12,13 @@ from linfit.evaluation.baselines import CONSTANT, Baseline, Predicted
 from linfit.model.predictor import Predictor
 from linfit.model.roles import Roles
 from linfit.models.base.arrays import FloatArray, IntArray
-from linfit.models.base.decisions import Decision
+from linfit.models.base.decisions import Decision, positive_of
 from linfit.models.base.errors import DataError
 from linfit.models.base.estimator import Estimator, Options
 from linfit.models.base.families import SQUARED, Family
 from linfit.models.base.frame import Column, Frame
 from linfit.models.base.terms import value_text
-from linfit.models.group_rates import MAX_NUMERIC_GROUPS, SMALL_GROUP, Criterion, Selection
+from linfit.models.group_rates import MAX_NUMERIC_GROUPS, SMALL_GROUP, Criterion, SelectionRates
 
 Metrics = dict[str, float | None]
 # Weighted totals by name, each with one entry for each segment of the rows.
@@ -27,7 +27,7 @@ Sums = dict[str, FloatArray]
 RATIOS = ("parity_ratio", "opportunity_ratio")
 HIGHER_IS_BETTER = ("r2", "accuracy", "auc", "d2", "gini", "precision", "recall", "skill")
 _CRITERIA: tuple[Criterion, ...] = ("demographic_parity", "equal_opportunity")  # as `RATIOS` names them
-_OUTCOMES = ("true_positive", "false_positive", "false_negative", "true_negative")
+OUTCOMES = ("true_positive", "false_positive", "false_negative", "true_negative")
 
 # Scores that the areas under the curve hold in memory, over all classes.
 _SCORES_HELD = 2**19
@@ -42,8 +42,8 @@ def metric_names(
 def names_of(family: Family, classifies: bool, groups: bool, decision: bool, costs: bool) -> tuple[str, ...]:
     if not classifies:
         return (*family.metrics, *(() if family.point_prediction is None else ("r2", "rmse", "mae")), "skill")
-    decided = (*("precision", "recall") * decision, *("cost",) * costs)
-    return ("accuracy", "auc", *family.metrics, *decided, "skill", *RATIOS * groups)
+    decided = ("precision", "recall", "cost") if costs else ("precision", "recall") if decision else ()
+    return ("accuracy", "auc", *family.metrics, *decided, "skill", *(RATIOS if groups else ()))
 
 
 def tuning_metric(estimator: Estimator, options: Options, tuned: Collection[str], costs: bool = False) -> str:
@@ -157,7 +157,7 @@ class Scorer:
         sums = self._sums["model"]
         if len(self._roles.classes) == 2 and sums:
             scores["confusion"] = {"positive": self._roles.classes[self._positive]}
-            scores["confusion"] |= {name: float(sums[name].sum()) for name in _OUTCOMES}
+            scores["confusion"] |= {name: float(sums[name].sum()) for name in OUTCOMES}
         if self._is_segmented:
             scores["by"] = [
                 self._part(slice(k, k + 1), k + 1, areas, metric) for k in range(len(sums.get("weight", ())))
@@ -166,7 +166,7 @@ class Scorer:
 
     @property
     def _positive(self) -> int:
-        return self._decision.positive if self._decision else 1
+        return positive_of(self._decision)
 
     def _add(self, rows: Scored, segments: IntArray | None) -> None:
         def totals(measures: Mapping[str, np.ndarray], weights: FloatArray, counted: np.ndarray | None) -> Sums:
@@ -208,7 +208,7 @@ class Scorer:
             measures["accuracy"] = side.decisions == targets
             if side.values.shape[1] == 2:
                 said, true = side.decisions == self._positive, targets == self._positive
-                measures |= zip(_OUTCOMES, (said & true, said & ~true, ~said & true, ~(said | true)), strict=True)
+                measures |= zip(OUTCOMES, (said & true, said & ~true, ~said & true, ~(said | true)), strict=True)
         elif family.point_prediction is not None:
             predicted = side.values[:, family.point_prediction]
             residuals = targets - predicted
@@ -280,7 +280,7 @@ class Scorer:
             means |= {"d2": None, "balance": _ratio(sums["predicted"], sums["actual"])}
             means["gini"] = None if area is None else round(2 * area - 1, 12) + 0.0
         if decision := self._decision:
-            hits, false_alarms, misses, _ = (sums[name] / sums["weight"] for name in _OUTCOMES)
+            hits, false_alarms, misses, _ = (sums[name] / sums["weight"] for name in OUTCOMES)
             means |= {"precision": _ratio(hits, hits + false_alarms), "recall": _ratio(hits, hits + misses)}
             means["cost"] = float(np.dot(decision.costs, [false_alarms, misses])) if decision.costs else None
         names = names_of(
@@ -319,13 +319,13 @@ class _GroupTally:
     def __init__(self, roles: Roles) -> None:
         self._roles = roles
         self._labels = {k: label for k, label in enumerate(roles.classes) if roles.positive in (None, label)}
-        self._selection: Selection | None = None
+        self._selection: SelectionRates | None = None
         self._lacks_a_column = False
 
     def add(self, rows: Scored) -> None:
         decisions = rows.model.decisions
         assert decisions is not None
-        found = Selection.count(rows.sensitive, decisions, rows.targets, rows.weights, _CRITERIA, self._labels)
+        found = SelectionRates.count(rows.sensitive, decisions, rows.targets, rows.weights, _CRITERIA, self._labels)
         self._selection = found if self._selection is None else self._selection + found
         self._lacks_a_column = len(rows.sensitive) < len(self._roles.sensitive)
 
@@ -350,7 +350,7 @@ class _GroupTally:
         ]
         return {"groups": groups} | ({} if positive is None else {"positive_label": positive})
 
-    def _entries(self, selection: Selection, k: int, name: str) -> Iterator[dict[str, Any]]:
+    def _entries(self, selection: SelectionRates, k: int, name: str) -> Iterator[dict[str, Any]]:
         """Each group of one column, and then its rows of unknown group."""
         rates, true_rates = (selection.by_group(criterion, k)[name] for criterion in _CRITERIA)
         sizes = dict(zip(rates, selection.rates[_CRITERIA[0], k][name].rows.tolist(), strict=True))

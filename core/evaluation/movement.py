@@ -8,6 +8,7 @@ import numpy as np
 from linfit.evaluation.baselines import ModelBaseline, Predicted
 from linfit.model.predictor import Predictor
 from linfit.models.base.arrays import FloatArray
+from linfit.models.base.decisions import positive_of
 from linfit.models.base.frame import Frame
 from linfit.models.base.links import find_link
 from linfit.models.base.scores import Evaluator
@@ -34,7 +35,7 @@ class Movement:
         self._new, self._old = predictor, baseline
         both = (predictor, baseline.model)
         point = predictor.family.point_prediction
-        self._shown = (predictor.decision.positive if predictor.decision else 1) if predictor.roles.classes else point
+        self._shown = (positive_of(predictor.decision)) if predictor.roles.classes else point
         # Effects compare only between sums of terms that mean the same.
         meanings = {(own.pooled.link, len(own.pooled.outputs), own.quantiles) for own in both}
         # Two classes in the other order only turn the sign of the log-odds.

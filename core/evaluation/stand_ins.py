@@ -50,8 +50,7 @@ def term_stand_ins(predictor: Predictor, frame: Frame, sensitive: Mapping[str, C
     """The terms that hold almost only for one group, or whose number predicts the group well."""
     picks = _sample(frame.rows)
     frame, kinds = frame.take(picks), predictor.roles.features
-    outputs = (output for fit in predictor.fits.values() for output in fit.outputs)
-    terms = {Term(1.0, term.conditions, term.column): None for out in outputs for term in out.terms if term.coefficient}
+    terms = {Term(1.0, *term.shape): None for term in predictor.terms if term.coefficient}
     evaluator, entries = Evaluator(frame, predictor.fill), []
     for name, column in sensitive.items():
         groups = _Groups(column.take(picks))

@@ -45,7 +45,7 @@ def _entry(key: str, lines: list[Line], indent: str) -> Iterator[str]:
 
 
 def _commented(setting: str, line: Line, indent: str) -> str:
-    text = indent + "# " * (not line.active) + setting
+    text = indent + ("" if line.active else "# ") + setting
     return f"{text:{_COMMENT_COLUMN}}  # {line.why}" if line.why else text
 
 

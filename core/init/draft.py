@@ -16,7 +16,7 @@ from linfit.config.loading import Document
 from linfit.init.config_text import Line
 from linfit.init.screening import find_leaks, identifier_sort, missing_codes
 from linfit.init.settings import find_exposure, loss_lines, option_lines, validation_line
-from linfit.io.formats import Want, match_name, name_key
+from linfit.io.formats import Want, as_spelt, match_name, name_key
 from linfit.io.table import Table, open_table
 from linfit.models.base.errors import ConfigError, DataError, Note, listed
 from linfit.models.base.estimator import Estimator
@@ -49,13 +49,13 @@ def draft_config(path: str, target: str, name: str | None, settings: Iterable[st
     config = build(Config, given | {"estimator": ""})
     data, estimator = config.data, _named_estimator(name, given)
     table = open_table(path, data.read, [target, *data.exclude, *data.categorical, *filter(None, [data.weight])])
-    target = given["data"]["target"] = match_name(target, table.names) or target
+    target = given["data"]["target"] = as_spelt(target, table.names)
     features, left_out = _read_columns(table, data, target, estimator)
     estimator = estimator or _fitting_estimator(target, features[target])
     outcome = _as_task_sees_it(features.pop(target), estimator)
     given["estimator"] = name if name and ":" in name else estimator.name
     for column in filter(None, [*config.by, config.validation.group if config.validation else None]):
-        features.pop(match_name(column, table.names) or column, None)
+        features.pop(as_spelt(column, table.names), None)
 
     notes: list[Note] = []
     chosen = [Line("data.exclude", column, reason) for column, reason in left_out.items()]

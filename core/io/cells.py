@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 from linfit.io.levels import duration_text
 from linfit.models.base.arrays import BoolArray, FloatArray, IntArray
 from linfit.models.base.errors import DataError, Note
-from linfit.models.base.frame import Kind
+from linfit.models.base.frame import Kind, Where
 from linfit.models.base.options import level_of
 
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -46,7 +46,7 @@ class Chunk:
 
     columns: dict[str, pa.ChunkedArray]
     rows: int
-    where: Callable[[int], str]
+    where: Where
     notes: tuple[Note, ...] = ()
 
     def pieces(self, size: int) -> Iterator["Chunk"]:
@@ -68,9 +68,9 @@ class Places:
     def __init__(self) -> None:
         self.rows = 0
         self._starts: list[int] = []
-        self._places: list[Callable[[int], str]] = []
+        self._places: list[Where] = []
 
-    def add(self, rows: int, where: Callable[[int], str]) -> None:
+    def add(self, rows: int, where: Where) -> None:
         self._starts.append(self.rows)
         self._places.append(where)
         self.rows += rows

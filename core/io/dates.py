@@ -35,8 +35,8 @@ from linfit.io.cells import (
 )
 from linfit.io.formats import LOCAL, ColumnFormat
 from linfit.models.base.arrays import BoolArray, FloatArray, IntArray
+from linfit.models.base.dates import MICROSECONDS_PER_DAY, MONTHS, SECONDS_PER_DAY
 from linfit.models.base.errors import DataError
-from linfit.models.base.frame import SECONDS_PER_DAY
 
 MINUTE = 60_000_000  # microseconds
 
@@ -47,11 +47,9 @@ _DAYLIGHT_SAVING = (
     *("America/Halifax", "America/St_Johns", "America/Santiago", "America/Sao_Paulo", "America/Mexico_City"),
     *("Australia/Sydney", "Australia/Adelaide", "Pacific/Auckland"),
 )
-MICROSECONDS_PER_DAY = 86_400_000_000
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MONTH_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {name[:cut]: month for month, name in enumerate(_MONTH_NAMES.split(), 1) for cut in (3, 4, 9)}
+_MONTHS = {name.lower()[:cut]: month for month, name in enumerate(MONTHS, 1) for cut in (3, 4, 9)}
 _MONTHS |= {"q1": 1, "q2": 4, "q3": 7, "q4": 10}
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 _DAY, _NAME, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<month>[a-z]{3,9})\.?", r"(?P<year>\d{4}|\d\d)"
@@ -308,7 +306,7 @@ def _as_iso(text: str, pattern: str) -> str:
         if not text.isdigit() or len(text) == len(_EPOCH.strftime(pattern)):
             day, time = moment.isoformat().split("T")
             if "%y" in pattern:
-                day = f"{moment.day}-{_MONTH_NAMES.split()[moment.month - 1]}-{moment.year % 100:02}"
+                day = f"{moment.day}-{MONTHS[moment.month - 1]}-{moment.year % 100:02}"
             return f"{day}T{time}"
     return text
 

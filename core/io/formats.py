@@ -98,6 +98,11 @@ class _CarriedOver(ReadOptions):
         return self.training
 
 
+def read_options(given: Mapping[str, Any]) -> ReadOptions:
+    """From the raw `--set data.read.*` values."""
+    return build(ReadOptions, given, ("data", "read"))
+
+
 def carried_over(saved: ReadOptions, given: Mapping[str, Any]) -> ReadOptions:
     """The settings for reading new data, from those of training and the raw `--set data.read.*` values.
 
@@ -105,7 +110,7 @@ def carried_over(saved: ReadOptions, given: Mapping[str, Any]) -> ReadOptions:
     in `fallback`, and each ColumnFormat holds the rest.
     """
     lasting = {"missing": saved.missing, "not_missing": saved.not_missing, "empty_rows": saved.empty_rows}
-    stated = dataclasses.asdict(build(ReadOptions, {**lasting, **given}, ("data", "read")))
+    stated = dataclasses.asdict(read_options({**lasting, **given}))
     kept = {key: value for key, value in dataclasses.asdict(saved).items() if key not in given}
     return _CarriedOver(**stated, training=ReadOptions(**kept))
 
@@ -223,6 +228,11 @@ def match_name(wanted: str, names: Iterable[str]) -> str | None:
     if len(found) > 1:
         raise DataError(f"Column {wanted!r} is ambiguous: the data has {listed(map(repr, found))}. Rename all but one.")
     return found[0] if found else None
+
+
+def as_spelt(wanted: str, names: Iterable[str]) -> str:
+    """The name as the data spells it or, if it has none such, as it was given."""
+    return match_name(wanted, names) or wanted
 
 
 def match_level(text: str, format: ColumnFormat) -> str | None:

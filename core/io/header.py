@@ -200,7 +200,7 @@ def find_layout(
     for column in wanted:
         names.position(column, advice)
     _refuse_data_above(head, header)
-    return head.layout(header, [""] * head.has_row_names(header) + header.filled, is_header=True)
+    return head.layout(header, ([""] if head.has_row_names(header) else []) + header.filled, is_header=True)
 
 
 def _refuse_unless_text(head: _Head) -> None:

@@ -32,7 +32,7 @@ from linfit.io.cells import (
     text_of,
     unmerged_text,
 )
-from linfit.io.conversion import Converter, Spellings, learn_number, looks_numeric, proven_mark
+from linfit.io.conversion import Converter
 from linfit.io.csv import DelimitedFile
 from linfit.io.dates import learn_order, looks_like_date, order_of, with_learned_zone, zone_name
 from linfit.io.formats import ColumnFormat, ReadOptions, Want, name_key, unclear_error
@@ -47,11 +47,12 @@ from linfit.io.levels import (
     tidy,
     time_of_day,
 )
+from linfit.io.numbers import Spellings, learn_number, looks_numeric, proven_mark
 from linfit.io.totals import refuse_sums
 from linfit.io.typed import DataFrameFile, common_type, joined, typed_numbers
 from linfit.models.base.arrays import BoolArray, IntArray
 from linfit.models.base.errors import DataError, Note, counted, listed
-from linfit.models.base.frame import Frame, Kind, largest_size
+from linfit.models.base.frame import Frame, Kind, Where, largest_size
 
 if TYPE_CHECKING:
     from linfit.io.parquet import ParquetFile
@@ -73,7 +74,7 @@ class Loaded:
     frame: Frame
     formats: dict[str, ColumnFormat]
     notes: tuple[Note, ...]
-    where: Callable[[int], str]
+    where: Where
     left_out: dict[str, str]  # optional columns, each with the reason
     unclear: Mapping[str, str] = field(default_factory=dict)  # by column, a level that may be a missing value, as NA
 

@@ -20,7 +20,7 @@ from linfit.io.header import EmptyFileError
 from linfit.io.sources import Input, find_inputs
 from linfit.io.typed import DataFrameFile, joined
 from linfit.models.base.errors import DataError, Note, counted, listed
-from linfit.models.base.frame import Frame
+from linfit.models.base.frame import Frame, Where
 
 if TYPE_CHECKING:
     from linfit.io.learning import File, Loaded
@@ -41,7 +41,7 @@ class Batch:
     frame: Frame
     kept: pa.Table
     notes: tuple[Note, ...]
-    where: Callable[[int], str]
+    where: Where
 
 
 @dataclass(frozen=True)

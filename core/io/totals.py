@@ -1,6 +1,6 @@
 """Finding the totals rows that reports add to a table."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from linfit.io.cells import Text, floats_of, matches, pick, text_array
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.errors import DataError
-from linfit.models.base.frame import Column
+from linfit.models.base.frame import Column, Where
 
 _TOTAL = r"(grand |sub-? ?)?(totals?|totaal|totale|totalt)|sum|summe|summa|gesamt|итого|合計|合计|总计"
 HOLDS_TOTAL = rf"(?i)(.*\s)?({_TOTAL})([\s:].*)?"
@@ -60,7 +60,7 @@ def _loosely(texts: pa.Array, mark: str) -> FloatArray:
     return floats_of(pick(bare, matches(bare, r"-?(\d{1,99}\.?\d*|\.\d+)([eE]-?\d\d?)?")))
 
 
-def refuse_sums(columns: Mapping[str, Column], texts: Sequence[Text], rows: range, where: Callable[[int], str]) -> None:
+def refuse_sums(columns: Mapping[str, Column], texts: Sequence[Text], rows: range, where: Where) -> None:
     """Refuse a file, which takes up `rows`, if a row in it adds up others."""
     numbers = [column.values[rows.start : rows.stop] for column in columns.values() if column.kind == "number"]
     found = _marked_sum(numbers, texts, rows)

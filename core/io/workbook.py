@@ -23,6 +23,7 @@ from linfit.io.cells import Chunk, Request
 from linfit.io.csv import DelimitedFile
 from linfit.io.formats import ReadOptions, name_key
 from linfit.io.header import EmptyFileError
+from linfit.io.levels import duration_text
 from linfit.io.sources import Input
 from linfit.models.base.errors import DataError, listed
 
@@ -198,8 +199,7 @@ def _text(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, timedelta):
-        minutes, rest = divmod(abs(value), timedelta(minutes=1))
-        return f"{'-' * (value.days < 0)}{minutes // 60}:{minutes % 60:02}:{str(rest).removeprefix('0:00:')}"
+        return duration_text(value.total_seconds())
     return value.value if isinstance(value, CellError) else str(value)
 
 

@@ -5,14 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from linfit.models.base.arrays import FloatArray, IntArray
-from linfit.models.base.frame import MISSING, SECONDS_PER_DAY, Column, Frame
-
-# Written out, because the names from Python's calendar module follow the locale.
-WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-MONTHS = (
-    *("January", "February", "March", "April", "May", "June"),
-    *("July", "August", "September", "October", "November", "December"),
-)
+from linfit.models.base.dates import MONTHS, SECONDS_PER_DAY, WEEKDAYS
+from linfit.models.base.frame import MISSING, Column, Frame
 
 
 def part_name(column: str, part: str) -> str:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from linfit.model.calendar import MONTHS, WEEKDAYS
 from linfit.model.predictor import Predictor
 from linfit.models.base.arrays import FloatArray
+from linfit.models.base.dates import MONTHS, WEEKDAYS
 from linfit.models.base.distribution import Distribution
 from linfit.models.base.encoder import Feature
 from linfit.models.base.frame import MISSING, Column, Frame, Kind
@@ -19,8 +19,6 @@ from linfit.models.base.terms import Fill, Fit, Margin, Output, Term, cut_values
 CURVE_POINTS, OUTLINE_POINTS = 101, 11
 # Whole numbers that span fewer than this are each a point of the curve.
 FEW_VALUES = 32
-# An additive table lists the levels that have no term, if they are no more than this.
-MAX_LISTED_LEVELS = 12
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from linfit.io.formats import LOCAL, ColumnFormat
 from linfit.model.effects import CURVE_POINTS, with_intercept
 from linfit.model.predictor import Predictor
 from linfit.model.roles import GroupKey, Roles, group_text
+from linfit.models.base.dates import date_text
 from linfit.models.base.errors import counted, listed
-from linfit.models.base.frame import date_text
 from linfit.models.base.links import find_link
 from linfit.models.base.terms import Output, Term, number_text, term_text
 

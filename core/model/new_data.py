@@ -17,7 +17,7 @@ from linfit.model.predictor import Predictor
 from linfit.model.privacy import group_hash, level_hash
 from linfit.model.roles import dropped_notes, group_text, split_rows, usable_rows
 from linfit.models.base.errors import DataError, Note, counted, listed
-from linfit.models.base.frame import Column, Frame
+from linfit.models.base.frame import Column, Frame, Where
 from linfit.models.base.options import build
 from linfit.models.base.terms import value_text
 
@@ -28,7 +28,6 @@ _ROW = " row"
 _ROWS_PER_GROUP = 500
 _ROWS_ON_THREADS = 50_000
 _MAX_CELLS = 2**22
-Where = Callable[[int], str]  # a row's place, for a message
 
 _EXAMPLES = 4
 
@@ -53,15 +52,15 @@ class NewData:
         outcome = [name for name in (roles.target, roles.exposure) if name]
         optional = [name for name in (roles.weight, *roles.sensitive) if name and scored is not False]
         options = carried_over(build(ReadOptions, predictor.read), read or {})
-        needed = [*roles.inputs, *outcome * bool(scored), *keep]
-        self.table = open_table(data, options, needed, [*outcome * (scored is None), *optional])
+        needed = [*roles.inputs, *(outcome if scored else ()), *keep]
+        self.table = open_table(data, options, needed, [*outcome, *optional] if scored is None else optional)
         absent = [
             name for name in (*outcome, *optional) if scored is not False and not match_name(name, self.table.names)
         ]
         self.scored = scored is not False and roles.target not in absent
         if not self.scored:
             optional = [name for name in (roles.weight, roles.exposure) if name and scored is None]
-        names = [*roles.inputs, *outcome * self.scored, *(name for name in optional if name not in absent)]
+        names = [*roles.inputs, *(outcome if self.scored else ()), *(name for name in optional if name not in absent)]
         self._formats = {name: predictor.formats[name] for name in names}
         self._keep = tuple(keep)
         self._predictor = predictor

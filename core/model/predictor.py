@@ -59,7 +59,7 @@ class Predictor:
     def columns(self) -> list[str]:
         """The names of the columns that `linfit predict` writes."""
         if self.roles.classes:
-            return ["prediction", *(f"p_{label}" for label in self.roles.classes), *["score"] * bool(self.points)]
+            return ["prediction", *(f"p_{label}" for label in self.roles.classes), *(["score"] if self.points else [])]
         names = [output.name for output in self.pooled.outputs]
         return ["rate"] if self.roles.exposure and names == ["prediction"] else names
 
@@ -161,7 +161,8 @@ class Predictor:
     def _scores_at_once(self, frame: Frame) -> FloatArray | None:
         if not self.groups:
             return matrix_scores(self.pooled, frame)
-        return self.shared_terms and self.shared_terms.scores(frame, self.fit_positions(frame), self.fill)
+        shared = self.shared_terms
+        return None if shared is None else shared.scores(frame, self.fit_positions(frame), self.fill)
 
     def _unclipped(self, frame: Frame) -> FloatArray:
         if (sums := self._scores_at_once(frame)) is not None:

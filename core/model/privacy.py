@@ -5,11 +5,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from linfit.io.formats import ColumnFormat
-from linfit.model.effects import MAX_LISTED_LEVELS, additive_terms
+from linfit.model.effects import additive_terms
 from linfit.model.predictor import Predictor
 from linfit.model.roles import GroupKey
 from linfit.models.base.distribution import Distribution
-from linfit.models.base.encoder import Encoder, Feature
+from linfit.models.base.encoder import MAX_LISTED_LEVELS, Encoder, Feature
 from linfit.models.base.terms import Fit
 
 

@@ -2,12 +2,12 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from linfit.io.files import check_not_among, is_same_file, is_stream
+from linfit.io.files import check_not_among, check_output, is_same_file, is_stream
 from linfit.models.base.errors import ConfigError, Note
 
 
@@ -41,8 +41,9 @@ class Record:
         return self.config["require"] if self.config else {}
 
 
-def check_spares_training(output: Path, model_file: str, record: Record) -> None:
-    """Refuse an output that would replace the model's config or data, or join a folder of that data."""
+def check_spares_inputs(output: Path, model_file: str, record: Record, inputs: Iterable[str | Path] = ()) -> None:
+    """Refuse an output that would replace an input or the model's file, config or data, or join that data's folder."""
+    check_output(output, [model_file, *inputs])
     sources = _recorded_paths(Path(model_file), record)
     if any(is_same_file(output, source) for source in sources) or _has_digest(output, record.data_sha256):
         raise ConfigError(f"The output {output} is a file that {model_file} was trained from. Choose another name.")

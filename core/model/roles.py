@@ -1,7 +1,7 @@
 """What each column is for: roles, calendar parts, groups, and the rows that can be fitted or scored."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -12,7 +12,8 @@ from linfit.model.calendar import with_calendar
 from linfit.models.base.arrays import BoolArray, FloatArray, IntArray
 from linfit.models.base.errors import ConfigError, DataError, Note, counted, listed, suggest
 from linfit.models.base.families import Family
-from linfit.models.base.frame import LARGEST, MISSING, Column, Frame, Kind
+from linfit.models.base.frame import LARGEST, MISSING, Column, Frame, Kind, Where
+from linfit.text import MISSING_TEXT
 
 _EXPOSED_WEIGHT = " weight × exposure"
 
@@ -38,6 +39,11 @@ class Roles:
         """The columns that a prediction needs."""
         read = [self.calendar[name][0] if name in self.calendar else name for name in self.features]
         return tuple(dict.fromkeys([*read, *self.by]))
+
+    @property
+    def per_exposure(self) -> str:
+        """The words that follow the target's name where it is a rate."""
+        return f" per unit of {self.exposure}" if self.exposure else ""
 
     @property
     def row_weight(self) -> str | None:
@@ -90,12 +96,10 @@ def split_rows(frame: Frame, names: Sequence[str]) -> dict[GroupKey, IntArray]:
 
 
 def group_text(key: Sequence[str | None]) -> str:
-    return ", ".join("(missing)" if level is None else level for level in key)
+    return ", ".join(MISSING_TEXT if level is None else level for level in key)
 
 
-def usable_rows(
-    frame: Frame, roles: Roles, where: Callable[[int], str], *families: Family
-) -> tuple[Frame, Counter[str]]:
+def usable_rows(frame: Frame, roles: Roles, where: Where, *families: Family) -> tuple[Frame, Counter[str]]:
     """The rows, with their calendar parts, and how many were dropped for each reason.
 
     With an exposure, the target becomes a rate and the weight is multiplied by the exposure: here and nowhere else.

@@ -6,9 +6,9 @@ from itertools import groupby
 
 import numpy as np
 
-from linfit.model.effects import MAX_LISTED_LEVELS, additive_terms, effect_at, interactions_of, with_intercept
+from linfit.model.effects import additive_terms, effect_at, interactions_of, with_intercept
 from linfit.models.base.decisions import Points
-from linfit.models.base.encoder import Encoder, Feature
+from linfit.models.base.encoder import MAX_LISTED_LEVELS, Encoder, Feature
 from linfit.models.base.terms import Condition, Fit, Term, cut_values
 
 _Line = tuple[tuple[Condition, ...], float]

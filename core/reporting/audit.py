@@ -57,11 +57,12 @@ def _table(
         [row(_group_name(group), group) for group in table["groups"] if group["too_small"] == is_small]
         for is_small in (False, True)
     )
-    rows += [row("(unknown)", table["unknown"])] if table["unknown"] else []
+    if table["unknown"]:
+        rows += [row("(unknown)", table["unknown"])]
     headings = ["Group", *map(str.capitalize, counts), *measures.values()]
     apart = frozenset([len(rows)] if small and rows else [])
     if small:
-        rows += [["Too small to rely on", *[""] * (len(headings) - 1)]] * bool(apart) + small
+        rows += ([["Too small to rely on", *[""] * (len(headings) - 1)]] if apart else []) + small
     if small and not apart:
         caption = f"Every group is too small to rely on. {caption}".strip()
     return TextTable(f"{subject} by {' × '.join(table['columns'])}", headings, rows, 1, caption, apart)
@@ -109,4 +110,4 @@ def _caption(table: Entry, ratio: str) -> str:
         caption += f" Groups under {SMALL_GROUP} rows count in it too."
         if table["without_small_groups"][ratio] is not None:
             caption += f" Without them: {measure_text(table['without_small_groups'], ratio)}."
-    return caption + " Unknown rows count in no ratio." * (table["unknown"] is not None)
+    return caption + (" Unknown rows count in no ratio." if table["unknown"] is not None else "")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from linfit.evaluation.metrics import OUTCOMES
 from linfit.model.model import Model
 from linfit.models.base.errors import Note, counted, listed
 from linfit.reporting.audit import measure_text
@@ -22,10 +23,10 @@ def in_brief(
     notes: Sequence[Note],
 ) -> Iterator[tuple[str, str]]:
     predictor, record = model.predictor, model.record
-    used = f"It uses {counted(len(predictor.used), 'column')}" + f": {listed(predictor.used, 16)}" * bool(
-        predictor.used
-    )
-    yield "Model", used + f". Each {listed(model.roles.by)} has its own table" * bool(predictor.groups) + "."
+    used = f"It uses {counted(len(predictor.used), 'column')}"
+    if predictor.used:
+        used += f": {listed(predictor.used, 16)}"
+    yield "Model", f"{used}. Each {listed(model.roles.by)} has its own table." if predictor.groups else f"{used}."
     if predictor.edited:
         claims = " ".join(note.text for note in record.notes if note.warning)
         yield "Edits", f"The table was edited by hand: {counted(len(record.edits), 'change')}, listed below. {claims}"
@@ -40,7 +41,7 @@ def in_brief(
     for entry in stand_ins:
         by_column.setdefault(entry["sensitive"], []).append(entry["term"])
     yield "Stand-ins", "\n".join(f"The model sees {name} through {listed(own, 4)}." for name, own in by_column.items())
-    yield "Drift", _drift_text(scores["drift"]) * (not is_training)
+    yield "Drift", "" if is_training else _drift_text(scores["drift"])
     yield "Warnings", "\n".join(note.text for note in notes[:_MAX_LINES])
 
 
@@ -56,7 +57,8 @@ def _results_text(model: Model, scores: Scores, is_training: bool) -> str:
         return ", and its ".join(parts) or ", ".join(f"{name} is {figure(own)}" for name, own in [*metrics.items()][:2])
 
     text = f"On this data {verdict(scores)}."
-    text += " This is the training data, so expect worse on new rows." * is_training
+    if is_training:
+        text += " This is the training data, so expect worse on new rows."
     if held_out := model.record.validation:
         earlier = f"On rows held out in training, {verdict(held_out)}."
         return f"{earlier}\n{text}" if is_training else f"{text}\n{earlier}"
@@ -77,7 +79,7 @@ def _groups_text(table: Scores, label: str) -> str:
 
 def _drift_text(drift: Sequence[Scores] | None) -> str:
     if not drift:
-        return "Not measured." * (drift is None)
+        return "Not measured." if drift is None else ""
     sizes = {"large": "Large in", "moderate": "Moderate in", "too few rows": "Too few rows to tell in"}
     found = {words: [entry["column"] for entry in drift if entry["size"] == size] for size, words in sizes.items()}
     text = " ".join(f"{words} {listed(names)}." for words, names in found.items() if names)
@@ -88,7 +90,7 @@ def decision_text(model: Model, scores: Scores) -> str:
     if not (counts := scores.get("confusion")):
         return ""
     decision, label = model.predictor.decision, counts["positive"]
-    hits, false_alarms, misses, rest = (counts[name] for name in list(counts)[1:])
+    hits, false_alarms, misses, rest = (counts[name] for name in OUTCOMES)
     limit = f"at least {percent(decision.threshold)}" if decision else "over 50%"
     called = (hits + false_alarms) / (hits + false_alarms + misses + rest)
     text = (

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from linfit.evaluation.diagnostics import SAMPLE_ROWS, Comparison, Diagnostics
+from linfit.evaluation.diagnostics import SAMPLE_ROWS, Comparison, Diagnostics, prediction_bands
 from linfit.model.effects import natural_order
 from linfit.model.model import Model
 from linfit.model.predictor import Predictor
 from linfit.models.base.arrays import FloatArray
+from linfit.models.base.decisions import positive_of
 from linfit.models.base.errors import counted
 from linfit.reporting.figures import GUIDE_LINE, MAX_COLOURS, Panels, drawing, shortened
 from linfit.text import TextTable, figure, percent
@@ -36,7 +37,7 @@ def comparison_tables(predictor: Predictor, diagnostics: Diagnostics) -> list[Te
     if diagnostics.compared is None:
         return []
     roles = predictor.roles
-    subject = f"the average {roles.target}" + f" per unit of {roles.exposure}" * bool(roles.exposure)
+    subject = f"the average {roles.target}{roles.per_exposure}"
     if roles.classes:
         subject = f"the share of rows that are {roles.classes[diagnostics.compared]}"
     text = f"In each band, {subject} (the dot) beside what the model expected (the ring)."
@@ -49,11 +50,13 @@ def comparison_tables(predictor: Predictor, diagnostics: Diagnostics) -> list[Te
     table = partial(_comparison_table, predictor, is_mean, _value_format(by_decile, bool(roles.classes)))
     columns = diagnostics.by_column()
     sizes = dict.fromkeys(columns, 0.0)
-    for term in (term for output in predictor.pooled.outputs for term in output.terms):
+    for term in predictor.pooled.terms:
         sizes |= {name: sizes[name] + term.importance for name in term.columns if name in sizes}
     names = sorted(columns, key=lambda name: -sizes[name])[:_MAX_COLUMNS]
     tables = [table(name, _listed(columns[name], roles.features[name] == "categorical")) for name in names]
-    rest = f"{counted(len(columns) - len(names), 'less important column')} not shown." * (len(columns) > len(names))
+    rest = (
+        f"{counted(len(columns) - len(names), 'less important column')} not shown." if len(columns) > len(names) else ""
+    )
     if predictor.used and not columns:
         rest = "This model has no record of its columns' bands. Train it again to have a table for each."
     return [text, [table("Tenth, by prediction", by_decile), *tables], rest]
@@ -98,7 +101,7 @@ def _comparison_table(
     places = np.rint(100 * (means - low) / (high - low if high > low else 1)).astype(int)
     rows = [
         [
-            found.labels[band] + " *" * bool(marks_odd and is_odd[k]),
+            found.labels[band] + (" *" if marks_odd and is_odd[k] else ""),
             f"{weights[k]:,.0f}" if weights[k] >= 10 or weights[k].is_integer() else figure(weights[k], 2),
             *map(text, means[:, k].tolist()),
         ]
@@ -120,20 +123,22 @@ def diagnostic_plot(model: Model, diagnostics: Diagnostics, rows: int) -> tuple[
         panels = Panels(2 + bool(quantiles))
         axes = panels.axes
         if classes:
-            positive = model.predictor.decision.positive if model.predictor.decision else 1
+            positive = positive_of(model.predictor.decision)
             shown = [positive] if len(classes) == 2 else list(range(len(classes)))[:MAX_COLOURS]
             for code in shown:
                 _draw_calibration(axes[0], axes[1], predictions[:, code], targets == code, weights)
             panels.add_legend([classes[code] for code in shown], model.roles.target)
             caption = "Rows are binned by probability, equally many to a bin. On the diagonal, probabilities are right."
-            caption += f" Only the first {MAX_COLOURS} classes are drawn." * (len(classes) > MAX_COLOURS)
+            if len(classes) > MAX_COLOURS:
+                caption += f" Only the first {MAX_COLOURS} classes are drawn."
         else:
             central = int(np.abs(np.subtract(quantiles or [0.5], 0.5)).argmin())
             _draw_residuals(axes[0], axes[1], model.columns[central], predictions[:, central], targets, weights)
             if quantiles:
                 _draw_coverage(axes[2], quantiles, weights @ (targets[:, None] <= predictions) / weights.sum())
             caption = f"A residual is {shortened(model.roles.target, 60)} less {model.columns[central]}."
-            caption += f" The dots are {_DOTS:,} random rows." * (rows > _DOTS)
+            if rows > _DOTS:
+                caption += f" The dots are {_DOTS:,} random rows."
         sampled = f" All is drawn from a random sample of {SAMPLE_ROWS:,} of the {rows:,} rows."
         heading = "Calibration" if classes else "Residuals"
         return heading, panels.render("svg"), caption + sampled * (rows > SAMPLE_ROWS)
@@ -149,7 +154,7 @@ def _lift_plot(model: Model, deciles: Comparison) -> tuple[bytes, str]:
         axes.plot(deciles.labels, expected, "-")
         axes.set(xlabel="tenth, from the lowest predictions to the highest", ylabel=shortened(roles.target, 40))
         panels.add_legend(["actual", "expected"])
-        caption = f"The average {roles.target}" + f" per unit of {roles.exposure}" * bool(roles.exposure)
+        caption = f"The average {roles.target}{roles.per_exposure}"
         return panels.render("svg"), f"{caption}. The steeper the dots rise, the better the model tells rows apart."
 
 
@@ -177,10 +182,9 @@ def _draw_coverage(axes: "Axes", quantiles: tuple[float, ...], shares: FloatArra
 
 
 def calibration_points(probabilities: FloatArray, happened: np.ndarray, weights: FloatArray) -> FloatArray:
-    """The mean probability and the observed share in each bin that has rows. Equal probabilities share a bin."""
-    edges = np.quantile(probabilities, np.linspace(0, 1, _BINS + 1)[1:-1])
-    _, bins = np.unique(edges.searchsorted(probabilities), return_inverse=True)
-    return np.array([np.bincount(bins, weights * v) for v in (probabilities, happened)]) / np.bincount(bins, weights)
+    """The mean probability and the observed share in each band."""
+    totals = prediction_bands(weights * np.array([np.ones(len(weights)), happened, probabilities]), _BINS)
+    return totals[[2, 1]] / totals[0]
 
 
 def _draw_calibration(

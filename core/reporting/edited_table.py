@@ -8,8 +8,6 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
-import numpy as np
-
 from linfit.io.formats import ReadOptions, match_level, match_name
 from linfit.io.records import SkippedRows
 from linfit.io.table import open_table
@@ -17,8 +15,8 @@ from linfit.model.explanation import place_text
 from linfit.model.predictor import Predictor
 from linfit.model.privacy import level_hash
 from linfit.model.roles import GroupKey
+from linfit.models.base.dates import date_value
 from linfit.models.base.errors import DataError, Note, listed, suggest
-from linfit.models.base.frame import SECONDS_PER_DAY
 from linfit.models.base.terms import INTERCEPT, Condition, Op, Term, term_text
 from linfit.text import printable
 
@@ -62,7 +60,7 @@ def figures_of(predictor: Predictor) -> dict[str, Figure]:
 
 def read_lines(predictor: Predictor, path: str, read: ReadOptions) -> tuple[list[Line], list[Note]]:
     fits, outputs = predictor.fits, predictor.pooled.outputs
-    texts = ["term", *["output"] * (len(outputs) > 1), *["group"] * bool(predictor.roles.by)]
+    texts = ["term", *(["output"] if len(outputs) > 1 else []), *(["group"] if predictor.roles.by else [])]
     table = open_table(path, read, [*texts, "coefficient"])
     figures = {name: figure for name, figure in figures_of(predictor).items() if match_name(name, table.names)}
     batch = table.read(table.learn(dict.fromkeys(figures, "number")).formats, keep=texts)
@@ -171,7 +169,7 @@ class _Parser:
                 self._problem = f"{name!r} is categorical, so it needs a level, as in `{name} == LEVEL`."
             elif factor and (conditions := self._conditions(factor[2]) if factor[2] else ()) is not None:
                 may_be_missing = name not in self._predictor.fill and all(test.column != name for test in conditions)
-                return Term(0.0, (Condition(name, "is not missing"),) * may_be_missing + conditions, name)
+                return Term(0.0, ((Condition(name, "is not missing"),) if may_be_missing else ()) + conditions, name)
         if (conditions := self._conditions(text)) is None:
             raise DataError(f"{typed!r} cannot be understood. {self._problem or _EXAMPLES}")
         return Term(0.0, conditions)
@@ -252,9 +250,5 @@ def _number(text: str) -> float | None:
 
 
 def _days(text: str) -> float | None:
-    if not re.fullmatch(r"\d{4}-\d\d-\d\d([ T][\d:.]+)?", text, re.ASCII):
-        return None
-    try:
-        return int(np.datetime64(text, "us").astype(np.int64)) / (SECONDS_PER_DAY * 1e6)
-    except ValueError:
-        return None
+    """With no offset, since the table's dates are on their column's own clock."""
+    return date_value(text) if re.fullmatch(r"\d{4}-\d\d-\d\d([ T][\d:.]+)?", text, re.ASCII) else None

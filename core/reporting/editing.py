@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from linfit.io.formats import match_name
+from linfit.io.formats import as_spelt
 from linfit.model.explanation import place_text
 from linfit.model.model import Model
 from linfit.model.new_data import NewData
@@ -26,10 +26,10 @@ from linfit.models.base.terms import Fit, Output, Term, cut_values, term_text, v
 from linfit.models.class_splits import split_classes
 from linfit.models.design import sensitive_values
 from linfit.models.fairness import Contrasts, counted_classes
-from linfit.models.group_rates import Criterion, Selection
+from linfit.models.group_rates import Criterion, SelectionRates
 from linfit.models.solvers.rows import Block, Matrix, Rows
 from linfit.reporting.edited_table import Line, Place, figures_of
-from linfit.text import TextTable, figure
+from linfit.text import figure
 from linfit.training.term_statistics import measure_terms
 
 # More training rows than this are read again only when --data names them.
@@ -87,10 +87,6 @@ def edited_model(model: Model, lines: Sequence[Line], evidence: Evidence) -> Mod
     return Model(replace(new, params=params), replace(record, edits=model.record.edits + edits))
 
 
-def edits_table(edits: Sequence[Sequence[str]]) -> TextTable:
-    return TextTable("", ["Term", "Was", "Now"], edits)
-
-
 def _edited_fit(fit: Fit, lines: Sequence[Sequence[Line]], group: str) -> Fit:
     outputs = []
     for output, own in zip(fit.outputs, lines, strict=True):
@@ -103,7 +99,7 @@ def _edited_fit(fit: Fit, lines: Sequence[Sequence[Line]], group: str) -> Fit:
             _revised(line.term, None if line.original is None else output.terms[line.original]) for line in ordered
         ]
         lost_intercept = output.terms[:1] and output.terms[0].is_intercept and not terms[0].is_intercept
-        outputs.append(Output(output.name, (*[Term(0.0)] * bool(lost_intercept), *terms)))
+        outputs.append(Output(output.name, (*([Term(0.0)] if lost_intercept else []), *terms)))
     return replace(fit, outputs=tuple(outputs), objective=None, gap=None, notes=(), converged=True, path=())
 
 
@@ -123,8 +119,8 @@ def _edits(old: Predictor, new: Predictor) -> Iterator[tuple[str, str, str]]:
     stated, fits = list(figures_of(old).values())[-1].of, new.fits
     for key, fit in old.fits.items():
         for k, output in enumerate(fit.outputs):
-            before = {(term.conditions, term.column): term for term in output.terms}
-            after = {(t.conditions, t.column): t for t in fits[key].outputs[k].terms} if key in fits else {}
+            before = {term.shape: term for term in output.terms}
+            after = {t.shape: t for t in fits[key].outputs[k].terms} if key in fits else {}
             for shape, term in (before | after).items():
                 was, now = before.get(shape), after.get(shape)
                 if was is None or now is None or was.coefficient != now.coefficient:
@@ -181,7 +177,7 @@ def _problems(predictor: Predictor, frame: Frame) -> Iterator[tuple[Any, Fit, Pr
 
 def _with_new_terms_measured(predictor: Predictor, evidence: Evidence) -> Predictor:
     def unmeasured(fit: Fit) -> list[Term]:
-        return [term for output in fit.outputs for term in output.terms if term.support is None]
+        return [term for term in fit.terms if term.support is None]
 
     fits = predictor.fits
     if not any(map(unmeasured, fits.values())) or evidence.frame is None:
@@ -203,7 +199,7 @@ def _sign_notes(new: Predictor, old: Predictor, params: dict[str, Any]) -> Itera
         directions = {name: "up" for name, kind in new.roles.features.items() if kind != "categorical"}
     outputs = [(out, old.fits[key].outputs[k]) for key, fit in new.fits.items() for k, out in enumerate(fit.outputs)]
     for name, direction in directions.items():
-        feature = match_name(name, new.roles.features) or name
+        feature = as_spelt(name, new.roles.features)
         edited = (now for now, was in outputs if _coefficients(now, feature) != _coefficients(was, feature))
         places = (_against(out, feature, 1 if direction == "up" else -1, new) for out in edited)
         if (place := next(filter(None, places), None)) is None:
@@ -219,7 +215,7 @@ def _sign_notes(new: Predictor, old: Predictor, params: dict[str, Any]) -> Itera
 
 
 def _coefficients(output: Output, name: str) -> dict[Any, float]:
-    return {(term.conditions, term.column): term.coefficient for term in output.terms if name in term.columns}
+    return {term.shape: term.coefficient for term in output.terms if name in term.columns}
 
 
 def _against(output: Output, name: str, sign: int, predictor: Predictor) -> str | None:
@@ -276,7 +272,7 @@ def _ratio(predictor: Predictor, frame: Frame, criterion: Criterion) -> float | 
     roles, label = predictor.roles, _favourable(predictor) or 0
     sensitive, truth = {name: frame[name] for name in roles.sensitive}, frame[roles.target].positions_in(roles.classes)
     decisions = predictor.decide(predictor.predict(frame))
-    return Selection.count(sensitive, decisions, truth, roles.weights(frame), [criterion], [label]).ratio(
+    return SelectionRates.count(sensitive, decisions, truth, roles.weights(frame), [criterion], [label]).ratio(
         criterion, label
     )
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from linfit.model.effects import FEW_VALUES, Effect, natural_order
 from linfit.models.base.arrays import FloatArray
+from linfit.models.base.dates import SECONDS_PER_DAY
 from linfit.models.base.distribution import Bins, Distribution
-from linfit.models.base.frame import SECONDS_PER_DAY
 from linfit.reporting.figures import GUIDE_LINE, shortened
 from linfit.text import MISSING_TEXT, OTHERS_TEXT, Digits, percent
 
@@ -228,7 +228,9 @@ def _level_rows(effects: Sequence[Effect], distribution: Distribution | None) ->
     others = (OTHERS_TEXT, [effect.other for effect in effects], known.other)
     missing = (MISSING_TEXT, [effect.missing for effect in effects], known.missing)
     rest = [row for row in (others, missing) if any(value is not None for value in row[1])]
-    names = [name + f"  {percent(share, 0):\N{FIGURE SPACE}>4}" * bool(distribution) for name, _, share in rows + rest]
+    names = [
+        name + (f"  {percent(share, 0):\N{FIGURE SPACE}>4}" if distribution else "") for name, _, share in rows + rest
+    ]
     return names, np.array([row[1] for row in rows + rest], dtype=float).reshape(-1, len(effects)), len(rest)
 
 

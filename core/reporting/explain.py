@@ -35,7 +35,7 @@ def model_blocks(
     else:
         explained = explanation(predictor, top, interactions, OUTLINE_POINTS)
         blocks = [*_term_tables(model, explained, precision)]
-        notes = [*[left_out_note(explained)] * bool(explained["left_out"]), *explained["notes"]]
+        notes = [*([left_out_note(explained)] if explained["left_out"] else []), *explained["notes"]]
         names = list(predictor.used)
     notes += fill_notes(model, [name for name in names if features[name].has_missing])
     return [*blocks, "\n".join(notes)]
@@ -103,8 +103,8 @@ def _term_table(title: str, terms: Sequence[Entry], digits: int, shift: float | 
         importance = None if term["support"] is None else term["importance"]
         return [*cells, percent(term["support"]), figure(importance, 3)]
 
-    headings = ["Term", "Coefficient", *["Relativity"] * multiplies, *["Points"] * has_points]
-    headings += [*["Std. error", "95% interval"] * has_intervals, "Support", "Importance"]
+    headings = ["Term", "Coefficient", *(["Relativity"] if multiplies else []), *(["Points"] if has_points else [])]
+    headings += [*(["Std. error", "95% interval"] if has_intervals else []), "Support", "Importance"]
     caption = "" if shift is None else f"Calibration added {figure(shift, digits)} to the intercept."
     return TextTable(title, headings, [row(term) for term in terms], caption=caption)
 

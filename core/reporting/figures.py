@@ -146,7 +146,8 @@ def _fonts_for(texts: Iterable[str]) -> list[str]:
         if lacking and not font.name.startswith("Last Resort"):
             covered = lacking & get_font(font.fname).get_charmap().keys()
             lacking -= covered
-            names += [font.name] * bool(covered)
+            if covered:
+                names.append(font.name)
     return [*dict.fromkeys(names), "sans-serif"]
 
 

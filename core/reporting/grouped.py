@@ -23,12 +23,13 @@ from linfit.model.explanation import place_text
 from linfit.model.predictor import Predictor
 from linfit.model.roles import GroupKey
 from linfit.models.base.arrays import FloatArray
+from linfit.models.base.dates import date_text
 from linfit.models.base.distribution import Distribution
 from linfit.models.base.encoder import Feature
-from linfit.models.base.frame import Kind, date_text
+from linfit.models.base.frame import Kind
 from linfit.models.base.links import find_link
 from linfit.models.base.terms import Fill, Fit, Output, Term, cut_values, number_text, term_text
-from linfit.text import MISSING_TEXT, OTHERS_TEXT, Block, Digits, TextTable, figure, percent
+from linfit.text import MISSING_TEXT, OTHERS_TEXT, WORDS, Block, Digits, TextTable, figure, percent
 
 _OUTPUTS_SIDE_BY_SIDE = 6
 _RULES_HEADING = "And where these hold:"
@@ -118,14 +119,14 @@ def _tables(
         else [output.name for output in outputs]
     )
     place = place_text(key, predictor.roles.by)
-    yield f"{place}: " * bool(place) + _headline(predictor, digits, bases[0] if is_single else None, is_constant)
+    yield (f"{place}: " if place else "") + _headline(predictor, digits, bases[0] if is_single else None, is_constant)
     columns = [(section.column, section.lines) for section in sections if section.column is not None]
     if columns or not is_single:
         yield table(columns, [] if is_single else ["Average row", *map(digits.total, bases)])
     if rules := [section.lines[0] for section in sections if section.column is None]:
         mean = sum(rule.mean for rule in interactions_of(outputs[0]))
         is_felt = is_single and abs(mean) > max(section.importance for section in sections) / 10
-        caption = f"Over all training rows, the rules average {digits.effect(mean)}." * is_felt
+        caption = f"Over all training rows, the rules average {digits.effect(mean)}." if is_felt else ""
         yield table([(_RULES_HEADING, rules)], caption=caption)
 
 
@@ -139,7 +140,7 @@ def _headline(predictor: Predictor, digits: Digits, base: float | None, is_const
     if roles.classes:
         subject = subject[0].upper() + subject[1:]
     elif digits.multiplies:
-        subject = roles.target + (f" per unit of {roles.exposure}" if roles.exposure else "")
+        subject = roles.target + roles.per_exposure
     if base is None:
         return f"{subject}: start from the average row, and add:"
     if len(predictor.quantiles) == 1:
@@ -162,7 +163,9 @@ def _footnotes(predictor: Predictor, shown: Sequence[_Section], hidden: int) -> 
         yield f"Each sum is {find_link(link).meaning.format(target=roles.target)}"
     weight = " times ".join(name for name in (roles.weight, roles.exposure) if name)
     has_curves = any(section.is_curve for section in shown)
-    ways = ["counts from the line above"] * has_curves + [f"is weighted by {weight}"] * bool(weight and shown)
+    ways = ["counts from the line above"] if has_curves else []
+    if weight and shown:
+        ways.append(f"is weighted by {weight}")
     rows = f"Rows {', and '.join(ways)}." if ways else ""
     if has_curves and link == "log":
         yield "Between listed values, a factor changes by a steady percentage."
@@ -173,7 +176,8 @@ def _footnotes(predictor: Predictor, shown: Sequence[_Section], hidden: int) -> 
     lists = [section for section in shown if section.column and roles.features[section.column] == "categorical"]
     is_marked = [any(line.label.endswith(_NEW_LEVELS) for line in section.lines) for section in lists]
     if any(is_marked):
-        yield f"A level that is not listed takes the line with a *{', or else has no effect' * (not all(is_marked))}."
+        ending = "." if all(is_marked) else ", or else has no effect."
+        yield f"A level that is not listed takes the line with a *{ending}"
     elif lists:
         yield "A level that is not listed has no effect."
     if unused := [name for name in roles.features if name not in predictor.used]:
@@ -208,7 +212,7 @@ def _rules(predictor: Predictor, outputs: Sequence[Output]) -> Iterator[_Section
         indices, terms = zip(*found, strict=True)
         values = np.bincount(indices, [term.coefficient for term in terms], minlength=len(outputs)).astype(float)
         is_rate = terms[0].column is not None
-        label = "for each 1 of " * is_rate + term_text(terms[0], predictor.roles.features)
+        label = ("for each 1 of " if is_rate else "") + term_text(terms[0], predictor.roles.features)
         line = _Line(label, values, terms[0].support, is_rate=is_rate)
         yield _Section(None, [line], sum(term.importance for term in terms))
 
@@ -251,14 +255,10 @@ class _Column:
         cuts = self._cuts()
         edges, texts = [-math.inf, *cuts, math.inf], ["", *_value_texts(cuts, self.feature.kind), ""]
         values = self.at(np.array([*cuts, np.nextafter(cuts[-1], math.inf) if cuts else 0.0]))[:-2]
-        words = _WORDS[self.feature.kind]
+        words = WORDS[self.feature.kind]
         for _, run in groupby(range(len(values)), key=lambda band: values[band].tolist()):
             bands = list(run)
-            low, high = texts[bands[0]], texts[bands[-1] + 1]
-            if low:
-                label = f"{words.over} {low}" + f", up to {high}" * bool(high)
-            else:
-                label = f"{high} or {words.less}" if high else "any value"
+            label = words.band(texts[bands[0]], texts[bands[-1] + 1])
             yield _Line(label, values[bands[0]], self._share(edges[bands[0]], edges[bands[-1] + 1]))
 
     def knots(self) -> Iterator[_Line]:
@@ -267,7 +267,7 @@ class _Column:
         low, high = self.feature.range or cuts[:1] + cuts[-1:] or (0.0, 1.0)
         knots = sorted({*cuts, *[min([low, *cuts])] * int(before.any()), *[max([high, *cuts])] * int(after.any())})
         values, beyond = self.at(np.array(knots))[:-2], self.at(np.nextafter(knots, math.inf))[:-2]
-        words, span = _WORDS[self.feature.kind], knots[-1] - knots[0] or 1.0
+        words, span = WORDS[self.feature.kind], knots[-1] - knots[0] or 1.0
         step = 365.0 if self.feature.kind == "date" and span > 120 else 10.0 ** round(math.log10(span))
         each = f"each {_value_texts([step], 'number')[0]}{words.unit}"
         # Terms that cancel, as a date's slope and its constant do, leave the rounding error of the largest.
@@ -313,17 +313,6 @@ class _Column:
         pieces = self.distribution.pieces
         reach = dict(zip([-math.inf, *pieces.cuts, math.inf], accumulate(pieces.shares, initial=0.0), strict=True))
         return reach[high] - reach[low] if low in reach and high in reach else None
-
-
-@dataclass(frozen=True)
-class _Words:
-    less: str
-    more: str
-    over: str
-    unit: str
-
-
-_WORDS = {"number": _Words("less", "more", "over", ""), "date": _Words("earlier", "later", "after", " days")}
 
 
 def _value_texts(values: Sequence[float], kind: Kind) -> list[str]:

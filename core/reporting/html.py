@@ -14,6 +14,7 @@ import yaml
 
 from linfit import __version__
 from linfit.evaluation.diagnostics import Diagnostics
+from linfit.evaluation.metrics import OUTCOMES
 from linfit.evaluation.run import Evaluation
 from linfit.evaluation.stand_ins import stand_in_text
 from linfit.model.model import Model
@@ -25,7 +26,7 @@ from linfit.reporting.diagnostics import comparison_tables, diagnostic_plot
 from linfit.reporting.explain import model_blocks
 from linfit.reporting.plots import effect_plot
 from linfit.reporting.scores import baseline_text, drift_block, metric_text, movement_blocks, segment_table
-from linfit.reporting.summary import training_summary
+from linfit.reporting.summary import edits_table, training_summary
 from linfit.text import TextTable, figure, printable
 
 Scores = Mapping[str, Any]
@@ -107,7 +108,7 @@ def report_page(model: Model, path: Path, evaluation: Evaluation, diagnostics: D
     template = environment.from_string(files("linfit.reporting").joinpath("report.html").read_text("utf-8"))
     config = _stated(model.record.config or {})
     page = template.render(
-        title=f"Model of {model.roles.target}" + f" per unit of {model.roles.exposure}" * bool(model.roles.exposure),
+        title=f"Model of {model.roles.target}{model.roles.per_exposure}",
         subtitle=f"{path.name} ({model.estimator}), on {counted(scores['rows'], 'row')} of {table.name}",
         brief={name: text for name, text in in_brief(model, scores, is_training, audits, terms, notes) if text},
         sections={name: kept for name, blocks in sections.items() if (kept := [_cut(own) for own in blocks if own])},
@@ -120,7 +121,7 @@ def report_page(model: Model, path: Path, evaluation: Evaluation, diagnostics: D
 def _edits(model: Model) -> Iterator[Block]:
     if model.predictor.edited:
         yield "The edited table is not the optimum of any fit, and the figures from training do not apply to it."
-        yield TextTable("", ["Term", "Was", "Now"], model.record.edits)
+        yield edits_table(model.record.edits)
         yield from (note.text for note in model.record.notes)
 
 
@@ -186,7 +187,7 @@ def _decisions(model: Model, scores: Scores) -> Iterator[Block]:
     def row(name: str, *sizes: float) -> list[str]:
         return [name, *(f"{size:,.0f}" if size % 1 == 0 else figure(size) for size in (*sizes, sum(sizes)))]
 
-    hits, false_alarms, misses, rest = (counts[name] for name in list(counts)[1:])
+    hits, false_alarms, misses, rest = (counts[name] for name in OUTCOMES)
     rows = [
         row(f"Truly {positive}", hits, misses),
         row(f"Truly {negative}", false_alarms, rest),
@@ -202,8 +203,7 @@ def _audit(model: Model, audits: Sequence[Scores]) -> Iterator[Block]:
     yield (
         "A group's true positive rate is the share selected among its rows that truly have that class, and its false "
         "positive rate is the share selected among its other rows. Brackets hold 95% intervals."
-        + " Every row counts once here, whatever its weight."
-        * bool(model.roles.weight)
+        + (" Every row counts once here, whatever its weight." if model.roles.weight else "")
     )
     tables = [(audit, table) for audit in audits for table in group_tables(audit, is_wide=True)]
     for index, (audit, table) in enumerate(tables[:_MAX_TABLES]):

@@ -140,7 +140,10 @@ def _legend(predictor: Predictor, curves: Sequence[_Curve]) -> list[str]:
     if len(curves) > MAX_COLOURS or not predictor.groups:
         return outputs if len(outputs) <= MAX_COLOURS else []
     groups = ["pooled" if curve.group is None else group_text(curve.group) for curve in curves]
-    return [group + f", {curve.output.name}" * (len(outputs) > 1) for group, curve in zip(groups, curves, strict=True)]
+    return [
+        group + (f", {curve.output.name}" if len(outputs) > 1 else "")
+        for group, curve in zip(groups, curves, strict=True)
+    ]
 
 
 def _pens(predictor: Predictor, curves: Sequence[_Curve]) -> list[Pen]:

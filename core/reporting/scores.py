@@ -68,7 +68,8 @@ def baseline_text(scores: Scores) -> str:
             return "This model has no constant from training to be compared with."
         each = f" for each {listed(against['by'])}" if "by" in against else ""
         text = f"The baseline predicts one constant{each}, learned in training."
-        text += " It decides by the model's threshold." * ("recall" in scores["metrics"])
+        if "recall" in scores["metrics"]:
+            text += " It decides by the model's threshold."
     elif not against["rows"]:
         return f"The baseline, {against['name']}, has no value on any of these rows, so there is no skill."
     else:
@@ -94,8 +95,9 @@ def rate_tables(scored: Mapping[str, Scores]) -> list[TextTable]:
     for name, scores in scored.items():
         if groups := scores.get("groups"):
             headings = ["Column", "Group", "Class", "Rows", "Selection rate", "True positive rate"]
-            caption = f"Groups under {SMALL_GROUP} rows are too small to rely on, but count in the ratios."
-            caption *= any(group["too_small"] for group in groups)
+            caption = ""
+            if any(group["too_small"] for group in groups):
+                caption = f"Groups under {SMALL_GROUP} rows are too small to rely on, but count in the ratios."
             tables.append(TextTable(f"Group rates: {name.lower()}", headings, list(map(row, groups)), 3, caption))
     return tables
 
@@ -113,7 +115,7 @@ def segment_table(scores: Scores) -> Block:
         return [group_text(list(segment["group"].values())), f"{segment['rows']:,}", *starmap(metric_text, shown)]
 
     worse = sum((segment["metrics"]["skill"] or 0) < -1e-10 for segment in segments)
-    caption = f"The model is behind the baseline in {worse:,} of {counted(len(segments), 'group')}." * bool(worse)
+    caption = f"The model is behind the baseline in {worse:,} of {counted(len(segments), 'group')}." if worse else ""
     headings = [names, "Rows", metric, "Baseline", "skill", *others]
     return TextTable(f"By {names}", headings, list(map(row, segments)), caption=caption)
 
@@ -135,9 +137,10 @@ def movement_blocks(scores: Scores) -> list[Block]:
     if moved["columns"] is None:
         return [f"{text} The two models' effects are not on one scale, so the change cannot be traced to columns."]
     if not (columns := moved["columns"]):
-        return [text + " No column's effect differs on these rows." * bool(moved["largest"])]
+        return [text + (" No column's effect differs on these rows." if moved["largest"] else "")]
     caption = f"The standard deviation, over the rows, of the change in the column's effect on {moved['scale']}."
-    caption += f" {counted(len(columns) - _COLUMNS_SHOWN, 'more column')}: less." * (len(columns) > _COLUMNS_SHOWN)
+    if len(columns) > _COLUMNS_SHOWN:
+        caption += f" {counted(len(columns) - _COLUMNS_SHOWN, 'more column')}: less."
     rows = [[entry["column"], figure(entry["spread"], 3)] for entry in columns[:_COLUMNS_SHOWN]]
     return [text, TextTable("What moves them", ["Column", "Typical change"], rows, caption=caption)]
 
@@ -159,10 +162,10 @@ def drift_block(scores: Scores, shown: int = _COLUMNS_SHOWN) -> Block:
 
     rows = [row(entry) for rank, entry in enumerate(drift) if rank < shown or entry["size"] in _NOTABLE]
     caption = f"PSI is the population stability index: under {MODERATE} is small, and over {LARGE} is large."
-    caption += f" There is nothing to note in {counted(len(drift) - len(rows), 'more column')}." * (
-        len(rows) < len(drift)
-    )
-    caption += " Dates are expected to move on." * any(cells[1] == EXPECTED for cells in rows)
+    if len(rows) < len(drift):
+        caption += f" There is nothing to note in {counted(len(drift) - len(rows), 'more column')}."
+    if any(cells[1] == EXPECTED for cells in rows):
+        caption += " Dates are expected to move on."
     headings = ["Column", "Drift", "Changed most", "Its share", "PSI"]
     if not any(cells[2] for cells in rows):
         headings, *rows = ([*cells[:2], cells[-1]] for cells in (headings, *rows))

@@ -1,4 +1,4 @@
-"""A training run, and how its data was read, as tables for people."""
+"""A training run, how its data was read, and any later edits, as tables for people."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,8 +10,9 @@ from linfit.config.keys import Limit
 from linfit.io.formats import ColumnFormat
 from linfit.model.model import Model
 from linfit.model.roles import Roles
+from linfit.models.base.dates import date_text
 from linfit.models.base.errors import counted, listed
-from linfit.models.base.frame import Column, Frame, date_text
+from linfit.models.base.frame import Column, Frame
 from linfit.reporting.scores import baseline_text, metrics_table, rate_tables
 from linfit.text import TextTable, figure
 from linfit.training.dataset import TableDataset
@@ -46,8 +47,9 @@ def training_summary(
 
 def _headline(model: Model, fit_seconds: float | None) -> str:
     record, roles = model.record, model.roles
-    line = f"{model.estimator} of {roles.target}" + f" per unit of {roles.exposure}" * bool(roles.exposure)
-    line += f" on {counted(record.rows, 'row')}" if record.rows else ""
+    line = f"{model.estimator} of {roles.target}{roles.per_exposure}"
+    if record.rows:
+        line += f" on {counted(record.rows, 'row')}"
     line += "" if fit_seconds is None else f", fitted in {figure(fit_seconds, 2)} s"
     if roles.by:
         line += f"\nBy {listed(roles.by)}: {counted(len(model.predictor.groups), 'model')}, and the pooled one."
@@ -106,10 +108,13 @@ def columns_table(
     def row(name: str, found: ColumnFormat) -> list[str]:
         reading = counted(len(found.levels), "level") if found.levels else found.kind
         reading += "".join(f", {detail}" for detail in found.details())
-        reading += ", with missing values" * (name in with_missing)
-        reading += f", per unit of {roles.exposure}" * bool(roles.exposure and name == roles.target)
+        if name in with_missing:
+            reading += ", with missing values"
+        if roles.exposure and name == roles.target:
+            reading += f", per unit of {roles.exposure}"
         parts = [part for column, part in roles.calendar.values() if column == name]
-        reading += f", and its {listed(parts)}" * bool(parts)
+        if parts:
+            reading += f", and its {listed(parts)}"
         return [name, ", ".join(use for use, names in uses.items() if name in names), reading]
 
     names = sorted(formats, key=lambda name: name != roles.target)
@@ -157,6 +162,10 @@ def _limits_text(model: Model) -> str:
         f"your limit of {limit}."
         for name, limit in limits.items()
     )
+
+
+def edits_table(edits: Sequence[Sequence[str]]) -> TextTable:
+    return TextTable("", ["Term", "Was", "Now"], edits)
 
 
 def reading_table(dataset: TableDataset, reasons: Mapping[str, str]) -> TextTable:

@@ -11,7 +11,7 @@ import numpy as np
 from linfit.cluster import current_client
 from linfit.config.job import Job
 from linfit.evaluation.baselines import CONSTANT, Baseline, open_baseline
-from linfit.io.formats import ColumnFormat, Want, match_level, match_name
+from linfit.io.formats import ColumnFormat, Want, as_spelt, match_level
 from linfit.io.learning import Loaded
 from linfit.io.levels import BOOLEANS
 from linfit.io.table import Batch, Part, Table, map_batches, open_table
@@ -22,7 +22,7 @@ from linfit.models.base.decisions import Decision
 from linfit.models.base.errors import DataError, Note, counted, listed, suggest
 from linfit.models.base.families import Family
 from linfit.models.base.frame import Frame, Source, refuse_extremes
-from linfit.models.fairness import FairnessOptions
+from linfit.models.fairness import FairnessOptions, plainly_favourable
 from linfit.progress import report_progress
 from linfit.training.memory import prefers_out_of_core, require_room
 
@@ -39,7 +39,7 @@ def named_columns(job: Job) -> list[str]:
 
 
 def _single_columns(job: Job) -> dict[str, str | None]:
-    """By their fields in `Selection`."""
+    """By their fields in `ChosenColumns`."""
     config = job.config
     keys = {"weight": config.data, "exposure": config.data, "time": config.validation, "group": config.validation}
     found = {name: getattr(section, name, None) for name, section in (keys | {"cluster": config.inference}).items()}
@@ -47,7 +47,7 @@ def _single_columns(job: Job) -> dict[str, str | None]:
 
 
 @dataclass(frozen=True)
-class Selection:
+class ChosenColumns:
     """The config's columns as the table spells them, before any cell is read."""
 
     job: Job
@@ -92,11 +92,11 @@ class Selection:
         )
 
 
-def select_columns(job: Job, names: Sequence[str]) -> Selection:
+def select_columns(job: Job, names: Sequence[str]) -> ChosenColumns:
     data = job.config.data
 
     def spelt(given: Iterable[str]) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(match_name(name, names) or name for name in given))
+        return tuple(dict.fromkeys(as_spelt(name, names) for name in given))
 
     (target,), by, categorical = spelt([data.target]), spelt(job.config.by), spelt(data.categorical)
     singles = {role: name and spelt([name])[0] for role, name in _single_columns(job).items()}
@@ -125,12 +125,12 @@ def select_columns(job: Job, names: Sequence[str]) -> Selection:
             raise job.error(("data", "categorical"), f"lists {name!r}, which must hold numbers. Remove it there.")
         if name in wants:
             wants[name] = "as_typed"
-    selection = Selection(job, wants, tuple(features), sensitive, target, by, **singles)
+    selection = ChosenColumns(job, wants, tuple(features), sensitive, target, by, **singles)
     _refuse_clashes(selection)
     return selection
 
 
-def _refuse_clashes(chosen: Selection) -> None:
+def _refuse_clashes(chosen: ChosenColumns) -> None:
     """Some roles cannot share a column."""
     by, weight, sensitive = ("by",), ("data", "weight"), ("params", "sensitive_cols")
     time = ("validation", "time")
@@ -171,7 +171,7 @@ def positive_class(
 ) -> str | None:
     """The class that is `given` or, of 0/1 and false/true, the second."""
     if given is None:
-        return classes[1] if tuple(map(str.casefold, classes)) in (("0", "1"), ("false", "true")) else None
+        return plainly_favourable(classes)
     # As in Python, true is 1.
     label = match_level(given, target) or match_level(str(BOOLEANS.get(given.casefold(), given)), target)
     if label not in classes:
@@ -240,7 +240,7 @@ def _baseline(job: Job, table: Table, dataset: Dataset) -> Baseline:
     )
 
 
-def dataset_of(selection: Selection, loaded: Loaded, name: str = "X") -> Dataset:
+def dataset_of(selection: ChosenColumns, loaded: Loaded, name: str = "X") -> Dataset:
     """For columns in memory: those of a file, or a class's X and y."""
     refuse_extremes(loaded.frame.columns, loaded.where)
     roles = selection.roles(loaded.formats)
@@ -250,7 +250,7 @@ def dataset_of(selection: Selection, loaded: Loaded, name: str = "X") -> Dataset
     return _completed(dataset, selection.job, name, dropped, _classes_in(frame, roles))
 
 
-def _out_of_core(selection: Selection, table: Table) -> Dataset:
+def _out_of_core(selection: ChosenColumns, table: Table) -> Dataset:
     formats, notes = table.learn_formats(selection.wants)
     roles = selection.roles(formats)
     files = FileSource(table.parts() or (), formats, roles)

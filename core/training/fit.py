@@ -1,6 +1,5 @@
 """Fitting a predictor to one set of rows: the pooled model, the groups' models, and calibration."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,23 +14,20 @@ from linfit.model.scorecard import as_card
 from linfit.models.base.arrays import FloatArray, IntArray
 from linfit.models.base.decisions import Decision, Points
 from linfit.models.base.encoder import Encoder, learn_features
-from linfit.models.base.errors import DataError, LinfitError, Note, counted, listed
+from linfit.models.base.errors import LinfitError, Note, counted, listed
 from linfit.models.base.estimator import Estimator, Options, Problem
 from linfit.models.base.families import Family
 from linfit.models.base.frame import Frame, Source
-from linfit.models.base.scores import apply_link, scores
-from linfit.models.base.terms import Fill, Fit, Output, Term
+from linfit.models.base.scores import apply_link
+from linfit.models.base.terms import Fill, Fit
 from linfit.progress import report_progress
+from linfit.training.bootstrap import with_intervals
+from linfit.training.calibration import calibrated
 from linfit.training.parallel import run_all
-from linfit.training.splits import calibration_splits
-from linfit.training.term_statistics import measure_terms, with_intervals
+from linfit.training.term_statistics import measure_terms
 
 # Out-of-core, the best constant is taken from about this many evenly spaced rows.
 _BASELINE_ROWS = 1_000_000
-# With this many residuals for each model, more folds would move its coverage by well under 1%.
-_ENOUGH_RESIDUALS = 5000
-# An interval from n rows covers up to 2 / (n + 1) too much, so a group with fewer borrows all groups' rows.
-_MIN_CALIBRATION_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -81,24 +77,11 @@ class Recipe:
         return replace(fitted, predictor=self._calibrated(fitted.predictor, fitted.problem.frame))
 
     def _calibrated(self, predictor: Predictor, frame: Frame) -> Predictor:
-        """Cross-conformal: the model of all rows is shifted by the residuals of models that had not seen theirs."""
         settled = {name: value for name, value in predictor.pooled.chosen.items() if name in vars(self.options)}
         # Searching for the options again would take many times as long. Groups each have their own.
         options = self.options if self.roles.by else replace(self.options, **settled)
         recipe = replace(self, options=options, for_saving=False)
-        # A fold's model has fewer rows and so larger errors, which widens the interval. More folds help, where cheap.
-        folds = 10 if self.estimator.form == "linear" and frame.rows < _ENOUGH_RESIDUALS else 5
-        splits = calibration_splits(frame, self.roles, folds, self.config.seed)
-        held, residuals = [], []
-        for segment in reversed(splits.tested):
-            fitted, rows = splits.rows(segment)
-            other, unseen = recipe._fit_all(frame.take(fitted), None).predictor, frame.take(rows)
-            sums = [other.scores(unseen), *([scores(other.pooled, unseen, other.fill)] if predictor.groups else [])]
-            held.append(rows)
-            residuals.append(unseen[self.roles.target].values[:, None] - np.array(sums))
-            if not splits.in_time and sum(map(len, held)) >= _ENOUGH_RESIDUALS * len(predictor.fits):
-                break
-        return _with_shifts(predictor, frame.take(np.concatenate(held)), np.concatenate(residuals, axis=1))
+        return calibrated(predictor, frame, lambda rows: recipe._fit_all(rows, None).predictor, self.config.seed)
 
     def _fit_all(self, source: Source, fill: Fill | None) -> Fitted:
         problem = self._problem(source, fill)
@@ -127,7 +110,9 @@ class Recipe:
             for f in problem.features
             if f.pooled
         ]
-        own_notes = [replace(note, text="In the pooled model: " * bool(groups) + note.text) for note in pooled.notes]
+        own_notes = [
+            replace(note, text=("In the pooled model: " if groups else "") + note.text) for note in pooled.notes
+        ]
         return Fitted(predictor, problem, (*pooling_notes, *own_notes, *serving_notes, *_group_notes(groups)))
 
     def _problem(self, source: Source, fill: Fill | None) -> Problem:
@@ -153,7 +138,7 @@ class Recipe:
             return list(self.roles.features)
         if not is_pooled and self.estimator.form != "additive":
             return []
-        used = {name for output in fit.outputs for term in output.terms for name in term.columns}
+        used = {name for term in fit.terms for name in term.columns}
         return [name for name in self.roles.features if name in used]
 
     def _fit_groups(self, problem: Problem, rows: Mapping[GroupKey, IntArray]) -> dict[GroupKey, Fit]:
@@ -257,73 +242,3 @@ def make_problem(
         group=roles.group,
         time=roles.time,
     )
-
-
-def _with_shifts(predictor: Predictor, held: Frame, both: FloatArray) -> Predictor:
-    """Shift each quantile until the held-out rows fall below it at its nominal rate.
-
-    `both` holds their residuals, rows × quantiles, under their groups' models and under the pooled one.
-    """
-    weights, quantiles, residuals = predictor.roles.weights(held), predictor.quantiles, both[0]
-    predictor = replace(predictor, calibration_rows=held.rows)
-    if not _is_enough(held.rows, quantiles):
-        raise DataError(
-            f"calibrate has {counted(held.rows, 'held-out row')}, too few to place quantiles as far out as "
-            f"{quantiles[0]:g} and {quantiles[-1]:g}. Give more rows, or remove calibrate."
-        )
-
-    def shifts(residuals: FloatArray, weights: FloatArray) -> list[float]:
-        # In time, the median's residuals are the drift of a few stretches, which the saved model has since seen.
-        is_kept = [quantile == 0.5 and predictor.roles.time is not None for quantile in quantiles]
-        return np.where(is_kept, 0.0, _shifts(residuals, weights, quantiles)).tolist()
-
-    shared = shifts(residuals, weights)
-    if not predictor.groups:
-        return replace(predictor, pooled=_shifted(predictor.pooled, shared))
-    own = {
-        key: shifts(residuals[rows], weights[rows])
-        for key, rows in predictor.assign(held)
-        if len(weights[rows]) >= _MIN_CALIBRATION_ROWS and _is_enough(len(weights[rows]), quantiles)
-    }
-    # The pooled model serves groups that it has never seen, so it is calibrated on the rows of all of them.
-    pooled = shifts(both[1], weights)
-    return replace(
-        predictor,
-        pooled=_shifted(predictor.pooled, pooled),
-        groups={key: _shifted(fit, own.get(key, shared)) for key, fit in predictor.groups.items()},
-    )
-
-
-def _rank(count: int, quantile: float) -> int:
-    """Which of `count` sorted residuals, from 1, a new one falls below at this rate, rounded outwards."""
-    exact = round((count + 1) * quantile, 9)
-    return math.floor(exact) if quantile < 0.5 else math.ceil(exact)
-
-
-def _is_enough(count: int, quantiles: Sequence[float]) -> bool:
-    return all(1 <= _rank(count, quantile) <= count for quantile in quantiles)
-
-
-def _shifts(residuals: FloatArray, weights: FloatArray, quantiles: Sequence[float]) -> list[float]:
-    count = len(weights)
-    return [
-        float(np.quantile(column, (_rank(count, quantile) - 0.5) / count, weights=weights, method="inverted_cdf"))
-        for column, quantile in zip(residuals.T, quantiles, strict=True)
-    ]
-
-
-def _shifted(fit: Fit, shifts: Sequence[float]) -> Fit:
-    """The shift goes into the intercept, so that the table still adds up to the prediction."""
-
-    def shifted(output: Output, shift: float) -> Output:
-        has_intercept = bool(output.terms) and output.terms[0].is_intercept
-        intercept, *others = output.terms if has_intercept else (Term(0.0), *output.terms)
-        moved = replace(
-            intercept,
-            coefficient=intercept.coefficient + shift,
-            mean=intercept.mean + shift,
-            interval=intercept.interval and (intercept.interval[0] + shift, intercept.interval[1] + shift),
-        )
-        return replace(output, terms=(moved, *others), calibration=shift)
-
-    return replace(fit, outputs=tuple(map(shifted, fit.outputs, shifts)))

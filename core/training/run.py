@@ -34,7 +34,7 @@ from linfit.models.base.errors import ConfigError, DataError, Note, RequirementE
 from linfit.models.base.estimator import Options
 from linfit.models.base.frame import Frame
 from linfit.models.base.threads import own_threads
-from linfit.models.design import Layout
+from linfit.models.design import DesignColumns
 from linfit.models.fairness import FairnessOptions
 from linfit.progress import report_progress
 from linfit.training.dataset import Dataset, FileSource, TableDataset, load_dataset, open_training_table
@@ -165,7 +165,7 @@ def check_dataset(job: Job, dataset: Dataset) -> None:
             raise DataError(f"Sensitive column {name!r} is empty, so nothing can be bounded by it. Check the export.")
     copies_rows = job.estimator.form == "linear" and not job.estimator.out_of_core
     if isinstance(source, Frame) and copies_rows and "categorical" in roles.features.values():
-        layout = Layout(make_problem(source, roles, job.estimator, fill={}), intercept=True)
+        layout = DesignColumns(make_problem(source, roles, job.estimator, fill={}), intercept=True)
         require_room(source.rows, layout.dense_width, "Use fewer rows or categorical columns.", copies=1.5)
 
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from linfit.models.additive.effects import MAX_LISTED_LEVELS, Bands, Component, Effect, Groups, Lines, Rule
+from linfit.models.additive.effects import Bands, Component, Effect, Groups, Lines, Rule
 from linfit.models.additive.options import AdditiveOptions
 from linfit.models.base.arrays import FloatArray, IntArray
 from linfit.models.base.cuts import cut_between
-from linfit.models.base.encoder import Feature
+from linfit.models.base.encoder import MAX_LISTED_LEVELS, Feature
 from linfit.models.base.frame import Kind
 from linfit.models.base.scores import Evaluator
 from linfit.models.base.terms import Condition

@@ -11,15 +11,13 @@ from typing import Literal
 import numpy as np
 
 from linfit.models.base.arrays import BoolArray, FloatArray, IntArray
+from linfit.models.base.encoder import MAX_LISTED_LEVELS
 from linfit.models.base.frame import Frame
 from linfit.models.base.scores import Evaluator
 from linfit.models.base.terms import Condition, Term
 
 # What a prior is made of: a straight line or a plain difference, the bends of a curve, or one of many levels.
 Component = Literal["straight", "bend", "level"]
-
-# Past this many levels, the largest group is not spelt out: it stands for all other levels.
-MAX_LISTED_LEVELS = 12
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -8,18 +8,21 @@ import numpy as np
 
 from linfit.models.additive.options import AdditiveOptions, ClassifierOptions, RegressionOptions
 from linfit.models.additive.selection import Selector
-from linfit.models.additive.table import Table
+from linfit.models.additive.table import RidgeProblem
+from linfit.models.base.decisions import positive_of
 from linfit.models.base.errors import Note, listed
 from linfit.models.base.estimator import Estimator, Problem
 from linfit.models.base.families import LOGISTIC, Family, Pinball, Units
 from linfit.models.base.options import OptionError
 from linfit.models.base.terms import Fit, Output
 from linfit.models.class_splits import split_classes
-from linfit.models.fair import BinaryProblem, fit_within_bound
+from linfit.models.fair import BinaryProblem
+from linfit.models.linear import joint_fit
+from linfit.models.min_ratio import fit_within_bound
 from linfit.models.sample import draw_sample
 from linfit.models.solvers.quantile.solver import QuantileSolver
 from linfit.models.solvers.smooth import SmoothProblem
-from linfit.models.solvers.solution import Solution, require_optimum
+from linfit.models.solvers.solution import Solution
 
 _OPPOSITE: dict[str, Literal["up", "down"]] = {"up": "down", "down": "up"}
 
@@ -34,12 +37,12 @@ def fit_regression(problem: Problem, options: RegressionOptions) -> Fit:
     names = sorted(losses, key=lambda name: abs(getattr(losses[name], "quantile", 0.5) - 0.5))
     selections = Selector(problem, sample, options).select(y, [losses[name] for name in names])
     for name, loss in losses.items():
-        table = Table(problem, selections[names.index(name)], units)
+        table = RidgeProblem(problem, selections[names.index(name)], units)
         solved[name] = table, _solve(table, loss)
     return _fit(problem, options, family.link, solved)
 
 
-def _solve(table: Table, family: Family) -> Solution:
+def _solve(table: RidgeProblem, family: Family) -> Solution:
     if isinstance(family, Pinball):
         return QuantileSolver(table.rows(), table.penalty).solve(family.quantile)
     return SmoothProblem(table.rows(), family, table.penalty).solve()
@@ -51,14 +54,14 @@ def fit_classifier(problem: Problem, options: ClassifierOptions) -> Fit:
     if options.monotone and len(problem.classes) > 2:
         raise OptionError("monotone", f"needs two classes, and {problem.target!r} has {len(problem.classes)}.")
     options.favourable(problem.classes)
-    if options.monotone and _monotone_class(problem) == 0:
+    if options.monotone and positive_of(problem.decision) == 0:
         # The table is of the other class's log-odds.
         options = replace(options, monotone={name: _OPPOSITE[way] for name, way in options.monotone.items()})
     sample, (link, splits) = draw_sample(problem), split_classes(problem.classes)
     selector, parts = Selector(problem, sample, options), {}
     for split in splits:
         (selection,) = selector.select(1.0 * (sample.y == split.positive), [LOGISTIC])
-        table = Table(problem, selection, Units())
+        table = RidgeProblem(problem, selection, Units())
         parts[split.name] = table, BinaryProblem(problem, options, table.rows(), split, table.penalty)
 
     def fit_at(threshold: float | None) -> Fit:
@@ -71,30 +74,18 @@ def fit_classifier(problem: Problem, options: ClassifierOptions) -> Fit:
     return fit_within_bound(problem, options, fit_at, lambda: np.concatenate([p.free for _, p in parts.values()]))[0]
 
 
-def _monotone_class(problem: Problem) -> int:
-    """The class whose probability `monotone` is about: the decision's positive one, or else the second."""
-    return 1 if problem.decision is None else problem.decision.positive
-
-
-def _fit(problem: Problem, options: AdditiveOptions, link: str, solved: Mapping[str, tuple[Table, Solution]]) -> Fit:
+def _fit(
+    problem: Problem, options: AdditiveOptions, link: str, solved: Mapping[str, tuple[RidgeProblem, Solution]]
+) -> Fit:
     tables, solutions = zip(*solved.values(), strict=True)
-    for solution in solutions:
-        require_optimum(solution.gap)
     outputs = tuple(Output(name, table.terms(solution.coef)) for name, (table, solution) in solved.items())
     contradicted = {name for table in tables for name in table.selection.contradicted}
     chosen = {
         "smoothing": float(f"{np.median([table.selection.smoothing for table in tables]):.3g}"),
         "interactions": max(sum(len(term.columns) > 1 for term in output.terms) for output in outputs),
     }
-    return Fit(
-        outputs,
-        link,
-        objective=float(sum(solution.objective for solution in solutions)),
-        gap=float(max(solution.gap for solution in solutions)),
-        notes=tuple(_notes(problem, options, outputs, contradicted)),
-        iterations=max(solution.iterations for solution in solutions),
-        chosen={name: value for name, value in chosen.items() if getattr(options, name) == "auto"},
-    )
+    fit = joint_fit(outputs, solutions, link, tuple(_notes(problem, options, outputs, contradicted)))
+    return replace(fit, chosen={name: value for name, value in chosen.items() if getattr(options, name) == "auto"})
 
 
 def _notes(
@@ -102,7 +93,7 @@ def _notes(
 ) -> Iterator[Note]:
     used = {name for output in outputs for term in output.terms for name in term.columns}
     if against := [name for name in options.monotone or () if name in contradicted]:
-        about = f"the chance of {problem.classes[_monotone_class(problem)]}" if problem.classes else problem.target
+        about = f"the chance of {problem.classes[positive_of(problem.decision)]}" if problem.classes else problem.target
         yield Note(f"In the data, {about} clearly goes against monotone for: {listed(against)}.", warning=True)
     if not used and not against:
         yield Note("No column explains more than chance would, so the prediction is a constant.", warning=True)

@@ -1,20 +1,18 @@
 """The options of the two additive models."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 
 from linfit.models.base.arrays import FloatArray
+from linfit.models.base.dates import date_value
 from linfit.models.base.encoder import Feature
 from linfit.models.base.errors import suggest
 from linfit.models.base.estimator import Options
-from linfit.models.base.frame import SECONDS_PER_DAY
 from linfit.models.base.options import Option, OptionError
-from linfit.models.fairness import Criterion, FairnessOptions
+from linfit.models.fairness import OptionalFairness
 from linfit.models.linear import LossOptions
 
 MAX_PIECES = 30
@@ -82,10 +80,8 @@ class AdditiveOptions(Options):
 def _cut_value(cut: float | str, feature: Feature) -> float:
     if feature.kind == "number" and not isinstance(cut, str):
         return cut
-    if feature.kind == "date" and isinstance(cut, str):
-        with suppress(ValueError):
-            moment = datetime.fromisoformat(cut)
-            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / SECONDS_PER_DAY
+    if feature.kind == "date" and isinstance(cut, str) and (days := date_value(cut)) is not None:
+        return days
     wanted = "a date, such as 2025-01-31" if feature.kind == "date" else "a number"
     raise OptionError(("cuts", feature.name), f"has {cut!r}, but each knot must be {wanted}.")
 
@@ -101,12 +97,7 @@ class RegressionOptions(LossOptions, AdditiveOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClassifierOptions(FairnessOptions, AdditiveOptions):
-    fairness: Annotated[Criterion | None, Option("Which rates to bound, across the groups of sensitive_cols.")] = None
-
+class ClassifierOptions(OptionalFairness, AdditiveOptions):
     def __post_init__(self) -> None:
         AdditiveOptions.__post_init__(self)
-        FairnessOptions.__post_init__(self)
-
-    def criterion(self) -> Criterion | None:
-        return self.fairness
+        OptionalFairness.__post_init__(self)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from linfit.models.additive.effects import MAX_LISTED_LEVELS, Bands, Effect, Groups, Lines, is_interaction
+from linfit.models.additive.effects import Bands, Effect, Groups, Lines, is_interaction
 from linfit.models.additive.posterior import Posterior, inverse
 from linfit.models.base.arrays import BoolArray, FloatArray, IntArray
+from linfit.models.base.encoder import MAX_LISTED_LEVELS
 from linfit.models.solvers.qp import minimize_quadratic
 from linfit.models.solvers.solution import Penalty
 

@@ -26,7 +26,7 @@ _ROUNDS, _ROUNDS_IF_LARGE, _LARGE = (10, 10), (6, 3), 10_000
 
 
 @dataclass(frozen=True)
-class Selection:
+class ChosenEffects:
     effects: tuple[Effect, ...]
     ridge: float  # the penalty on the task's mean loss is ½·ridge·Σ coefᵀ·prior⁻¹·coef
     smoothing: float
@@ -42,7 +42,7 @@ class Selector:
         units = replace(problem, time=None).units(sample.frame)
         self._units = units if units is not None and units.max() >= _MIN_UNITS else None
 
-    def select(self, y: FloatArray, families: Sequence[Family]) -> list[Selection]:
+    def select(self, y: FloatArray, families: Sequence[Family]) -> list[ChosenEffects]:
         """A table for each loss. The later ones start from the first one's knots and rules, to be read side by side."""
         features, sample, options = self._problem.features, self._sample, self._options
         candidates = candidate_effects(features, sample, y, options)
@@ -57,7 +57,7 @@ class Selector:
         ]
         return [first, *(self._table(task, alike, search) for task in tasks[1:])]
 
-    def _table(self, task: Task, candidates: Sequence[Effect], search: RuleSearch) -> Selection:
+    def _table(self, task: Task, candidates: Sequence[Effect], search: RuleSearch) -> ChosenEffects:
         first_rounds, last_rounds = _ROUNDS_IF_LARGE if len(task.y) > _LARGE else _ROUNDS
         rich = self._rich(task, candidates)
         if self._smoothing is None and is_noise(rich):
@@ -74,7 +74,7 @@ class Selector:
             fit = _shortened(search.extended(fit, last_rounds), search)
         # Only a pruned curve shows which of its knots crowd each other.
         fit = _shortened(fit, search)
-        return Selection(
+        return ChosenEffects(
             tuple(without_idle_columns(fit)), fit.precision_to_penalty, rich.smoothing, _contradicted(rich)
         )
 

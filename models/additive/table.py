@@ -4,7 +4,7 @@ import numpy as np
 
 from linfit.models.additive.effects import Effect
 from linfit.models.additive.posterior import places_of
-from linfit.models.additive.selection import Selection
+from linfit.models.additive.selection import ChosenEffects
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.estimator import Problem
 from linfit.models.base.families import Units
@@ -19,10 +19,10 @@ from linfit.models.solvers.solution import Penalty
 _MAX_KEPT_CELLS = 2**25
 
 
-class Table:
+class RidgeProblem:
     """The solvers penalise each coefficient on its own, so an effect's columns are turned to the axes of its prior."""
 
-    def __init__(self, problem: Problem, selection: Selection, units: Units) -> None:
+    def __init__(self, problem: Problem, selection: ChosenEffects, units: Units) -> None:
         self._problem, self._effects = problem, selection.effects
         self.selection = selection
         axes = [_axes(effect) for effect in self._effects]

@@ -7,11 +7,11 @@ from itertools import pairwise
 import numpy as np
 
 from linfit.models.base.arrays import FloatArray, in_rising_order
-from linfit.models.base.frame import SECONDS_PER_DAY, Kind
+from linfit.models.base.dates import MICROSECONDS_PER_DAY
+from linfit.models.base.frame import Kind
 
-_MICROSECONDS_PER_DAY = SECONDS_PER_DAY * 10**6
 # A day, an hour, a minute, a second, a millisecond and a microsecond.
-_DATE_STEPS = (_MICROSECONDS_PER_DAY, 3600 * 10**6, 60 * 10**6, 10**6, 1000, 1)
+_DATE_STEPS = (MICROSECONDS_PER_DAY, 3600 * 10**6, 60 * 10**6, 10**6, 1000, 1)
 
 
 def cut_points(values: FloatArray, count: int, weights: FloatArray | None = None, kind: Kind = "number") -> list[float]:
@@ -98,9 +98,9 @@ def _shortest_decimal(low: float, high: float) -> float:
 
 def _roundest_date(low: float, high: float) -> float:
     """The first whole day in [low, high), or else the first whole hour, minute, second and so on."""
-    earliest = round(low * _MICROSECONDS_PER_DAY)
+    earliest = round(low * MICROSECONDS_PER_DAY)
     for step in _DATE_STEPS:
-        candidate = float(-(-earliest // step) * step) / _MICROSECONDS_PER_DAY
+        candidate = float(-(-earliest // step) * step) / MICROSECONDS_PER_DAY
         if low <= candidate < high:
             return candidate
     return low

@@ -34,6 +34,11 @@ class Decision:
         return high
 
 
+def positive_of(decision: Decision | None) -> int:
+    """Of two classes, the one that figures are about: the decision's positive class, or else the second."""
+    return decision.positive if decision else 1
+
+
 def decide(probabilities: FloatArray, decision: Decision | None) -> IntArray:
     """Each row's class, as a position. With no `decision`, the likeliest."""
     if decision is None:

@@ -12,6 +12,8 @@ from linfit.models.base.terms import Fill
 from linfit.models.base.threads import thread_map
 
 MAX_LEVELS = 1000
+# An additive table spells out this many levels that have no term. Past that, they are "all others".
+MAX_LISTED_LEVELS = 12
 # Each frame is summarised by every _STRIDE-th of its sorted values.
 _STRIDE = 512
 # A shorter column takes less time than handing it to a thread.

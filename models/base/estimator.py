@@ -10,10 +10,12 @@ from linfit.models.base.encoder import Encoder, Feature, learn_features
 from linfit.models.base.errors import DataError
 from linfit.models.base.families import SQUARED, Family
 from linfit.models.base.folds import find_units, stretches
-from linfit.models.base.frame import Frame, Kind, Source
+from linfit.models.base.frame import Column, Frame, Kind, Source
 from linfit.models.base.terms import Fill, Fit
 
 _STRETCHES = 10
+# Names of columns are trimmed, so a leading space keeps this apart from the user's.
+_WEIGHT = " weight"
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,10 @@ class Problem:
 
     def weights(self, frame: Frame) -> FloatArray | None:
         return None if self.weight is None else frame[self.weight].values
+
+    def on(self, frame: Frame, weights: FloatArray) -> "Problem":
+        """The same problem on other rows, with these weights."""
+        return replace(self, source=frame.adding({_WEIGHT: Column("number", weights)}), weight=_WEIGHT)
 
     def units(self, frame: Frame) -> IntArray | None:
         """For cross-validation inside a fit: rows with one number share a fold. None if each row stands alone."""

@@ -14,8 +14,8 @@ from linfit.models.base.threads import thread_map
 T = TypeVar("T")
 Kind = Literal["number", "date", "categorical"]
 
+Where = Callable[[int], str]  # a row's place, for a message
 MISSING = -1  # the code of a missing value in a categorical column
-SECONDS_PER_DAY = 86_400
 LARGEST = 1e100  # sums of the squares of larger numbers could overflow
 _LONG_ROW, _CACHED_ROWS = 2048, 128
 
@@ -143,19 +143,12 @@ def column_summaries(matrix: FloatArray) -> FloatArray:
         return np.column_stack([low.min(axis=1), high.max(axis=1), sums.sum(axis=1) / rows, squares.sum(axis=1) / rows])
 
 
-def date_text(days: float) -> str:
-    """A date column's value in ISO form, as short as it can be written exactly."""
-    moment = np.datetime64(round(days * SECONDS_PER_DAY * 1e6), "us")
-    unit = next(unit for unit in ("D", "s", "us") if moment.astype(f"datetime64[{unit}]") == moment)
-    return str(moment.astype(f"datetime64[{unit}]")).replace("T", " ")
-
-
 def largest_size(values: FloatArray) -> float:
     """Missing values aside, and 0 if there is nothing else."""
     return float(max(np.fmax.reduce(values, initial=0.0), -np.fmin.reduce(values, initial=0.0)))
 
 
-def refuse_extremes(columns: Mapping[str, Column], where: Callable[[int], str]) -> None:
+def refuse_extremes(columns: Mapping[str, Column], where: Where) -> None:
     for name, column in columns.items():
         if column.kind != "number":
             continue

@@ -206,7 +206,7 @@ def _read_scalar(value: Any, kind: type) -> Any:
 
 
 def level_of(value: Any) -> str:
-    """The label that a Python value stands for: 12 and 12.0 are `12`, True is `true`."""
+    """The level or class that a Python value stands for: 12 and 12.0 are `12`, True is `true`."""
     value = value.item() if hasattr(value, "dtype") else value
     if isinstance(value, bool):
         return "true" if value else "false"

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from linfit.models.base.dates import date_text
 from linfit.models.base.distribution import Distribution
 from linfit.models.base.errors import Note, listed
-from linfit.models.base.frame import Kind, date_text
+from linfit.models.base.frame import Kind
 from linfit.models.base.links import find_link
 
 Op = Literal["<=", ">", "==", "!=", "is missing", "is not missing"]
@@ -85,7 +86,7 @@ class Term:
 class Output:
     """One sum of terms. The intercept, if there is one, comes first."""
 
-    name: str  # "prediction", "q0.9", a class's label, or "b vs a"
+    name: str  # "prediction", "q0.9", a class, or "b vs a"
     terms: tuple[Term, ...]
     calibration: float | None = None  # the part of the intercept that calibration added
 

@@ -15,8 +15,8 @@ from linfit.models.base.families import LOGISTIC, Family, Pinball, Units
 from linfit.models.base.terms import Fit
 from linfit.models.class_splits import split_classes
 from linfit.models.design import sensitive_values
-from linfit.models.fair import fit_within_bound
 from linfit.models.fairness import counted_classes
+from linfit.models.min_ratio import fit_within_bound
 from linfit.models.rules.binning import BinnedData
 from linfit.models.rules.fitting import Task
 from linfit.models.rules.learner import Encoding, Learner

@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Limit:
+class SizeLimit:
     """How many terms a saved table may have beside the intercept, and how many each linear term counts as."""
 
     terms: int | None
@@ -91,7 +91,7 @@ class Fitter:
             keep[pool.intercept + 1 :] = pool.supports()[1:] >= self._pricer.search.min_support
         return pool.keeping(keep)
 
-    def select(self, solution: Restricted, penalty: PenaltyWeights, limit: Limit) -> Restricted:
+    def select(self, solution: Restricted, penalty: PenaltyWeights, limit: SizeLimit) -> Restricted:
         """The penalised optimum over the terms that the table will have, with no others in its pool."""
         solution = _cut_down(solution, self._searcher, penalty, limit)
         if self._searcher != self.objective:
@@ -105,7 +105,7 @@ class Fitter:
         return selected if len(pool.coef) == 1 else self.objective.refit(pool, pool.costs(penalty))
 
 
-def _cut_down(solution: Restricted, objective: Objective, penalty: PenaltyWeights, limit: Limit) -> Restricted:
+def _cut_down(solution: Restricted, objective: Objective, penalty: PenaltyWeights, limit: SizeLimit) -> Restricted:
     """Drop the terms that are unused, redundant or over the limit, and solve again."""
     used = solution.pool.in_use()
     pool, hessian = solution.pool.keeping(used), solution.hessian.compress(used, axis=0).compress(used, axis=1)

@@ -16,7 +16,7 @@ from linfit.models.base.frame import Frame
 from linfit.models.base.scores import Evaluator
 from linfit.models.base.terms import Condition, Fit, Output, Term
 from linfit.models.rules.binning import BinnedData, Conditions, Rule
-from linfit.models.rules.fitting import Fitter, Limit, Task, side_by_side
+from linfit.models.rules.fitting import Fitter, SizeLimit, Task, side_by_side
 from linfit.models.rules.options import RuleOptions
 from linfit.models.rules.pool import PenaltyWeights, Pool
 from linfit.models.rules.pricing import MAX_RULES, Growth
@@ -102,7 +102,7 @@ class Encoding:
         for index, value in zip(pool.linear, coef, strict=False):
             term = self._linear[index]
             name, slope = term.feature.name, value * term.factor
-            linear.append(Term(slope, (Condition(name, "is not missing"),) * term.feature.has_missing, name))
+            linear.append(Term(slope, ((Condition(name, "is not missing"),) if term.feature.has_missing else ()), name))
             table.add((self.conditions.presence[name],) if term.feature.has_missing else (), -slope * term.mean)
         for rule, value in zip(pool.rules, coef[pool.intercept :], strict=True):
             table.add(rule, value)
@@ -176,7 +176,7 @@ class Learner:
             max_rules=options.max_rules,
             fits=len(tasks) * (10 if options.lambda0 == "auto" else 1),
         )
-        limit = Limit(options.max_rules, encoding.linear_sizes)
+        limit = SizeLimit(options.max_rules, encoding.linear_sizes)
         if options.lambda0 == "auto":
             shares = DEBIAS_SHARES if options.debias is True else (float(options.debias),)
             self.choice = choose(Folds(tasks, search, shares, seed), limit, search.near_limit(len(tasks[0].rows)))

@@ -5,8 +5,7 @@ from typing import Annotated, ClassVar, Literal
 
 from linfit.models.base.estimator import Options
 from linfit.models.base.options import Option, OptionError, fields_of
-from linfit.models.fairness import FairnessOptions
-from linfit.models.group_rates import Criterion
+from linfit.models.fairness import OptionalFairness
 from linfit.models.linear import LossOptions
 
 Lambda0 = Annotated[
@@ -63,10 +62,9 @@ class LinearRuleOptions(LossOptions, RuleOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class LogisticRuleOptions(FairnessOptions, RuleOptions):
+class LogisticRuleOptions(OptionalFairness, RuleOptions):
     lambda0: Lambda0 = 0.005
     lambda1: Lambda1 = 0.001
-    fairness: Annotated[Criterion | None, Option("Which rates to bound, across the groups of sensitive_cols.")] = None
 
     retired: ClassVar[dict[str, str]] = {
         "init0": "The search always starts from the intercept alone, so leave it out.",
@@ -75,7 +73,4 @@ class LogisticRuleOptions(FairnessOptions, RuleOptions):
 
     def __post_init__(self) -> None:
         RuleOptions.__post_init__(self)
-        FairnessOptions.__post_init__(self)
-
-    def criterion(self) -> Criterion | None:
-        return self.fairness
+        OptionalFairness.__post_init__(self)

@@ -8,7 +8,7 @@ import numpy as np
 from linfit.models.base.arrays import FloatArray
 from linfit.models.base.estimator import Problem
 from linfit.models.base.families import Pinball, Units
-from linfit.models.base.frame import Column, Frame
+from linfit.models.base.frame import Frame
 from linfit.models.base.terms import Fit
 from linfit.models.class_splits import Split
 from linfit.models.fair import BinaryProblem
@@ -21,8 +21,6 @@ from linfit.models.solvers.smooth import SmoothProblem
 from linfit.models.solvers.solution import Solution, require_optimum
 
 _MAX_ROWS, _MAX_CELLS = 2**17, 2**23
-# Names of columns are trimmed, so a leading space keeps this apart from the user's.
-_WEIGHT = " weight"
 
 
 def problem_to_search(problem: Problem, zeros_apart: bool = False) -> Problem:
@@ -32,7 +30,7 @@ def problem_to_search(problem: Problem, zeros_apart: bool = False) -> Problem:
     sample = draw_sample(problem, zeros_apart, min(_MAX_ROWS, _MAX_CELLS // max(len(problem.features), 1)))
     if sample.frame.rows == problem.source.rows:
         return replace(problem, source=sample.frame)
-    return replace(problem, source=sample.frame.adding({_WEIGHT: Column("number", sample.weights)}), weight=_WEIGHT)
+    return problem.on(sample.frame, sample.weights)
 
 
 class Refit:

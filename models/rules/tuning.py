@@ -12,7 +12,7 @@ from linfit.models.base.arrays import BoolArray, FloatArray, IntArray
 from linfit.models.base.errors import DataError
 from linfit.models.base.folds import deal
 from linfit.models.rules.binning import BinnedData
-from linfit.models.rules.fitting import Fitter, Limit, Task, side_by_side
+from linfit.models.rules.fitting import Fitter, SizeLimit, Task, side_by_side
 from linfit.models.rules.objectives import Restricted
 from linfit.models.rules.pool import PenaltyWeights, Pool
 from linfit.models.rules.search import Search
@@ -46,7 +46,7 @@ _PATIENCE = 2
 @dataclass(frozen=True)
 class Trial:
     penalty: PenaltyWeights
-    limit: Limit
+    limit: SizeLimit
     debias: float
     terms: float  # in a fold's table, on average, over all outputs
     grown: float  # the same for one output, before the limit
@@ -58,7 +58,7 @@ class Trial:
 class Choice:
     penalty: PenaltyWeights
     debias: float
-    limit: Limit
+    limit: SizeLimit
     path: tuple[dict[str, Any], ...] = ()
     starts: tuple[Pool, ...] = ()  # for each output, the terms that one fold found at this penalty
 
@@ -68,7 +68,7 @@ class Choice:
         return tuple(sorted(steps, key=lambda step: step["terms"]))
 
 
-def choose(folds: "Folds", limit: Limit, near_limit: int) -> Choice:
+def choose(folds: "Folds", limit: SizeLimit, near_limit: int) -> Choice:
     """The path of penalties ends at the latest where the next tables would outgrow the search's `near_limit`."""
     longest = max(5 * near_limit // 6, _LONG_TABLE)
     trials = _falling_penalties(folds, limit, longest)
@@ -93,7 +93,7 @@ def choose(folds: "Folds", limit: Limit, near_limit: int) -> Choice:
     return Choice(chosen.penalty, chosen.debias, chosen.limit, path, folds.pools(chosen.penalty))
 
 
-def _falling_penalties(folds: "Folds", limit: Limit, longest: int) -> list[Trial]:
+def _falling_penalties(folds: "Folds", limit: SizeLimit, longest: int) -> list[Trial]:
     first, *rest = [penalty for penalty in _PENALTIES if penalty.rule < 0.6 * folds.highest_gain] or _PENALTIES[:1]
     trials, misses = [folds.trial(first, limit)], 0
     for penalty in rest:
@@ -161,7 +161,7 @@ class Folds:
         self._constant_losses = _joined([[part.constant_losses for part in fold] for fold in self._folds])
         self.highest_gain = max(part.highest_gain for fold in self._folds for part in fold)
 
-    def trial(self, penalty: PenaltyWeights, limit: Limit, refits: bool = True) -> Trial:
+    def trial(self, penalty: PenaltyWeights, limit: SizeLimit, refits: bool = True) -> Trial:
         """With the best of the debias shares, or unless it `refits`, the least."""
         shares = self._shares if refits else self._shares[:1]
         fits = [partial(part.score, penalty, limit, shares) for fold in self._folds for part in fold]
@@ -205,7 +205,7 @@ class _Fold:
         self.constant_losses = objective.losses(self._held_out.y, constant.pool.coef.repeat(len(self._held_out)))
         self.highest_gain = float(np.abs(constant.gradient).sum()) / 2  # that of a rule that splits it by sign
 
-    def score(self, penalty: PenaltyWeights, limit: Limit, shares: FloatArray) -> tuple[int, int, FloatArray]:
+    def score(self, penalty: PenaltyWeights, limit: SizeLimit, shares: FloatArray) -> tuple[int, int, FloatArray]:
         """The table's size after and before the limit, and its losses: debias shares × held-out rows."""
         if penalty not in self.grown:
             self.grown[penalty] = self._fitter.grow(penalty).solution

@@ -102,7 +102,7 @@ def size_of(value: float, baseline: float) -> float:
     return max(abs(value), _NEARLY_PERFECT * (baseline - value)) or 1.0
 
 
-class Search:
+class ScipySearch:
     def __init__(self, rows: Rows, loss: BlackBox, penalty: Penalty) -> None:
         self._loss, self._penalty = loss, penalty
         self.conditioned = conditioned = condition(rows, penalty, 5000 + 100 * rows.width)
@@ -240,7 +240,7 @@ class Search:
 def minimize_black_box(rows: Rows, loss: BlackBox, penalty: Penalty, method: str) -> Solution:
     """Minimise loss + penalty. `rows` are those that the loss is about, and serve to choose variables and a start."""
     with np.errstate(all="ignore"):
-        search = Search(rows, loss, penalty)
+        search = ScipySearch(rows, loss, penalty)
         best = search.at(np.zeros(rows.width))
         if not np.isfinite(best.value):
             raise SolverError("The loss is not finite when every coefficient is 0, which is where the search starts.")
@@ -251,7 +251,7 @@ def minimize_black_box(rows: Rows, loss: BlackBox, penalty: Penalty, method: str
         return _until_runs_agree(search, best, best.value, method, is_near=False)
 
 
-def _until_runs_agree(search: Search, best: Run, baseline: float, method: str, is_near: bool) -> Solution:
+def _until_runs_agree(search: ScipySearch, best: Run, baseline: float, method: str, is_near: bool) -> Solution:
     needed, iterations = search.conditioned.needed, 0
     for count in range(_MAX_RUNS):
         size = size_of(best.value, baseline)

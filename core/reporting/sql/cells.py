@@ -12,7 +12,7 @@ from typing import Any
 from linfit.io.formats import LOCAL, ColumnFormat
 from linfit.io.levels import MISSING_WORDS, missing_numbers, tidy
 from linfit.model.calendar import part_level
-from linfit.models.base.frame import SECONDS_PER_DAY, date_text
+from linfit.models.base.dates import SECONDS_PER_DAY, date_text
 from linfit.reporting.sql.dialects import Dialect
 from linfit.reporting.sql.syntax import CELL, case, one_of
 

@@ -11,7 +11,7 @@ from typing import ClassVar, Literal
 from zoneinfo import ZoneInfo
 
 from linfit.io.levels import trim
-from linfit.models.base.frame import SECONDS_PER_DAY
+from linfit.models.base.dates import SECONDS_PER_DAY
 from linfit.models.base.terms import number_text
 from linfit.reporting.sql.syntax import CELL, case, chain, one_of
 from linfit.text import printable
@@ -90,7 +90,7 @@ class Dialect(ABC):
         """Steps that make the substitutions, which cover letter case. lower() would follow the locale."""
         single = {old: new for old, new in substitutions.items() if len(new) == 1}
         steps = [f"translate({CELL}, {self.text(''.join(single))}, {self.text(''.join(single.values()))})"]
-        return steps * bool(single) + self.replacing({o: n for o, n in substitutions.items() if o not in single})
+        return (steps if single else []) + self.replacing({o: n for o, n in substitutions.items() if o not in single})
 
     def replacing(self, substitutions: Mapping[str, str]) -> list[str]:
         return [f"replace({CELL}, {self.text(old)}, {self.text(new)})" for old, new in substitutions.items()]

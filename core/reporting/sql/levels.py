@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cache
 from itertools import permutations
@@ -24,6 +24,7 @@ from linfit.io.levels import (
     time_of_day,
 )
 from linfit.model.privacy import level_hash
+from linfit.models.base.dates import microseconds_of
 from linfit.reporting.sql.cells import Reading, flagged_microseconds, offset_first
 from linfit.reporting.sql.dialects import Dialect, Storage
 from linfit.reporting.sql.syntax import CELL, case, one_of
@@ -61,9 +62,10 @@ def level_reading(
     # Even where letter case tells levels apart, it does not tell missing values apart.
     folded = _nested(dialect.lowered(_case_substitutions(missing_words))) if keeps_case else CELL
     stored = _StoredLevels(format.name, {*_known_levels(format, used, hidden), *words}, {*used, *words}, dialect)
+    letters = ascii_lowercase if value_type else ""
     steps = [
         stored.as_text(by_value="" if are_long else value_type),
-        *_plain_spelling([*used, *words, *missing_words, ascii_lowercase * bool(value_type)], not keeps_case, dialect),
+        *_plain_spelling([*used, *words, *missing_words, letters], not keeps_case, dialect),
         _without_missing(folded, missing_words, missing_numbers(missing), dialect),
     ]
     if value_type == "number":
@@ -125,8 +127,7 @@ def _times(column: str, steps: Sequence[str], dialect: Dialect) -> Reading:
 def _dates(column: str, steps: Sequence[str], dialect: Dialect) -> Reading:
     def literal(level: str) -> str:
         moment = datetime.fromisoformat(level)
-        since_1970 = moment - datetime(1970, 1, 1, tzinfo=moment.tzinfo and UTC)
-        return f"{since_1970 // timedelta(microseconds=1) * 2 + bool(moment.tzinfo)} /* {moment} */"
+        return f"{microseconds_of(moment) * 2 + bool(moment.tzinfo)} /* {moment} */"
 
     return Reading([*steps, offset_first(column, dialect), flagged_microseconds(dialect)], literal)
 
@@ -151,11 +152,13 @@ def _plain_spelling(texts: Sequence[str], fold: bool, dialect: Dialect) -> list[
     keys = [text.casefold() for text in texts] if fold else texts
     if dialect.composing:
         is_ascii = all(text.isascii() for text in texts)
-        return [dialect.composing] * (not is_ascii) + dialect.lowered(_case_substitutions(keys)) * fold
+        lowering = dialect.lowered(_case_substitutions(keys)) if fold else []
+        return lowering if is_ascii else [dialect.composing, *lowering]
     apart = {form: letter for letter in sorted(set("".join(keys))) for form in _decomposed_forms(letter)}
     # Longest first, so that a letter with two accents is not taken for one with one.
     composing = {old: apart[old] for old in sorted(apart, key=len, reverse=True)}
-    return dialect.lowered(_case_substitutions([*keys, *composing])) * fold + dialect.replacing(composing)
+    lowering = dialect.lowered(_case_substitutions([*keys, *composing])) if fold else []
+    return lowering + dialect.replacing(composing)
 
 
 def _decomposed_forms(letter: str) -> list[str]:
@@ -200,7 +203,7 @@ def _known_levels(format: ColumnFormat, used: Collection[str], hidden: Collectio
     guesses = [spell(word) for word in _BOOLEAN_WORDS for spell in (str, str.title, str.upper)]
     for level in filter(number_key, used) if hidden else ():
         short = level.rstrip("0").rstrip(".") if "." in level else level
-        padded = (short + "." * ("." not in short) + "0" * zeros for zeros in range(1, 7))
+        padded = (short + ("" if "." in short else ".") + "0" * zeros for zeros in range(1, 7))
         guesses += [short, *padded, *("0" * zeros + short.lstrip("0") for zeros in range(9))]
     found = {format.vocabulary.key(guess): guess for guess in guesses if level_hash(guess, format) in hidden}
     return {*format.levels, *used, *found.values()}

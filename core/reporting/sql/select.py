@@ -50,7 +50,7 @@ def model_sql(
 
     sums = Sums(operands, dialect)
     totals = {names.claim(out.name): sums.of_output(predictor, i) for i, out in enumerate(predictor.pooled.outputs)}
-    purpose = reading_notes(predictor)[0] + " The last ELSE is the pooled model." * bool(predictor.groups)
+    purpose = reading_notes(predictor)[0] + (" The last ELSE is the pooled model." if predictor.groups else "")
     stages.append(Stage("sums", purpose, totals))
 
     writer = OutputWriter(names, dialect)
@@ -126,7 +126,7 @@ def _feature_stages(
         {alias[name]: source_column(name) for name in inputs}, {alias[name]: readings[name].steps for name in inputs}
     )
     if any(value != name for name, value in features.items()):
-        purpose = "Fill missing values" + ", and take the parts of dates" * bool(calendar) + "."
+        purpose = "Fill missing values" + (", and take the parts of dates" if calendar else "") + "."
         stages.append(Stage("features", purpose, features))
     return stages, operands
 

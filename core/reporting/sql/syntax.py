@@ -161,7 +161,7 @@ def query(stages: Sequence[Stage], outputs: Columns, table: str, kept: Columns, 
     passing = {alias: source_column(name) for alias, name in kept.items()}
     subqueries = []
     for stage in stages:
-        lines = [comment(stage.purpose) * bool(stage.purpose), _select({**passing, **stage.columns}, source, engine)]
+        lines = [stage.purpose and comment(stage.purpose), _select({**passing, **stage.columns}, source, engine)]
         source, passing = names.claim(stage.name), {alias: alias for alias in kept}
         body = "\n".join(filter(None, [*lines, engine.fence]))
         subqueries.append(f"{source} AS (\n{indented(body)}\n)")

@@ -20,8 +20,9 @@ from linfit.io.table import Batch, Table
 from linfit.model.model import Model
 from linfit.model.new_data import NewData
 from linfit.models.base.arrays import BoolArray, FloatArray
+from linfit.models.base.dates import date_text
 from linfit.models.base.errors import ConfigError, DataError, Note, RequirementError, counted, listed
-from linfit.models.base.frame import Frame, date_text
+from linfit.models.base.frame import Frame
 from linfit.progress import report_progress
 from linfit.reporting.sql.dialects import DIALECTS, DURATION
 from linfit.reporting.sql.select import model_sql
@@ -231,7 +232,7 @@ def _on_duckdb(sql: str, table: Table) -> Iterator[Callable[[int], Sequence[Any]
             # DuckDB numbers the columns of a file with no header. They get the names of data.read.columns.
             first = database.sql(scans).columns[0]
             is_numbered = first.rstrip("0") == "column" and first not in table.names
-            names = f"({', '.join(map(identifier, table.names))})" * is_numbered
+            names = f"({', '.join(map(identifier, table.names))})" if is_numbered else ""
             database.execute(f"CREATE VIEW data {names} AS {scans}")
         with _failing("DuckDB", duckdb.Error):
             yield database.execute(sql).fetchmany

@@ -6,7 +6,7 @@ The convex fits are also where the search starts, and its result is never worse 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -151,15 +151,11 @@ class SquaredExcess(Family):
     """max(e − threshold, 0)², for the error e of a dead zone."""
 
     zone: Zone
-    nearly_perfect: ClassVar[float] = 1e-10
 
     def derivatives(self, y: FloatArray, prediction: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
         errors, half_widths, costs = prediction - y, self.zone.half_widths(y), self.zone.costs(y)
         excess = errors - np.clip(errors, -half_widths, half_widths)
         return costs * excess * excess, 2 * costs * excess, 2 * costs * (np.abs(errors) >= half_widths)
-
-    def constant(self, mean: float) -> float:
-        return mean
 
     def curvature_kept(self, shift: float) -> float:
         # The least move can take a row into the zone, where it has none.

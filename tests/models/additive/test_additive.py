@@ -305,8 +305,8 @@ def test_fairness_bounds_hold():
 
 @pytest.mark.parametrize("loss", ["squared", "quantile", "poisson", "logistic"])
 def test_the_values_are_the_optimum_for_the_chosen_lines(loss, monkeypatch):
-    tables, make = [], estimators.Table
-    monkeypatch.setattr(estimators, "Table", lambda *arguments: tables.append(make(*arguments)) or tables[0])
+    tables, make = [], estimators.RidgeProblem
+    monkeypatch.setattr(estimators, "RidgeProblem", lambda *arguments: tables.append(make(*arguments)) or tables[0])
     X, rng = uniform(0, 400, "ab")
     X["kind"], weights = rng.choice(["x", "y", "z"], len(X)), rng.uniform(0.5, 2, len(X))
     y = rng.poisson(np.exp(0.3 * np.abs(X.a - 4) - 0.1 * X.b + (X.kind == "y"))) + 0.0

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from rule_twin import cover, every_rule, small_table
 
 from linfit.models.base.cuts import cut_points
+from linfit.models.base.dates import date_text
 from linfit.models.base.estimator import Problem
-from linfit.models.base.frame import Column, Frame, date_text
+from linfit.models.base.frame import Column, Frame
 from linfit.models.rules.binning import RowBitsets
 from linfit.models.rules.estimators import LINEAR_RULES
 from linfit.models.rules.fitting import best_subset

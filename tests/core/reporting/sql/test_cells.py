@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sql_engines import NUMBER, assert_agrees, every_dialect, exported, query
 
 from linfit.io.levels import tidy
-from linfit.models.base.frame import SECONDS_PER_DAY
+from linfit.models.base.dates import SECONDS_PER_DAY
 from linfit.models.base.terms import Term
 
 pytestmark = [every_dialect, pytest.mark.usefixtures("folder")]

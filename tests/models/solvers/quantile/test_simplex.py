@@ -9,7 +9,7 @@ from samples import weighted_block
 
 from linfit import QuantileRegression
 from linfit.models.base.families import Pinball
-from linfit.models.solvers.quantile.solver import best_vertex
+from linfit.models.solvers.quantile.simplex import best_vertex
 from linfit.models.solvers.rows import Block, Matrix
 
 SHAPES = {
