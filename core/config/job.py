@@ -15,7 +15,7 @@ from typing import Any
 from linfit.config.keys import Config, Validation
 from linfit.config.loading import Document, read_document
 from linfit.evaluation.metrics import metric_names
-from linfit.models.base.errors import ConfigError, suggest
+from linfit.models.base.errors import ConfigError, Note, suggest
 from linfit.models.base.estimator import Estimator, Options
 from linfit.models.base.families import Family
 from linfit.models.base.options import KeyPath, OptionError, build
@@ -49,6 +49,17 @@ class Job:
     @property
     def families(self) -> tuple[Family, ...]:
         return tuple(dict.fromkeys(options.family() for options in self.candidates))
+
+    def idle_settings(self) -> Iterator[Note]:
+        """They are not refused, since a `--set` or a grid may switch the penalty off for one run."""
+        if ":" in self.estimator.name:
+            return  # a loss of the user's own may read them
+        given = [vars(options) for options in self.candidates]
+        is_penalised = any(values.get("alpha") or values.get("penalty") in ("l1", "l2") for values in given)
+        if not is_penalised and any(values.get("l1_ratio") for values in given):
+            yield Note("l1_ratio has no effect, because alpha is 0. Set alpha for a penalty.")
+        if not is_penalised and self.config.data.standardize and self.estimator.form != "smoother":
+            yield Note("data.standardize has no effect: it is for a linear model's penalty, and for LOWESS.")
 
     def path(self, *key: str) -> str:
         """The path under `key`: relative to the config, or to the current folder if it came from --set."""

@@ -276,7 +276,8 @@ def _completed(dataset: Dataset, job: Job, name: str, dropped: Counter[str], fou
         favourable = positive_class(given, classes, dataset.formats[roles.target])
         classes, decision = _decision(job, classes, dataset.formats[roles.target])
         roles, dataset = replace(roles, classes=classes, positive=favourable), replace(dataset, decision=decision)
-    return replace(dataset, roles=roles, notes=(*dataset.notes, *dropped_notes(dropped), *_clock_notes(dataset)))
+    notes = (*job.idle_settings(), *dataset.notes, *dropped_notes(dropped), *_clock_notes(dataset))
+    return replace(dataset, roles=roles, notes=notes)
 
 
 def _clock_notes(dataset: Dataset) -> list[Note]:
