@@ -9,11 +9,23 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import Table, ask_worker, plain_columns, timed
-from benchmarks.rule_sets import SETS, RealSet
+from benchmarks.real_sets import RealSet
 from benchmarks.synthetic import heavy_tailed
-from linfit import LinearRuleRegression
+from linfit import LinearRuleRegression, LogisticRuleRegression
 
 _SETTING = {"lambda0": 0.005, "lambda1": 0.001, "useOrd": False}
+# The search and the recommended settings were tuned on these.
+SETS = (
+    RealSet("carData/TitanicSurvival", "survived", "yes"),
+    RealSet("modeldata/concrete", "compressive_strength"),
+    RealSet("ISLR/Carseats", "Sales"),
+    RealSet("ISLR/College", "Outstate"),
+    RealSet("AER/CPS1988", "wage"),
+    RealSet("modeldata/ames", "Sale_Price"),
+    RealSet("ggplot2/diamonds", "price"),
+    RealSet("modeldata/credit_data", "Status", "bad"),
+    RealSet("modeldata/mlc_churn", "churn", "yes"),
+)
 
 
 def run(quick: bool) -> list[Table]:
@@ -39,10 +51,20 @@ def run(quick: bool) -> list[Table]:
 
 
 def _beside_aix360(data: RealSet, python: str) -> tuple[float, float, float]:
-    """Our time, the peer's, and how far its objective lies above ours."""
+    """Our time, the peer's, and how far its objective lies above ours. Every fourth row is left out."""
+    table, classify = data.table(), data.positive is not None
+    X, y = data.features_and_target(table[np.arange(len(table)) % 4 != 3])
+    kind = LogisticRuleRegression if classify else LinearRuleRegression
     with threadpool_limits(1):
-        own, model = timed(partial(data.rule_model, **_SETTING), repeats=10, budget=0.5)
-    X, y = data.train
-    task = {"X": plain_columns(X), "y": y.tolist(), "classify": data.positive is not None, "settings": [_SETTING]}
+        own, model = timed(lambda: kind(**_SETTING).fit(X, y), repeats=10, budget=0.5)
+    task = {"X": plain_columns(X), "y": y.tolist(), "classify": classify, "settings": [_SETTING]}
     (fit,) = ask_worker(python, "aix360_worker.py", task)
-    return own, fit["seconds"], data.objective(np.array(fit["scores"]), fit["weighted_norm"]) / model.objective_ - 1
+    theirs = _objective(y, np.array(fit["scores"]), fit["weighted_norm"], classify)
+    return own, fit["seconds"], theirs / model.objective_ - 1
+
+
+def _objective(y: np.ndarray, scores: np.ndarray, weighted_norm: float, classify: bool) -> float:
+    """The penalised objective, from training scores before the link and Σ cost·|coefficient|."""
+    if classify:
+        return np.mean(np.logaddexp(0, scores) - y * scores) + weighted_norm
+    return 0.5 * np.mean((y - scores) ** 2) + np.mean(np.abs(y - y.mean())) / 2 * weighted_norm
