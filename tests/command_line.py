@@ -16,6 +16,8 @@ from linfit.cli.app import app
 
 ROOT = Path(__file__).parent.parent
 PROCESS = [sys.executable, "-m", "linfit"]
+# From 3.1 on, pandas always reads floats exactly, and deprecates the option.
+_EXACT_FLOATS = {"float_precision": "round_trip"} if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1) else {}
 
 
 @dataclass
@@ -30,7 +32,7 @@ class Result:
 
     @property
     def frame(self):
-        return pd.read_csv(io.StringIO(self.out), float_precision="round_trip")
+        return pd.read_csv(io.StringIO(self.out), **_EXACT_FLOATS)
 
     @property
     def rows(self):
@@ -53,11 +55,16 @@ def run_process(*arguments, code=0, **options):
     return Result(done.returncode, done.stdout, done.stderr)
 
 
-def write_config(table, estimator, params=None, data=None, **keys):
-    """Write data.csv and config.yaml in the current folder, from a data frame, a dict of columns or CSV text."""
+def write_csv(table, name):
+    """From a data frame, a dict of columns or CSV text."""
     text = table if isinstance(table, str) else pd.DataFrame(table).to_csv(index=False)
-    Path("data.csv").write_text(text, encoding="utf-8")
-    config = {"data": {"path": "data.csv", "target": "y", **(data or {})}, "estimator": estimator}
+    Path(name).write_text(text, encoding="utf-8")
+    return name
+
+
+def write_config(table, estimator, params=None, data=None, **keys):
+    """Write data.csv and config.yaml in the current folder."""
+    config = {"data": {"path": write_csv(table, "data.csv"), "target": "y", **(data or {})}, "estimator": estimator}
     Path("config.yaml").write_text(yaml.safe_dump(config | {"params": params or {}, **keys}), encoding="utf-8")
     return "config.yaml"
 
@@ -68,10 +75,21 @@ def train(table, estimator, params=None, data=None, code=0, **keys):
 
 
 def predict(table, *options, code=0):
-    text = table if isinstance(table, str) else pd.DataFrame(table).to_csv(index=False)
-    Path("new.csv").write_text(text, encoding="utf-8")
-    return run("predict", "model.pkl", "new.csv", *options, code=code)
+    return run("predict", "model.pkl", write_csv(table, "new.csv"), *options, code=code)
+
+
+def evaluate(table, *options, code=0):
+    return run("evaluate", "model.pkl", write_csv(table, "test.csv"), "--json", *options, code=code)
+
+
+def audit(table, *options, decision="decision", positive="1", sensitive="group", code=0):
+    named = ["--decision", decision, "--positive", positive, "--sensitive", sensitive]
+    return run("audit", write_csv(table, "decisions.csv"), *named, *options, code=code)
+
+
+def explanation(model="model.pkl"):
+    return run("explain", model, "--format", "json").json
 
 
 def coefficients():
-    return {term["term"]: term["coefficient"] for term in run("explain", "--format", "json").json["terms"]}
+    return {term["term"]: term["coefficient"] for term in explanation()["terms"]}

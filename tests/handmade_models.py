@@ -1,5 +1,7 @@
 """Models with chosen terms, for shapes that training would take long to reach."""
 
+from dataclasses import replace
+
 from linfit.io.formats import ColumnFormat
 from linfit.model.model import Model
 from linfit.model.predictor import Predictor
@@ -9,8 +11,8 @@ from linfit.models.base.encoder import Encoder, Feature
 from linfit.models.base.terms import Condition, Fit, Output, Term
 
 
-def rule(coefficient, *conditions, importance=0.0):
-    return Term(coefficient, tuple(Condition(*test) for test in conditions), importance=importance)
+def rule(coefficient, *conditions, **fields):
+    return Term(coefficient, tuple(Condition(*test) for test in conditions), **fields)
 
 
 def fit_of(outputs, link="identity"):
@@ -45,3 +47,8 @@ def save_model(columns, pooled, classes=(), by=(), groups=None, fill=None, range
     model = Model(predictor, Record(config={}, data_sha256="", versions={}, rows=0, train={}))
     model.save("model.pkl")
     return model
+
+
+def save_with(model, **fields):
+    """Write model.pkl, with these fields of the predictor changed."""
+    replace(model, predictor=replace(model.predictor, **fields)).save("model.pkl")

@@ -26,9 +26,11 @@ def mixed_table(seed, rows=400):
     return X, y + X.garden + 2 * (X.day > "2024-07-01") + 0.1 * rng.normal(size=rows)
 
 
-def holds(column, op, value):
+def holds(column, op, value=None):
     if "missing" in op:
-        return column.isna() == (op == "is missing")
-    if op in ("==", "!="):
-        return _COMPARISONS[op](column.astype(str), value) & column.notna()
-    return _COMPARISONS[op](column, pd.Timestamp(value) if column.dtype.kind == "M" else float(value))
+        found = column.isna() == (op == "is missing")
+    elif op in ("==", "!="):
+        found = _COMPARISONS[op](column.astype(str), value) & column.notna()
+    else:
+        found = _COMPARISONS[op](column, pd.Timestamp(value) if column.dtype.kind == "M" else float(value))
+    return found.to_numpy(bool)

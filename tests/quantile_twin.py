@@ -1,20 +1,19 @@
 """The quantile objective, and its minimum by independent solvers."""
 
+import cvxpy as cp
 import numpy as np
+from smooth_judge import elastic_net
 
 
 def objective(X, y, weights, coef, intercept, quantile=0.5, alpha=0.0, l1_ratio=0.0, **_):
     """At a quantile of 0 or 1 the loss is |r|, which is what the tightest plane minimises."""
     r = y - X @ coef - intercept
     losses = np.abs(r) if quantile in (0, 1) else np.maximum(quantile * r, (quantile - 1) * r)
-    penalty = l1_ratio * np.abs(coef).sum() + 0.5 * (1 - l1_ratio) * coef @ coef
-    return np.average(losses, weights=weights) + alpha * penalty
+    return np.average(losses, weights=weights) + elastic_net(coef, alpha, l1_ratio)
 
 
 def optimum(X, y, weights=None, quantile=0.5, alpha=0.0, l1_ratio=0.0, fit_intercept=True, positive=False):
     """By HiGHS, or by Clarabel where there is an L2 penalty. Infinity if no plane is allowed."""
-    import cvxpy as cp
-
     shares = np.ones(len(y)) if weights is None else weights / weights.mean()
     coef = cp.Variable(X.shape[1], nonneg=positive)
     above, below = cp.Variable(len(y), nonneg=True), cp.Variable(len(y), nonneg=True)

@@ -1,8 +1,11 @@
 """Reading small tables in tests."""
 
+import io
 import math
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from linfit.io.formats import ReadOptions, carried_over
@@ -18,6 +21,12 @@ def saved(content, name="data.csv"):
     Path(name).parent.mkdir(parents=True, exist_ok=True)
     Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
     return Path(name)
+
+
+def as_parquet(table, **options):
+    sink = io.BytesIO()
+    pq.write_table(pa.table(table), sink, **options)
+    return sink.getvalue()
 
 
 def learn(content, wants=None, **read):
@@ -46,6 +55,18 @@ def cells(result):
 def column_file(values):
     """The values as column x, beside a column y."""
     return "x;y\n" + "".join(f"{value};{row % 2}\n" for row, value in enumerate(values))
+
+
+def learn_column(values, want="feature", **read):
+    return learn(column_file(values), {"x": want}, **read)
+
+
+def read_column(values, want="feature", **options):
+    return cells(learn_column(values, want, **options))["x"]
+
+
+def read_new_column(training, values, **given):
+    return cells(read_new(learn_column(training), column_file(values), **given))["x"]
 
 
 def refusal(function, *arguments, **options):

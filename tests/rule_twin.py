@@ -1,17 +1,16 @@
 """Slow, obvious versions of the rule search: list every rule, and let cvxpy weigh them."""
 
-import operator
 from itertools import combinations
 
 import cvxpy as cp
 import numpy as np
 import pandas as pd
-
-_COMPARISONS = {"<=": operator.le, ">": operator.gt, "==": operator.eq, "!=": operator.ne}
+from mixed_table import holds
+from smooth_judge import solve
 
 
 def small_table(seed, rows=60):
-    """Few enough conditions to list every rule, with gaps in a number and in a label; and a noisy signal."""
+    """Few enough conditions to list every rule, with missing numbers and levels; and a noisy signal."""
     rng = np.random.default_rng(seed)
     table = pd.DataFrame(
         {
@@ -25,25 +24,18 @@ def small_table(seed, rows=60):
     return table, signal.to_numpy() + rng.normal(size=rows)
 
 
-def holds(table, column, op, value=None):
-    cells = table[column]
-    if op in _COMPARISONS:
-        return (_COMPARISONS[op](cells, value) & cells.notna()).to_numpy(bool)
-    return (cells.isna() if op == "is missing" else cells.notna()).to_numpy()
-
-
-def cover(table, conditions):
-    masks = [holds(table, test.column, test.op, test.value) for test in conditions]
+def all_hold(table, conditions):
+    masks = [holds(table[test.column], test.op, test.value) for test in conditions]
     return np.all([np.ones(len(table), dtype=bool), *masks], axis=0)
 
 
 def every_rule(table, max_conditions):
     """Rows × distinct rules, and the fewest conditions that give each. A number is cut at each of its values."""
     masks = []
-    for name, cells in table.items():
+    for _, cells in table.items():
         ops = ("<=", ">") if cells.dtype.kind in "fi" else ("==", "!=")
-        masks += [holds(table, name, op, value) for value in cells.dropna().unique() for op in ops]
-        masks += [holds(table, name, op) for op in ("is missing", "is not missing")]
+        masks += [holds(cells, op, value) for value in cells.dropna().unique() for op in ops]
+        masks += [holds(cells, op) for op in ("is missing", "is not missing")]
     masks = list({mask.tobytes(): mask for mask in masks}.values())
     degrees = {}
     for degree in range(1, max_conditions + 1):
@@ -65,8 +57,7 @@ def optimum(columns, costs, loss, constraints=lambda scores: []):
     coef = cp.Variable(len(costs))
     scores = columns @ coef + cp.Variable()
     value, own = loss(scores)
-    problem = cp.Problem(cp.Minimize(value + costs @ cp.abs(coef)), own + constraints(scores))
-    return problem.solve(cp.CLARABEL, tol_gap_abs=1e-10, tol_gap_rel=1e-10, tol_feas=1e-10)
+    return solve(value + costs @ cp.abs(coef), own + constraints(scores))
 
 
 def rules_of(model, output=0):

@@ -1,16 +1,20 @@
-"""Small seeded tables, and the slow, obvious way to read an explanation."""
+"""Small seeded tables, and the slow, obvious ways to read an explanation and a ratio."""
+
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 from command_line import ROOT
 
+from linfit.models.base.frame import Column, Frame
 from linfit.models.solvers.rows import Block, Matrix
 
 EXAMPLES = sorted((ROOT / "configs").glob("*.yaml"))
+FORMAT_1, FORMAT_2 = ROOT / "tests" / "format_1", ROOT / "tests" / "format_2"
 
 
 def shops(rows=240, seed=0):
-    """Numbers, labels and dates, with and without gaps. `y` is a number and `won` a class."""
+    """Numbers, levels and dates, some with missing values. `y` is a number and `won` a class."""
     rng = np.random.default_rng(seed)
     table = pd.DataFrame(
         {
@@ -38,6 +42,47 @@ def line(rows=200, seed=0):
     rng = np.random.default_rng(seed)
     x = rng.uniform(0, 10, rows)
     return pd.DataFrame({"x": x, "y": 1 + 2 * x + rng.normal(0, 1, rows)})
+
+
+def applicants(rows=1500, seed=0):
+    """Experience favours one group, and skill neither."""
+    rng = np.random.default_rng(seed)
+    sex = rng.choice(["f", "m"], rows)
+    X = pd.DataFrame({"skill": rng.normal(size=rows), "years": rng.normal(size=rows) + 1.5 * (sex == "m"), "sex": sex})
+    return X, np.where(X.skill + X.years + rng.logistic(size=rows) > 1.5, "hired", "refused")
+
+
+def frame_of(table):
+    """The solvers' own kind of table, from a data frame or a dict of columns."""
+
+    def column(cells):
+        if pd.api.types.is_numeric_dtype(cells):
+            return Column("number", cells.to_numpy(float))
+        codes, levels = pd.factorize(cells, sort=True)
+        return Column("categorical", codes.astype(np.int32), tuple(levels))
+
+    table = pd.DataFrame(table)
+    return Frame({name: column(cells) for name, cells in table.items()}, len(table))
+
+
+def in_parts(values, count):
+    """The values as column x of data that is read out-of-core."""
+    frames = [frame_of({"x": part}) for part in np.array_split(np.array(values), count)]
+    return SimpleNamespace(rows=len(values), map=lambda function: map(function, frames))
+
+
+def ratio_of(selected, groups):
+    """The lowest of the groups' selection rates, over the highest."""
+    rates = pd.Series(np.asarray(selected)).groupby(np.asarray(groups)).mean()
+    return rates.min() / rates.max()
+
+
+def altered(content, edits):
+    """Each edit has its place as a share of the length, how many bytes it removes, and what it inserts."""
+    for share, removed, inserted in edits:
+        at = int(share * len(content))
+        content = content[:at] + inserted + content[at + removed :]
+    return content
 
 
 def add_up(explained, row, output=None, group=None):

@@ -47,6 +47,20 @@ def elastic_net(coef, alpha, l1_ratio):
     return alpha * l1_ratio * np.abs(coef).sum() + 0.5 * alpha * (1 - l1_ratio) * coef @ coef
 
 
+def row_losses(loss, y, score):
+    """Half of each row's deviance, for cvxpy. The counts are whole, and Tweedie's power is 1.5."""
+    if loss == "squared":
+        return cp.square(y - score) / 2
+    if loss == "logistic":
+        return cp.logistic(score) - cp.multiply(y, score)
+    if loss == "poisson":
+        return cp.exp(score) - cp.multiply(y, score + 1 - np.log(np.maximum(y, 1)))
+    if loss == "gamma":
+        return score + cp.multiply(y, cp.exp(-score)) - np.log(y) - 1
+    assert loss == "tweedie"
+    return 2 * cp.exp(score / 2) + 2 * cp.multiply(y, cp.exp(-score / 2)) - 4 * np.sqrt(y)
+
+
 def imbalanced_objective(model, X, y, weights):
     residuals = y - X @ model.coef_ - model.intercept_
     costs = np.where(residuals < 0, model.overestimation_punishment_factor, 1) * residuals**2
@@ -71,6 +85,8 @@ def covariance_weights(sensitive, weights):
         is_number = column.dtype.kind in "fiub"
         columns += [column.to_numpy(float)] if is_number else [1.0 * (column == x).to_numpy() for x in column.unique()]
     shares = weights / (weights.sum() or 1)
+    # Measured from a row that counts, a column that is constant on those rows gives exact zeros.
+    columns = [z - z[shares.argmax()] for z in columns]
     return np.array([shares * (z - shares @ z) for z in columns])
 
 

@@ -20,6 +20,12 @@ POSTGRES_PARAM = pytest.param("postgres", marks=NEEDS_SERVER)
 every_dialect = pytest.mark.parametrize("dialect", ["sqlite", "duckdb", POSTGRES_PARAM])
 typed_dialects = pytest.mark.parametrize("dialect", ["duckdb", POSTGRES_PARAM])
 NUMBER = "DOUBLE PRECISION"
+LINEAR = "ImbalancedLinearRegression"
+TOWNS = {
+    "x": [1, 2, 3, 5, 8, 9],
+    "town": ["Oslo", "Århus", " ÅRHUS", "århus", "Oslo", "Oslo"],
+    "y": [1, 9, 3, 14, 8, 9],
+}
 # Far from UTC, and by no whole number of hours.
 TIME_ZONE = "Asia/Kathmandu"
 
@@ -127,16 +133,20 @@ def write_table(table, path="new.csv"):
     return path
 
 
-def exported(dialect, table, types=None, model="model.pkl"):
-    return query(dialect, run("export", model, "--dialect", dialect).out, table, types)
+def sql_of(dialect, *options):
+    return run("export", "model.pkl", "--dialect", dialect, *options).out
 
 
-def assert_agrees(dialect, table, types=None, model="model.pkl"):
+def exported(dialect, table, types=None):
+    return query(dialect, sql_of(dialect), table, types)
+
+
+def assert_agrees(dialect, table, types=None):
     """The SELECT on the table gives what `predict` gives for the same cells in a CSV file. Returns its rows."""
-    names, rows = exported(dialect, table, types, model)
-    headings, *expected = run("predict", model, write_table(table), "--verbatim").rows
+    names, rows = exported(dialect, table, types)
+    headings, *expected = run("predict", "model.pkl", write_table(table), "--verbatim").rows
     assert names == headings
-    first = bool(linfit.load(model).roles.classes)
+    first = bool(linfit.load("model.pkl").roles.classes)
     assert [row[:first] for row in map(as_text, rows)] == [row[:first] for row in expected]
     assert all(isinstance(value, float) for row in rows for value in row[first:])
     wanted = np.array([row[first:] for row in expected], dtype=float)

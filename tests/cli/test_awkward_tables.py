@@ -1,12 +1,11 @@
 """Faults that users of other tools have reported, through the command line."""
 
 import math
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pytest
-from command_line import coefficients, predict, run, train
+from command_line import coefficients, explanation, predict, run, train
 from pytest import approx
 from samples import add_up, shops
 
@@ -75,12 +74,12 @@ def test_a_missing_target_is_dropped_and_said():
     assert coefficients()["x"] == approx(2)
 
 
-def test_a_gap_in_a_two_valued_column():
+def test_a_missing_value_in_a_two_valued_column():
     train({"garage": ["yes", "no", None] * 20, "y": [10, 20, 50] * 20}, "LinearRuleRegression")
     assert list(predict({"garage": ["yes", "no", None], "id": 1}).frame.prediction) == approx([10, 20, 50])
 
 
-def test_a_gap_first_seen_at_predict_time_is_not_a_huge_value():
+def test_a_missing_value_first_seen_at_predict_time_is_not_a_huge_value():
     x = np.arange(1, 41)
     train({"x": x, "y": 100 * (x > 36)}, "LinearRuleRegression")
     done = predict({"x": [None], "id": 1})
@@ -91,7 +90,7 @@ def test_a_gap_first_seen_at_predict_time_is_not_a_huge_value():
 def test_the_printed_cut_point_is_the_cut_point():
     rates = [0.121, 0.122, 0.123, 0.124]
     train({"rate": rates * 20, "y": [5, 5, 9, 9] * 20}, "LinearRuleRegression")
-    explained = run("explain", "--format", "json").json
+    explained = explanation()
     assert [add_up(explained, {"rate": rate}) for rate in rates] == approx([5, 5, 9, 9])
     assert " 0.122 " in run("explain", "--precision", 1).out
 
@@ -117,11 +116,8 @@ def test_no_false_success():
     assert Path("model.pkl").read_bytes() == before
 
 
-def test_memory_is_linear_in_rows():
+def test_memory_is_linear_in_rows(peak_bytes):
     text = "x,y\n" + "0,1\n1,3\n2,5\n3,7\n4,100\n" * 200_000
-    tracemalloc.start()
-    train(text, "LADRegression")
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak, _ = peak_bytes(lambda: train(text, "LADRegression"))
     assert coefficients() == approx({"(intercept)": 1, "x": 2})
     assert peak < 200 * 1_000_000

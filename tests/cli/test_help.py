@@ -14,6 +14,7 @@ COMMANDS = typer.main.get_command(app).commands
 @pytest.mark.parametrize("name", ["", *COMMANDS])
 def test_help_ends_with_an_example_that_parses(name):
     examples = run(*filter(None, [name]), "--help").out.split("Example:")[1].strip().splitlines()
+    assert examples
     for example in examples:
         program, command, *arguments = shlex.split(example)
         assert (program, command) == ("linfit", name or command)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from command_line import coefficients, predict, run, run_process, train
+from command_line import coefficients, explanation, predict, run_process, train
 from numpy.testing import assert_allclose, assert_array_equal
 from pytest import approx
 from samples import add_up, line, shops
@@ -78,7 +78,7 @@ def test_a_row_does_not_depend_on_the_others():
 def test_reasons_are_the_terms_furthest_from_their_average():
     table = shops().drop(columns="won")
     train(table, "LinearRuleRegression", {"useOrd": True})
-    explained = run("explain", "--format", "json").json
+    explained = explanation()
     terms = explained["terms"][1:]
     parts = np.array([[add_up(explained | {"terms": [term]}, row) for term in terms] for _, row in table.iterrows()])
     complete = table.notna().all(axis=1).to_numpy()

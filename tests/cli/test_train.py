@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from command_line import ROOT, coefficients, run, train, write_config
+from command_line import ROOT, coefficients, explanation, run, train, write_config
 from pytest import approx
 from samples import EXAMPLES, line, shops
 
@@ -88,7 +88,7 @@ def test_levels_and_missing_values_become_terms():
         "town == St. Mary's",
         "garage is missing",
     }
-    assert run("explain", "--format", "json").json["fill"] == {"stock": approx(shops().stock.median()), "town": "Leeds"}
+    assert explanation()["fill"] == {"stock": approx(shops().stock.median()), "town": "Leeds"}
 
 
 def test_positive_binds_numbers_only():

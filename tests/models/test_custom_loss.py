@@ -2,10 +2,11 @@ import sys
 
 import numpy as np
 import pytest
-from command_line import coefficients, predict, train
+from command_line import ROOT, coefficients, predict, train
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import PoissonRegressor
+from sklearn.utils.estimator_checks import check_estimator
 from smooth_judge import SHAPES, awkward_columns, signal
 
 from linfit import BaseScipyMinimizeRegressor, ImbalancedLinearRegression, LADRegression, LinfitWarning
@@ -44,7 +45,6 @@ def check_against_exact(seed, custom=Squared, exact=ImbalancedLinearRegression, 
     model = custom(**options, method=rng.choice(["SLSQP", "TNC", "L-BFGS-B"])).fit(X, y, weights)
     optimum, constant = (exact(**options).fit(columns, y, weights).objective_ for columns in (X, 0 * X))
     assert model.objective_ == pytest.approx(optimum, rel=tolerance, abs=1e-12 * constant)
-    return model
 
 
 @settings(max_examples=25)
@@ -143,3 +143,20 @@ def test_a_config_names_a_subclass_and_the_saved_model_needs_no_import(folder, m
 def test_a_bad_name_is_a_config_error(folder, monkeypatch, name, words):
     monkeypatch.setattr(sys, "path", list(sys.path))
     assert words in " ".join(train(LINE, name, code=2).err.split())
+
+
+@pytest.fixture
+def huber(monkeypatch):
+    """The manual's example."""
+    monkeypatch.syspath_prepend(ROOT / "configs")
+    return __import__("huber").HuberRegression
+
+
+def test_the_manuals_loss_is_a_scikit_learn_estimator(huber):
+    with pytest.warns(LinfitWarning, match="a weight of 0"):
+        check_estimator(huber(), on_skip=None)
+
+
+def test_the_manuals_loss_resists_an_outlier(huber):
+    x = np.arange(20.0)
+    assert huber(delta=1e-3).fit(x[:, None], np.where(x == 19, 500, 2 * x)).coef_ == pytest.approx([2], abs=1e-3)

@@ -48,4 +48,4 @@ def test_large_log_link_fits_balance_every_level_from_a_weak_or_a_strong_start(l
     means = LinearRegression(loss=loss).fit(table, y).predict(table)
     slopes = pd.Series((y - means) * means ** {"poisson": 0, "gamma": -1, "tweedie": -0.5}[loss])
     for name in ("c0", "c1", "c2"):
-        assert slopes.groupby(table[name]).sum().abs().max() < 1e-6 * slopes.abs().sum()
+        assert slopes.groupby(table[name], observed=True).sum().abs().max() < 1e-6 * slopes.abs().sum()

@@ -4,19 +4,19 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
-from command_line import coefficients, predict, train
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from samples import applicants, ratio_of
 from sklearn.linear_model import LogisticRegression
 from smooth_judge import SHAPES, awkward_columns, covariance_weights, logistic_objective, logistic_optimum, signal
 
 from linfit import DemographicParityClassifier, EqualOpportunityClassifier, LinfitWarning
-from linfit.models.base.errors import ConfigError, DataError, RequirementError, SolverError
+from linfit.models.base.errors import ConfigError, DataError, SolverError
 
 
-def random_case(seed, rows=None):
+def random_case(seed):
     rng = np.random.default_rng(seed)
-    X = awkward_columns(rng, rng.choice(SHAPES), rows)
+    X = awkward_columns(rng, rng.choice(SHAPES))
     rows, classes = len(X), rng.choice([2, 2, 3])
     score = signal(rng, X) + rng.logistic(size=rows)
     y = np.argsort(np.argsort(score)) * classes // rows
@@ -49,8 +49,11 @@ def binary_problems(model, y):
     return [((y == i) | (y == j), y == j) for i, j in combinations(range(y.max() + 1), 2)]
 
 
-def check_against_cvxpy(seed, rows=None):
-    model, X, y, weights, sensitive = random_case(seed, rows)
+@settings(max_examples=30)
+@example(8881)  # a sensitive column is constant on the rows that count
+@given(st.integers(0, 2**32 - 1))
+def test_reaches_the_optimum_within_the_bound(seed):
+    model, X, y, weights, sensitive = random_case(seed)
     with warnings.catch_warnings(action="ignore", category=LinfitWarning):
         model.fit(pd.DataFrame(X).add_prefix("x").join(sensitive), y, weights)
     counted = y == 1 if isinstance(model, EqualOpportunityClassifier) else True
@@ -66,26 +69,6 @@ def check_against_cvxpy(seed, rows=None):
             slack = 1e-9 * np.abs(contrasts) @ np.maximum(np.abs(odds), 1)
             assert (np.abs(contrasts @ odds) <= model.covariance_threshold + slack).all()
     assert model.objective_ == pytest.approx(total, rel=1e-9, abs=1e-9)
-    return model
-
-
-@settings(max_examples=30)
-@given(st.integers(0, 2**32 - 1))
-def test_reaches_the_optimum_within_the_bound(seed):
-    check_against_cvxpy(seed)
-
-
-def applicants(rows=1500, seed=0):
-    """Experience favours one group, and skill neither."""
-    rng = np.random.default_rng(seed)
-    sex = rng.choice(["f", "m"], rows)
-    X = pd.DataFrame({"skill": rng.normal(size=rows), "years": rng.normal(size=rows) + 1.5 * (sex == "m"), "sex": sex})
-    return X, np.where(X.skill + X.years + rng.logistic(size=rows) > 1.5, "hired", "refused")
-
-
-def ratio_of(selected, groups):
-    rates = pd.Series(selected).groupby(np.asarray(groups)).mean()
-    return rates.min() / rates.max()
 
 
 def test_l1_gives_an_exact_zero():
@@ -109,38 +92,6 @@ def test_a_start_from_a_sample_ends_where_scikit_learn_does(position):
     )
 
 
-@pytest.mark.parametrize("kind", [DemographicParityClassifier, EqualOpportunityClassifier])
-def test_min_ratio_finds_the_loosest_threshold(kind):
-    X, y = applicants()
-    counted = y == "hired" if kind is EqualOpportunityClassifier else slice(None)
-
-    def ratio_with(**bound):
-        model = kind(sensitive_cols=["sex"], positive_target="hired", **bound).fit(X, y)
-        ratio = ratio_of(model.predict(X.drop(columns="sex"))[counted] == "hired", X.sex[counted])
-        assert model.ratios_ == {"hired": pytest.approx(ratio)}
-        return ratio, model
-
-    ratio, model = ratio_with(min_ratio=0.8)
-    assert 0.8 <= ratio < 0.82
-    assert "meets your limit" in model.notes_[-1]
-    for looser in (1.1, 1.5, 3):
-        assert ratio_with(covariance_threshold=looser * model.covariance_threshold_)[0] < 0.8
-    assert ratio_with(min_ratio=0.05)[1].covariance_threshold_ is None
-
-
-def test_min_ratio_goes_past_zero_where_no_covariance_is_not_enough():
-    rng = np.random.default_rng(0)
-    sex = rng.integers(0, 2, 2000)
-    # The groups' scores differ in spread, so equal means still give unequal rates.
-    X = np.column_stack([sex, rng.normal(size=2000) * (1 + 0.3 * sex), sex + rng.normal(size=2000) / 2])
-    y = 1 * (2 * X[:, 1] + sex + rng.logistic(size=2000) > 3)
-    assert DemographicParityClassifier(0, [0]).fit(X, y).ratios_[1] < 0.7
-    model = DemographicParityClassifier(sensitive_cols=[0], min_ratio=0.7).fit(X, y)
-    assert ratio_of(model.predict(X), sex) >= 0.7
-    assert np.cov(sex, model.decision_function(X), ddof=0)[0, 1] == pytest.approx(model.covariance_threshold_)
-    assert model.covariance_threshold_ < 0
-
-
 @pytest.mark.parametrize("C", [1.0, 1e3])
 def test_a_rare_level_of_one_class_may_carry_the_bound(C):
     X, y = applicants(400)
@@ -149,21 +100,6 @@ def test_a_rare_level_of_one_class_may_carry_the_bound(C):
     data = X.drop(columns="sex").to_numpy(), 1.0 * (y == "hired"), np.ones(400)
     optimum = logistic_optimum(model, *data, covariance_weights(X[["sex"]], np.ones(400)))
     assert model.objective_ == pytest.approx(optimum, rel=1e-7)
-
-
-def test_an_unreachable_ratio_fails_with_the_best_reached():
-    X, y = applicants(300)
-    with pytest.raises(RequirementError, match=r"best ratio reached is 0\.9"):
-        DemographicParityClassifier(min_ratio=1, sensitive_cols=["sex"], positive_target="hired").fit(X, y)
-
-
-def test_selecting_nobody_meets_no_limit_and_is_said():
-    X, y = applicants(300)
-    options = {"sensitive_cols": ["sex"], "positive_target": "hired", "C": 1e-4}
-    with pytest.warns(LinfitWarning, match="one class, refused"):
-        DemographicParityClassifier(0, **options).fit(X, y)
-    with pytest.raises(RequirementError):
-        DemographicParityClassifier(min_ratio=0.5, **options).fit(X, y)
 
 
 def test_without_a_favourable_label_each_label_has_a_ratio():
@@ -181,7 +117,16 @@ def test_true_and_1_name_the_same_label(kind, label):
     assert list(model.ratios_) == [label]
 
 
-def test_gaps_in_sensitive_columns():
+def test_true_is_the_label_1_among_more_than_two():
+    rng = np.random.default_rng(0)
+    X, y = np.c_[rng.integers(0, 2, 90), rng.normal(size=90)], np.arange(90) % 3
+    X[:, 1] += y
+    by_truth, by_label = (EqualOpportunityClassifier(0.01, label, [0]).fit(X, y) for label in (True, 1))
+    np.testing.assert_array_equal(by_truth.coef_, by_label.coef_)
+    assert list(by_truth.ratios_) == [1]
+
+
+def test_missing_values_in_sensitive_columns():
     X, y = applicants(600)
     X["age"], X["sex"] = (30 + X.years).mask(X.skill > 1), X.sex.mask(X.years > 2.5)
     X["extra"] = np.cos(X.years)
@@ -237,13 +182,3 @@ def test_n_jobs_changes_no_result():
 def test_refusals(model, error, words):
     with pytest.raises(error, match=words):
         model.fit(*applicants(100))
-
-
-def test_the_saved_model_has_the_ratio_and_needs_no_sensitive_column(folder):
-    X, y = applicants(600)
-    params = {"min_ratio": 0.8, "sensitive_cols": ["sex"], "positive_target": "hired"}
-    summary = train(X.assign(y=y), "DemographicParityClassifier", params).json
-    ratio = ratio_of(predict(X.drop(columns="sex")).frame.prediction == "hired", X.sex)
-    assert summary["metrics"]["train"]["parity_ratio"] == pytest.approx(ratio)
-    assert ratio >= 0.8
-    assert set(coefficients()) == {"(intercept)", "skill", "years"}

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from command_line import run, train
+from command_line import evaluate, train
 
-from linfit import DemographicParityClassifier, EqualOpportunityClassifier
+from linfit import DemographicParityClassifier
 from linfit.models.base.errors import LinfitWarning
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -50,8 +50,7 @@ def test_min_ratio_fails_on_one_group(estimator):
 
 def test_evaluate_gives_no_ratio_without_one_of_the_sensitive_columns():
     train(applicants(), "DemographicParityClassifier", UNBOUNDED)
-    applicants().drop(columns="town").to_csv("test.csv", index=False)
-    scores = run("evaluate", "model.pkl", "test.csv", "--json").json
+    scores = evaluate(applicants().drop(columns="town")).json
     assert scores["metrics"]["parity_ratio"] is None
     assert [group["group"] for group in scores["groups"]] == ["f", "m"]
 
@@ -61,12 +60,3 @@ def test_a_class_has_no_ratio_for_one_group():
     with pytest.warns(LinfitWarning, match="no two groups"):
         model = DemographicParityClassifier(0.1, ["sex"], positive_target="yes").fit(table[["x", "sex"]], table.y)
     assert model.ratios_ == {"yes": None}
-
-
-def test_true_is_the_label_1_among_more_than_two():
-    rng = np.random.default_rng(0)
-    X, y = np.c_[rng.integers(0, 2, 90), rng.normal(size=90)], np.arange(90) % 3
-    X[:, 1] += y
-    by_truth, by_label = (EqualOpportunityClassifier(0.01, label, [0]).fit(X, y) for label in (True, 1))
-    np.testing.assert_array_equal(by_truth.coef_, by_label.coef_)
-    assert list(by_truth.ratios_) == [1]

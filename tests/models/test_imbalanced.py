@@ -8,9 +8,10 @@ from smooth_judge import SHAPES, awkward_columns, imbalanced_objective, imbalanc
 from linfit import ImbalancedLinearRegression
 
 
-def check_against_cvxpy(seed, rows=None):
+@given(st.integers(0, 2**32 - 1))
+def test_reaches_the_optimum(seed):
     rng = np.random.default_rng(seed)
-    X = awkward_columns(rng, rng.choice(SHAPES), rows)
+    X = awkward_columns(rng, rng.choice(SHAPES))
     y = 5 + signal(rng, X) + rng.choice([0, 1, 1, 1]) * rng.standard_t(3, len(X))
     weights = rng.lognormal(size=len(X)) if rng.random() < 0.5 else np.ones(len(X))
     model = ImbalancedLinearRegression(
@@ -25,12 +26,6 @@ def check_against_cvxpy(seed, rows=None):
     assert reached <= imbalanced_optimum(model, X, y, weights) * (1 + 1e-8) + 1e-11
     assert model.objective_ == pytest.approx(reached, rel=1e-8, abs=1e-12)
     assert not model.positive or model.coef_.min() >= 0
-    return model
-
-
-@given(st.integers(0, 2**32 - 1))
-def test_reaches_the_optimum(seed):
-    check_against_cvxpy(seed)
 
 
 @pytest.mark.parametrize(
@@ -77,10 +72,10 @@ def test_a_constant_target_gives_the_intercept(level):
     assert model.predict(X) == pytest.approx(level, rel=1e-14)
 
 
-def test_each_of_many_labels_gets_its_own_expectile():
-    labels = np.repeat([f"shop {k}" for k in range(300)], 2)
+def test_each_of_many_levels_gets_its_own_expectile():
+    shops = np.repeat([f"shop {k}" for k in range(300)], 2)
     level = np.repeat(np.arange(300.0), 2)
-    frame = pd.DataFrame({"shop": np.tile(labels, 4)})
+    frame = pd.DataFrame({"shop": np.tile(shops, 4)})
     model = ImbalancedLinearRegression(overestimation_punishment_factor=3).fit(frame, np.tile(level + [0, 4] * 300, 4))
     assert model.predict(frame) == pytest.approx(np.tile(level + 1, 4))
 

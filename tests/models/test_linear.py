@@ -8,6 +8,7 @@ import statsmodels.api as sm
 from command_line import coefficients, predict, run, train
 from pytest import approx
 from sklearn import metrics
+from smooth_judge import row_losses, solve
 
 from linfit import LinearRuleRegression
 
@@ -60,21 +61,11 @@ def test_the_penalised_optimum_is_cvxpys(loss, params):
     score = matrix(table) @ coef + cp.Variable()
     if loss == "logistic":
         table["y"] = y = 1 * (y > 2)
-        losses = cp.logistic(score) - cp.multiply(y, score)
-    elif loss == "poisson":
-        losses = cp.exp(score) - cp.multiply(y, score + 1 - np.log(np.maximum(y, 1)))
-    elif loss == "gamma":
-        losses = score + cp.multiply(y, cp.exp(-score)) - np.log(y) - 1
-    else:
-        losses = 2 * cp.exp(score / 2) + 2 * cp.multiply(y, cp.exp(-score / 2)) - 4 * np.sqrt(y)
     penalty = alpha * (share * cp.norm1(coef) + (1 - share) / 2 * cp.sum_squares(coef))
-    objective = cp.Minimize(table.w.to_numpy() @ losses / table.w.sum() + penalty)
-    best = cp.Problem(objective, [coef[:2] >= 0] * ("positive" in params))
-    best.solve(cp.CLARABEL, tol_gap_abs=1e-10, tol_gap_rel=1e-10, tol_feas=1e-10)
+    objective = table.w.to_numpy() @ row_losses(loss, y, score) / table.w.sum() + penalty
+    best = solve(objective, [coef[:2] >= 0] * ("positive" in params))
     name, own = ("LogisticRegression", {}) if loss == "logistic" else ("LinearRegression", {"loss": loss})
-    assert train(table, name, params | own | {"alpha": alpha}, WEIGHTED).json["objective"] == approx(
-        best.value, rel=1e-8
-    )
+    assert train(table, name, params | own | {"alpha": alpha}, WEIGHTED).json["objective"] == approx(best, rel=1e-8)
 
 
 def test_counts_in_the_billions_keep_their_digits():

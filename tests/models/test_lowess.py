@@ -6,34 +6,19 @@ import numpy as np
 import pytest
 from lowess_twin import awkward_data, direct_sum
 from numpy.testing import assert_allclose
+from samples import frame_of
 
 from linfit import LinfitWarning, LowessRegression
 from linfit.model.roles import Roles
 from linfit.models.base.errors import ConfigError, DataError
-from linfit.models.base.frame import MISSING, Column, Frame
 from linfit.models.lowess import LOWESS, LowessOptions, smooth
 from linfit.training.fit import make_problem
-
-
-def numbers(values):
-    return Column("number", np.asarray(values, dtype=float))
-
-
-def levels(values):
-    names = tuple(sorted(set(values) - {None}))
-    return Column(
-        "categorical", np.array([MISSING if v is None else names.index(v) for v in values], dtype=np.int32), names
-    )
-
-
-def frame(**columns):
-    return Frame(columns, len(next(iter(columns.values())).values))
 
 
 def fitted(features, y, standardize=False, **options):
     """The smoother and its fill values."""
     roles = Roles(features={name: column.kind for name, column in features.columns.items()}, target="y")
-    problem = make_problem(features.adding({"y": numbers(y)}), roles, LOWESS, standardize)
+    problem = make_problem(features.adding(frame_of({"y": y}).columns), roles, LOWESS, standardize)
     return LOWESS.fit(problem, LowessOptions(**options)).smoother, problem.fill
 
 
@@ -90,7 +75,9 @@ def test_whole_weights_act_as_repeated_rows():
     repeats = np.random.default_rng(0).integers(0, 4, 60)
     model = LowessRegression(degree=1, robust_iterations=2)
     expected = model.fit(X.repeat(repeats, axis=0), y.repeat(repeats)).predict(points)
-    assert_allclose(model.fit(X, y, repeats).predict(points), expected, atol=1e-8)
+    with pytest.warns(LinfitWarning, match="a weight of 0"):
+        model.fit(X, y, repeats)
+    assert_allclose(model.predict(points), expected, atol=1e-8)
 
 
 @pytest.mark.parametrize("options", [{}, {"span": 0.4}])
@@ -98,7 +85,7 @@ def test_any_two_levels_are_one_apart_and_a_missing_value_is_a_level(options):
     rng = np.random.default_rng(0)
     shop, x, y = rng.choice(np.array(["a", "b", "c", None]), 80), rng.normal(size=80), rng.normal(size=80)
     x[:9] = np.nan
-    features = frame(x=numbers(x), shop=levels(shop))
+    features = frame_of({"x": x, "shop": shop})
     smoother, fill = fitted(features, y, **options)
     indicators = [(shop == level) * 0.5 for level in ("a", "b", "c", None)] * 2
     X = np.column_stack([np.where(np.isnan(x), np.nanmedian(x), x), np.isnan(x), *indicators])
@@ -106,8 +93,8 @@ def test_any_two_levels_are_one_apart_and_a_missing_value_is_a_level(options):
 
 
 def test_new_levels_and_new_missing_values_are_typical_values():
-    smoother, fill = fitted(frame(x=numbers([1, 2, 9]), shop=levels(["a", "b", "b"])), [1, 5, 20])
-    points = frame(x=numbers([2, np.nan, 2, 2, 2]), shop=levels(["b", "b", "new", None, "a"]))
+    smoother, fill = fitted(frame_of({"x": [1, 2, 9], "shop": ["a", "b", "b"]}), [1, 5, 20])
+    points = frame_of({"x": [2, np.nan, 2, 2, 2], "shop": ["b", "b", "new", None, "a"]})
     *same, other = smooth(smoother, points, fill)
     assert len(set(same)) == 1
     assert other < same[0]
@@ -120,22 +107,22 @@ def test_standardize_measures_in_standard_deviations(names, options):
     values = {"x": rng.normal(size=300) * 1e6, "z": rng.normal(size=300) * 1e-3, "flag": rng.random(300) < 0.3}
     if options:
         values["flag"][:] = False  # a level gets no slope, where the definition below would give it one
-    columns = {"x": numbers(values["x"]), "z": numbers(values["z"]), "flag": levels(list(map(str, values["flag"])))}
-    features, y = frame(**{name: columns[name] for name in names}), rng.normal(size=300)
+    columns = values | {"flag": values["flag"].astype(str)}
+    features, y = frame_of({name: columns[name] for name in names}), rng.normal(size=300)
     X = np.column_stack([values[name] / (values[name].std() or 1) for name in names])
     smoother, fill = fitted(features, y, standardize=True, **options)
     assert_allclose(smooth(smoother, features, fill)[:20], direct_sum(X, y, X[:20], **options), atol=1e-9)
 
 
 def test_levels_alone():
-    features = frame(shop=levels(["a", "a", "b"]))
+    features = frame_of({"shop": ["a", "a", "b"]})
     for sigma, expected in [(0, [2, 2, 8]), (1e15, [4, 4, 4])]:
         smoother, fill = fitted(features, [1, 3, 8], sigma=sigma, degree=1)
         assert_allclose(smooth(smoother, features, fill), expected)
 
 
 def test_the_smoother_is_plain_data():
-    features = frame(x=numbers([1, 2, 9]), shop=levels(["a", "b", "b"]))
+    features = frame_of({"x": [1, 2, 9], "shop": ["a", "b", "b"]})
     smoother, _ = fitted(features, [1, 5, 20], kernel="tricube")
     plain = {key: value for key, value in smoother.items() if not isinstance(value, np.ndarray)}
     assert json.loads(json.dumps(plain)) == plain

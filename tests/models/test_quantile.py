@@ -163,11 +163,6 @@ def test_several_quantiles_rise_and_never_cross():
     assert model.predict([[2.0]]).tolist() == [[4, 10, 16]]
 
 
-@pytest.mark.parametrize(("quantile", "name"), [(0.9, "prediction"), ([0.9], "q0.9")])
-def test_a_list_of_one_quantile_keeps_its_name(quantile, name):
-    assert QuantileRegression(quantile=quantile).fit(*noisy(20, 1)).fit_.outputs[0].name == name
-
-
 @pytest.mark.parametrize(("quantile", "message"), [(90, "write 0.9"), ([], "empty"), ([0.5, 0.5], "twice")])
 def test_bad_quantiles_are_refused(quantile, message):
     with pytest.raises(ConfigError, match=message):

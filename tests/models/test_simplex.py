@@ -8,7 +8,8 @@ from smooth_judge import solve
 from linfit import ProbWeightRegression
 
 
-def check_against_cvxpy(seed):
+@given(st.integers(0, 2**32 - 1))
+def test_reaches_the_optimum(seed):
     rng = np.random.default_rng(seed)
     rows, width, unit = rng.choice([5, 40, 200]), rng.integers(1, 9), rng.choice([1e-6, 1, 1e9])
     truth = rng.normal(size=rows) + rng.choice([0, 1000])
@@ -26,12 +27,6 @@ def check_against_cvxpy(seed):
     assert model.objective_ / unit**2 == pytest.approx(reached, rel=1e-7, abs=1e-14)
     assert model.coef_.sum() == pytest.approx(1, abs=1e-12)
     assert not model.non_negative or model.coef_.min() >= 0
-    return model
-
-
-@given(st.integers(0, 2**32 - 1))
-def test_reaches_the_optimum(seed):
-    check_against_cvxpy(seed)
 
 
 def test_large_units():

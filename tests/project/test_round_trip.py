@@ -15,7 +15,8 @@ import pytest
 from command_line import run, train
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from sql_engines import NUMBER, POSTGRES, duckdb_database, loaded
+from sql_engines import NUMBER, POSTGRES, loaded
+from writers import write
 
 import linfit
 
@@ -58,50 +59,19 @@ def table_of(seed, levels, zone):
     )
 
 
-def by_pandas(table, form, path):
-    frame = table.to_pandas()
-    if form == "csv":
-        frame.to_csv(path, index=False)
-    else:
-        frame.to_parquet(path, partition_cols=["part"] if form == "folder" else None)
-
-
-def by_polars(table, form, path):
-    frame = pl.from_arrow(table)
-    if form == "csv":
-        frame.write_csv(path)
-    else:
-        frame.write_parquet(path, partition_by="part" if form == "folder" else None)
-
-
-def by_pyarrow(table, form, path):
-    if form == "folder":
-        pq.write_to_dataset(table, path, ["part"])
-    else:
-        (pyarrow.csv.write_csv if form == "csv" else pq.write_table)(table, path)
-
-
-def by_duckdb(table, form, path):
-    options = {"csv": "FORMAT csv", "parquet": "FORMAT parquet", "folder": "FORMAT parquet, PARTITION_BY (part)"}
-    with duckdb_database().cursor() as database:
-        database.register("source", table)
-        # DuckDB keeps instants, and shows them in the session's zone.
-        database.execute(f"SET TimeZone = '{table['zoned'].type.tz}'; COPY source TO '{path}' ({options[form]})")
-
-
 def loses_durations(writer, form):
     """Polars refuses to write them as CSV, and pyarrow writes a count of ticks without their unit."""
-    return form == "csv" and writer in (by_polars, by_pyarrow)
+    return form == "csv" and writer in ("polars", "arrow")
 
 
 def loses_zone(writer, form):
     """DuckDB's Parquet has only instants. A model trained elsewhere can read them, but none can learn the zone."""
-    return form != "csv" and writer is by_duckdb
+    return form != "csv" and writer == "duckdb"
 
 
 def duckdb_loses_durations(writer, form):
     """Its loader takes the durations in other writers' Parquet for integers. The SELECT stops on those."""
-    return form != "csv" and writer is not by_duckdb
+    return form != "csv" and writer != "duckdb"
 
 
 def train_on(path, features, output):
@@ -144,10 +114,11 @@ def test_every_writer_form_and_reader_gives_the_same_predictions(seed, levels, z
         fitted = getattr(linfit, ESTIMATOR)(**PARAMS).fit(X, table["y"].to_numpy())
         assert_same(fitted.predict(X), without_calendar, f"the class on {kind}")
 
-    for writer, form in product([by_pandas, by_polars, by_pyarrow, by_duckdb], ["csv", "parquet", "folder"]):
-        path, has = f"{writer.__name__}.{form}", not loses_durations(writer, form)
+    for writer, form in product(["pandas", "polars", "arrow", "duckdb"], ["csv", "parquet", "folder"]):
+        path, has = f"{writer}.{form}", not loses_durations(writer, form)
         shutil.rmtree(path, ignore_errors=True)
-        writer(table if has else table.drop_columns("wait"), form, path)
+        kind, by = ("parquet", "part") if form == "folder" else (form, None)
+        write(writer, kind, table if has else table.drop_columns("wait"), path, by, zone)
         assert_same(predicted(models[has], path), expected[has], f"predict on {path}")
         if not loses_zone(writer, form):
             assert_same(predicted(train_on(path, features[has], "own.pkl"), path), expected[has], f"train on {path}")

@@ -7,7 +7,7 @@ import yaml
 from command_line import run, write_config
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from samples import EXAMPLES, line
+from samples import EXAMPLES, altered, line
 
 from linfit.config.job import load_job
 from linfit.models.base.errors import ConfigError
@@ -103,6 +103,20 @@ def test_set_overrides_and_is_named_in_errors():
         job(START, "params.alpha")
 
 
+@pytest.mark.parametrize("key", ["validation", "inference", "baseline", "clip", "decision", "points"])
+def test_null_turns_a_section_off(key):
+    assert getattr(job(f"{START}{key}: null\n").config, key) is None
+
+
+def test_an_empty_section_takes_its_defaults():
+    assert job(START + "inference:\n").config.inference.resamples == 200
+
+
+def test_validation_is_turned_off_from_the_command_line():
+    config = write_config(line(), "LADRegression", validation={"folds": 2})
+    assert list(run("train", config, "--set", "validation=null", "--json").json["metrics"]) == ["train"]
+
+
 def test_paths_are_relative_to_where_they_were_written(folder, monkeypatch):
     write_config(line(), "LADRegression", output="beside.pkl")
     (folder / "elsewhere").mkdir()
@@ -140,9 +154,6 @@ def test_schema_accepts_the_examples_and_rejects_faults():
 )
 def test_an_altered_config_loads_or_gives_a_config_error(example, edits):
     content = b"\n".join(line.split(b"#")[0] for line in example.read_bytes().splitlines()[1:])
-    for share, removed, inserted in edits:
-        at = int(share * len(content))
-        content = content[:at] + inserted + content[at + removed :]
-    Path("c.yaml").write_bytes(content)
+    Path("c.yaml").write_bytes(altered(content, edits))
     with suppress(ConfigError):
         assert load_job("c.yaml").candidates

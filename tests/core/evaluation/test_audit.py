@@ -1,17 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from command_line import run
+from command_line import audit, run
 from fairlearn import metrics
 from sklearn.metrics import zero_one_loss
 
 pytestmark = pytest.mark.usefixtures("folder")
-
-
-def audit(table, *options, positive="1", sensitive="group", code=0):
-    pd.DataFrame(table).to_csv("decisions.csv", index=False)
-    named = ["--decision", "decision", "--positive", positive, "--sensitive", sensitive]
-    return run("audit", "decisions.csv", *named, *options, code=code)
 
 
 def by_name(table):
@@ -63,7 +57,7 @@ def test_one_group_or_nobody_selected_gives_no_ratio():
     assert "no ratio" in audit({"group": [None, None], "decision": [0, 1]}).out
 
 
-def test_labels_match_as_the_reader_matches_them():
+def test_groups_and_labels_match_as_the_reader_matches_them():
     table = {"Group": [" a", "A", "b", "B"], "decision": [1.0, 0.0, 1.0, 1.0], "outcome": [True, True, False, True]}
     found = audit(table, "--outcome", "OUTCOME", "--json").json
     assert [group["true_positive_rate"] for group in found["tables"][0]["groups"]] == [0.5, 1.0]

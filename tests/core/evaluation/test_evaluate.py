@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from command_line import ROOT, predict, run, train
+from command_line import evaluate, predict, run, train
 from pytest import approx
+from samples import FORMAT_1
 from sklearn import metrics
 
 import linfit
@@ -23,11 +24,6 @@ def sales(rows=400, seed=0):
 
 def loans(rows=400, seed=0):
     return sales(rows, seed).assign(y=lambda table: np.where(table.y > 23, "bad", "good"))
-
-
-def evaluate(table, *options, code=0):
-    table.to_csv("test.csv", index=False)
-    return run("evaluate", "model.pkl", "test.csv", "--json", *options, code=code)
 
 
 def as_old(*arguments, **keys):
@@ -95,8 +91,8 @@ def test_a_classifier_is_compared_with_probabilities_or_with_labels():
     # The log loss of a wrong label is infinite, so skill goes by errors.
     by_labels = evaluate(test, "--baseline", "prediction").json["metrics"]
     assert by_labels["skill"] == approx(1 - (1 - by_labels["accuracy"]) / np.mean(test.prediction != test.y))
-    gaps = test.assign(prediction=test.prediction.mask(test.index < 30, "NA"))
-    assert evaluate(gaps, "--baseline", "prediction").json["against"]["rows"] == len(test) - 30
+    partial = test.assign(prediction=test.prediction.mask(test.index < 30, "NA"))
+    assert evaluate(partial, "--baseline", "prediction").json["against"]["rows"] == len(test) - 30
     assert by_model["movement"]["decisions_changed"] == (predict(test).frame.prediction != test.prediction).sum()
     assert "neither a class nor" in evaluate(test, "--baseline", "x", code=3).err
 
@@ -186,8 +182,8 @@ def test_drift_sees_missing_values_and_new_levels():
 
 
 def test_a_model_of_format_1_says_that_it_has_no_drift():
-    rows = pd.read_csv(ROOT / "tests" / "format_1" / "rows.csv", dtype=str, keep_default_na=False)
-    model = ROOT / "tests" / "format_1" / "lad.pkl"
+    rows = pd.read_csv(FORMAT_1 / "rows.csv", dtype=str, keep_default_na=False)
+    model = FORMAT_1 / "lad.pkl"
     rows.assign(**{linfit.load(model).roles.target: 1}).to_csv("test.csv", index=False)
     done = run("evaluate", model, "test.csv")
     assert "Drift is not measured" in done.out

@@ -1,7 +1,9 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
-from command_line import predict, run, train
+from command_line import evaluate, predict, run, train, write_csv
 from fairlearn.metrics import demographic_parity_ratio, true_positive_rate_ratio
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,19 +12,16 @@ from samples import line, shops
 from sklearn import metrics
 
 from linfit.evaluation.auc import AreaUnderCurve
-from linfit.io import table as tables
 
 pytestmark = pytest.mark.usefixtures("folder")
 
 
-@pytest.fixture(autouse=True)
-def small_batches(monkeypatch):
-    monkeypatch.setattr(tables, "_MAX_BATCH_ROWS", 50)
-
-
-def evaluate(table, code=0):
-    table.to_csv("test.csv", index=False)
-    return run("evaluate", "model.pkl", "test.csv", "--json", code=code)
+def evaluate_in_batches(table):
+    """Each file of a folder is a batch."""
+    Path("parts").mkdir()
+    for start in range(0, len(table), 50):
+        write_csv(table[start : start + 50], f"parts/{start:04}.csv")
+    return run("evaluate", "model.pkl", "parts", "--json")
 
 
 def test_regression_metrics_match_scikit_learn():
@@ -36,7 +35,7 @@ def test_regression_metrics_match_scikit_learn():
     pinballs = [
         metrics.mean_pinball_loss(y, p, alpha=q, **options) for q, p in [(0.1, low), (0.5, middle), (0.9, high)]
     ]
-    scores = evaluate(test).json
+    scores = evaluate_in_batches(test).json
     assert scores["rows"] == len(test)
     assert scores["metrics"] == approx(
         {
@@ -59,7 +58,7 @@ def test_classification_metrics_match_scikit_learn_and_fairlearn():
     test = shops(seed=1).sort_values("town")
     predicted, won = predict(test).frame, (test.won == "yes").to_numpy()
     decided, groups = (predicted.prediction == "yes").to_numpy(), {"sensitive_features": test.town.to_numpy()}
-    scores = evaluate(test).json
+    scores = evaluate_in_batches(test).json
     assert scores["positive_label"] == "yes"
     assert scores["metrics"] == approx(
         {
@@ -112,11 +111,11 @@ def test_the_area_is_the_same_when_it_spills_to_disk(seed, distinct, capacity, s
     assert curve.values() == approx(areas, abs=1e-12)
 
 
-def test_a_row_that_is_dropped_raises_no_complaint_about_its_gaps():
+def test_a_row_that_is_dropped_raises_no_complaint_about_its_missing_values():
     table = line().assign(z=lambda rows: rows.y + rows.index % 3)
     train(table, "ProbWeightRegression")
     table.loc[3, ["x", "y"]] = np.nan
     done = evaluate(table)
-    assert (done.json["rows"], "gap" in done.err) == (len(table) - 1, False)
+    assert (done.json["rows"], done.err) == (len(table) - 1, "Warning: Dropped 1 row with no y.\n")
     table.loc[7, "x"] = np.nan
     assert "test.csv:9: 'x' is missing" in evaluate(table, code=3).err

@@ -1,11 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from command_line import run, train
+from command_line import audit, train
 from pytest import approx
 from sklearn.metrics import roc_auc_score
 
 pytestmark = pytest.mark.usefixtures("folder")
+DECIDED = {"decision": "y", "positive": "yes"}
 
 
 def people(rows=3000):
@@ -22,14 +23,9 @@ def people(rows=3000):
     return pd.DataFrame(table).assign(y=np.where(rng.random(rows) < 0.3 + 0.4 * (role == "wife"), "yes", "no"))
 
 
-def audit(table, *options, code=0):
-    table.to_csv("data.csv", index=False)
-    return run("audit", "data.csv", "--decision", "y", "--positive", "yes", *options, code=code)
-
-
 def test_features_are_ranked_by_held_out_auc_and_many_levels_do_not_flatter():
     table = people()
-    found = audit(table, "--sensitive", "sex", "--features", "street,role,HEIGHT", "--json").json["stand_ins"]
+    found = audit(table, "--features", "street,role,HEIGHT", "--json", sensitive="sex", **DECIDED).json["stand_ins"]
     height, role, street = found
     assert (height["feature"], height["auc"]) == ("height", approx(roc_auc_score(table.sex, table.height), abs=0.015))
     assert (street["auc"], street["most_telling"]) == (approx(0.5, abs=0.04), None)
@@ -44,7 +40,7 @@ def test_features_are_ranked_by_held_out_auc_and_many_levels_do_not_flatter():
 
 def test_each_cut_starts_a_band():
     table = people().assign(age=lambda rows: rows.age.mask(rows.index < 7))
-    (found,) = audit(table, "--sensitive", "age", "--bands", "Age=25,40,100", "--json").json["tables"]
+    (found,) = audit(table, "--bands", "Age=25,40,100", "--json", sensitive="age", **DECIDED).json["tables"]
     counts = pd.cut(table.age, [0, 25, 40, 100], right=False).value_counts(sort=False)
     names = ["under 25", "25 to under 40", "40 to under 100"]
     assert [(own["group"]["age"], own["rows"]) for own in found["groups"]] == list(zip(names, counts, strict=True))
@@ -55,14 +51,14 @@ def test_each_cut_starts_a_band():
     ("bands", "code"), [("age=40,25", 2), ("age", 2), ("age=nan", 2), ("height=1", 2), ("sex=1", 3)]
 )
 def test_bands_that_cannot_be_meant_are_refused(bands, code):
-    audit(people(50), "--sensitive", "age,sex", "--bands", bands, code=code)
+    audit(people(50), "--bands", bands, sensitive="age,sex", **DECIDED, code=code)
 
 
 def test_the_tables_fit_80_columns(monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     table = people().assign(truth=lambda rows: rows.y[::-1].to_numpy())
-    options = ["--sensitive", "sex,age", "--bands", "age=25,79", "--outcome", "truth", "--features", "role"]
-    printed = audit(table, *options).out
+    options = ["--bands", "age=25,79", "--outcome", "truth", "--features", "role"]
+    printed = audit(table, *options, sensitive="sex,age", **DECIDED).out
     assert max(map(len, printed.splitlines())) <= 80
     assert all(line.count("(") == line.count(")") for line in printed.splitlines() if "%" in line)
 

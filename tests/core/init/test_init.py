@@ -35,7 +35,7 @@ def drafted(table, *options, **keywords):
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name != "BaseScipyMinimizeRegressor"])
 def test_the_config_trains_as_it_stands(name):
-    table = sales().assign(gappy=lambda table: table.price.where(table["size"] > 3) % 1)
+    table = sales().assign(patchy=lambda table: table.price.where(table["size"] > 3) % 1)
     if find_estimator(name).task == "classification":
         table["y"] = np.where(table.y > 50, "yes", "no")
     init(table, "--estimator", name.lower(), "-o", "job.yaml")

@@ -1,38 +1,30 @@
 """Data frames of every library."""
 
-import duckdb
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
 from pytest import approx
 from reading import cells, learn, refusal
+from writers import each_library
 
 import linfit
 from linfit.io.cells import text_of
 
 TABLE = {"a": [1, 2, 3, 4, 5], "b": [1, 0, 4, 2, 2], "city": ["x", "y", None, "x", "y"], "y": [11, 20, 34, 42, 52]}
-LIBRARIES = {
-    "pandas": pd.DataFrame,
-    "polars": pl.DataFrame,
-    "lazy": pl.LazyFrame,
-    "arrow": pa.table,
-    "stream": lambda columns: pa.table(columns).to_reader(2),
-    "duckdb": lambda columns: duckdb.from_arrow(pa.table(columns)),
-}
 
 
-@pytest.mark.parametrize("frame_of", LIBRARIES.values(), ids=LIBRARIES)
-def test_columns_are_found_by_name(frame_of):
+@each_library
+def test_columns_are_found_by_name(frame):
     pd.DataFrame(TABLE).to_csv("data.csv", index=False)
     model = linfit.train({"estimator": "LADRegression", "data": {"path": "data.csv", "target": "y"}})
-    assert model.predict(frame_of(dict(reversed(TABLE.items())))) == approx(TABLE["y"])
+    assert model.predict(frame(dict(reversed(TABLE.items())))) == approx(TABLE["y"])
 
 
-@pytest.mark.parametrize("frame_of", LIBRARIES.values(), ids=LIBRARIES)
-def test_digits_held_as_text_are_levels(frame_of):
+@each_library
+def test_digits_held_as_text_are_levels(frame):
     codes = ["02134", "10001", None, "94105"]
-    assert cells(learn(frame_of({"y": codes, "price": ["$1", "$2", "$3", "$4"]}))) == {
+    assert cells(learn(frame({"y": codes, "price": ["$1", "$2", "$3", "$4"]}))) == {
         "y": codes,
         "price": [1, 2, 3, 4],
     }

@@ -6,30 +6,25 @@ import os
 import shutil
 import tempfile
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 
 import dask.dataframe as dd
-import duckdb
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from command_line import predict, run, train
-from reading import saved
+from reading import as_parquet, saved
+from writers import write
 
+pytestmark = pytest.mark.usefixtures("doubling")
 SALES = pd.DataFrame({"x": [1, 2, 3, 4, 5], "sales region": ["north", "north east", "a/b", None, "north"]})
 
 
-@pytest.fixture(autouse=True)
-def _doubling(_in_empty_folder):
-    train({"x": [1, 2, 3], "y": [2, 4, 6]}, "LADRegression")
-
-
 def part(name, **columns):
-    Path(name).parent.mkdir(parents=True, exist_ok=True)
-    pq.write_table(pa.table(columns), name)
+    saved(as_parquet(columns), name)
 
 
 def scored(data, *options, code=0):
@@ -40,27 +35,21 @@ def xs(result):
     return [int(row[0]) for row in result.rows[1:]]
 
 
-def by_duckdb(format):
-    connection = duckdb.connect()
-    connection.register("sales", SALES)
-    connection.sql(f"copy sales to 's' (format {format}, partition_by \"sales region\")")
-
-
 WRITERS = {
-    "pandas": lambda: SALES.to_parquet("s", partition_cols=["sales region"]),
-    "pyarrow": lambda: pq.write_to_dataset(pa.table(SALES), "s", ["sales region"]),
-    "polars": lambda: pl.from_pandas(SALES).write_parquet("s", partition_by="sales region"),
-    "duckdb": lambda: by_duckdb("parquet"),
-    "duckdb csv": lambda: by_duckdb("csv"),
+    **{
+        library: partial(write, library, "parquet", SALES, "s", by="sales region")
+        for library in ("pandas", "arrow", "polars", "duckdb")
+    },
+    "duckdb csv": partial(write, "duckdb", "csv", SALES, "s", by="sales region"),
     "dask": lambda: dd.from_pandas(SALES, 2).to_parquet("s"),
     "dask csv": lambda: dd.from_pandas(SALES, 2).to_csv("s"),
 }
 
 
-@pytest.mark.parametrize("write", WRITERS.values(), ids=WRITERS)
+@pytest.mark.parametrize("writer", WRITERS.values(), ids=WRITERS)
 @pytest.mark.parametrize("data", ["s", "s/*", "s/**"])
-def test_what_the_usual_tools_write(write, data):
-    write()
+def test_what_the_usual_tools_write(writer, data):
+    writer()
     result = scored(data, "--keep", "sales region", "--strict")
     assert sorted(row[:2] for row in result.rows[1:]) == SALES.fillna("").astype(str).to_numpy().tolist()
     assert result.err == ""

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from command_line import coefficients, predict, run, train
+from command_line import coefficients, explanation, predict, run, train
 from pytest import approx
 
 CATEGORICAL = {"categorical": ["x"]}
@@ -77,7 +77,7 @@ def test_na_as_a_class_must_be_settled(classes):
     assert "data.csv:4" in message and "data.read.missing" in message and "data.read.not_missing" in message
     for setting, count in (("missing", 2), ("not_missing", 3)):
         train(table, "LogisticRuleRegression", data={"read": {setting: ["NA"]}})
-        assert len(run("explain", "--format", "json").json["classes"]) == count
+        assert len(explanation()["classes"]) == count
 
 
 def test_na_as_an_audited_group_must_be_settled():
@@ -90,7 +90,7 @@ def test_na_as_an_audited_group_must_be_settled():
 
 def test_quotes_settle_na():
     train('"x","y"\n' + '1,"EU"\n2,"NA"\n3,NA\n' * 10, "LogisticRuleRegression")
-    assert run("explain", "--format", "json").json["classes"] == ["EU", "NA"]
+    assert explanation()["classes"] == ["EU", "NA"]
 
 
 def test_na_in_a_feature_is_a_level():

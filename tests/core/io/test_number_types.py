@@ -12,8 +12,6 @@ from samples import line
 import linfit
 from linfit.io.typed import as_shown
 
-pytestmark = pytest.mark.usefixtures("folder")
-
 
 @given(arrays(np.float32, 50, elements=st.floats(width=32) | st.floats(-1000, 1000, width=32)))
 def test_singles_are_read_as_they_are_shown(singles):

@@ -24,12 +24,6 @@ from linfit.io.table import Part
 KEEP = ("--set", "data.read.empty_rows=keep")
 
 
-@pytest.fixture
-def doubling():
-    """A model of y = 2x, which fills a missing x with 2."""
-    train({"x": [1, 2, 3, None], "y": [2, 4, 6, 4]}, "LADRegression")
-
-
 def predictions(result):
     return [round(float(row[-1]), 6) for row in result.rows[1:]]
 

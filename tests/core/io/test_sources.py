@@ -19,7 +19,8 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reading import cells, learn, read_new, refusal, saved
+from reading import as_parquet, cells, learn, read_new, refusal, saved
+from samples import altered
 
 from linfit.io.formats import ColumnFormat, ReadOptions
 from linfit.io.table import open_table
@@ -59,12 +60,6 @@ AS_CSV = (
     '"",,,,,,,,\n'
     f"{2**62},2,1234.35,False,Rome,ZA,2024-02-29,2024-03-31T09:30+09:00,6:30\n"
 )
-
-
-def as_parquet(table, **options):
-    sink = io.BytesIO()
-    pq.write_table(pa.table(table), sink, **options)
-    return sink.getvalue()
 
 
 def test_parquet_types_read_as_their_csv_spelling_does():
@@ -228,11 +223,8 @@ PIECES = [b"", b",", b";", b'"', b"\n", b"\r", b"\0", b"\xff", b" ", b"y", b"1,5
     st.lists(st.tuples(st.floats(0, 1), st.integers(0, 3), st.sampled_from(PIECES)), min_size=1, max_size=4),
 )
 def test_altered_files_give_a_table_or_a_clear_error(content, edits):
-    for share, length, piece in edits:
-        at = int(share * len(content))
-        content = content[:at] + piece + content[at + length :]
     try:
-        loaded = learn(content)
+        loaded = learn(altered(content, edits))
     except DataError as error:
         assert str(error).startswith("data.csv")
     else:

@@ -6,37 +6,24 @@ from pathlib import Path
 
 import duckdb
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 from command_line import predict, run, train
+from handmade_models import save_with
 from pytest import approx
+from samples import FORMAT_1
+from writers import write
 
 import linfit
 
-
-def with_duckdb(table, path):
-    with duckdb.connect() as connection:
-        connection.execute("SET TimeZone = 'UTC'")
-        relation = connection.from_arrow(pa.table(table))
-        (relation.write_csv if path.endswith(".csv") else relation.write_parquet)(path)
-
-
-WRITERS = {
-    "pandas.csv": lambda table, path: table.to_csv(path, index=False),
-    "pandas.parquet": lambda table, path: table.to_parquet(path),
-    "polars.csv": lambda table, path: pl.from_arrow(pa.table(table)).write_csv(path),
-    "polars.parquet": lambda table, path: pl.from_arrow(pa.table(table)).write_parquet(path),
-    "arrow.csv": lambda table, path: pyarrow.csv.write_csv(pa.table(table), path),
-    "duckdb.csv": with_duckdb,
-    "duckdb.parquet": with_duckdb,
-}
+WRITERS = [f"{library}.{form}" for library in ("pandas", "polars", "duckdb") for form in ("csv", "parquet")]
+WRITERS += ["arrow.csv"]
 
 
 def written(table, name):
-    WRITERS[name](table, name)
+    write(*name.split("."), table, name)
     return name
 
 
@@ -110,7 +97,7 @@ def test_with_no_one_zone_each_time_is_on_its_own_clock(offsets):
 def test_a_folder_has_the_zone_of_the_writer_that_kept_it():
     table = sundays("Asia/Kolkata")
     Path("in").mkdir()
-    with_duckdb(table[:14], "in/a.parquet")
+    write("duckdb", "parquet", table[:14], "in/a.parquet")
     table[14:].to_parquet("in/b.parquet")
     train_weekdays(table, path="in")
     assert at("2024-02-04", "2024-02-03") == approx([100, 0], abs=1e-6)
@@ -190,13 +177,13 @@ def test_periods_are_the_dates_on_which_they_start(frequency):
 
 
 def test_models_of_format_1_read_as_they_did():
-    old = linfit.load(Path(__file__).parents[2] / "format_1" / "lad.pkl").predictor.formats
+    old = linfit.load(FORMAT_1 / "lad.pkl").predictor.formats
     reading = {key: getattr(next(iter(old.values())), key) for key in ("zone", "first_year", "legacy")}
 
     def make_old():
         model = linfit.load("model.pkl")
         formats = {name: replace(found, **reading) for name, found in model.predictor.formats.items()}
-        replace(model, predictor=replace(model.predictor, formats=formats)).save("model.pkl")
+        save_with(model, formats=formats)
 
     train_weekdays(sundays(None))
     make_old()

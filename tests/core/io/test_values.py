@@ -1,50 +1,12 @@
-"""Numbers, dates and levels written as text."""
+"""What kind of value a text is: dates, levels, missing values and totals, and what is refused."""
 
 from datetime import datetime
 
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from reading import cells, column_file, learn, read_new, refusal
+from reading import cells, column_file, learn, learn_column, read_column, read_new, read_new_column, refusal
 
 from linfit.io.formats import match_level
-from linfit.io.sources import BLOCK_BYTES
-
-
-def trained(values, want="feature", **read):
-    return learn(column_file(values), {"x": want}, **read)
-
-
-def read(values, want="feature", **options):
-    return cells(trained(values, want, **options))["x"]
-
-
-def predicted(training, values, **given):
-    return cells(read_new(trained(training), column_file(values), **given))["x"]
-
-
-@pytest.mark.parametrize(
-    ("values", "expected"),
-    [
-        (["1,5", "2", "1,234"], [1.5, 2, 1.234]),
-        (["1,234.5", "1,234", "12,34,567"], [1234.5, 1234, 1234567]),
-        (["1.234,5", "1.234"], [1234.5, 1234]),
-        (["1.234.567", "1.234"], [1234567, 1234]),
-        (["234.289", "1.234"], [234.289, 1.234]),
-        (["1\u00a0234,5", "2 000", "3\u202f000"], [1234.5, 2000, 3000]),
-        (["1'234.5", "7"], [1234.5, 7]),
-        (["−2.5", "(3)", "4-", "+5", "1E3"], [-2.5, -3, -4, 5, 1000]),
-        (["$1,200.50", "-$3", "($4.00)"], [1200.5, -3, -4]),
-        (["12,5 €", "3 €"], [12.5, 3]),
-        (["12%", "0.5%"], [12, 0.5]),
-        (["1", "NA", "n/a", " NaN", "NULL", "?", ""], [1, *[None] * 6]),
-        (["007", "08"], [7, 8]),
-    ],
-)
-def test_numbers(values, expected):
-    assert read(values) == expected
-    assert predicted(values, values) == expected
 
 
 @pytest.mark.parametrize(
@@ -69,75 +31,24 @@ def test_numbers(values, expected):
     ],
 )
 def test_values_that_are_refused(values, message):
-    assert message in refusal(read, values)
+    assert message in refusal(read_column, values)
 
 
 def test_settings_resolve_two_readings():
-    assert read(["1,234"], decimal=",") == [1.234]
-    assert read(["1,234"], thousands=",") == read(["1.234"], thousands=".") == [1234]
-    assert read(["1,234", "1 000"], thousands=" ") == [1.234, 1000]
-    assert read(["03/04/2025 10:00"], date_format="%m/%d/%Y") == ["2025-03-04 10:00:00"]
-    assert read(["20250304"], date_format="%Y%m%d") == ["2025-03-04"]
-    assert read(["250011"], date_format="%Y%m%d") == [250011]
-
-
-@pytest.mark.parametrize(
-    ("content", "expected"),
-    [("x;y\n1.234;2,5\n", 1234), ("x;y\n1,234;2,5\n", 1.234), ("x;y\n1,234;2.5\n", 1234), ("x;y\n1.234;2\n", 1.234)],
-)
-def test_other_columns_show_the_decimal_mark(content, expected):
-    assert cells(learn(content))["x"] == [expected]
-
-
-def test_a_decimal_comma_far_down_still_turns_points_into_thousands():
-    assert cells(learn("x;y\n" + "1.234;2\n" * 10_000 + "1;2,5\n"))["x"][0] == 1234
-
-
-def test_new_numbers_with_one_reading_are_read_and_others_follow_training():
-    assert predicted(["1.5"], ["2,5", "1.234,5"]) == [2.5, 1234.5]
-    assert predicted(["1,5"], ["2.5", "1.234"]) == [2.5, 1.234]
-    assert predicted(["1,5"], ["1,234"]) == [1.234]
-    assert predicted(["1.5"], ["-626,454", "183,64"]) == [-626.454, 183.64]
-    assert predicted(["1.234,5"], ["1.234"]) == predicted(["1,234.5"], ["1,234"]) == [1234]
-    assert predicted(["1.234,5"], ["1.234"], decimal=".") == [1.234]
-    assert cells(read_new(trained(["1,5"]), "x\n2,5\n")) == {"x": [2.5]}
-
-
-@pytest.mark.parametrize(
-    ("training", "values"),
-    [
-        (["1.5"], ["1,234", "2,5", "2.5"]),
-        (["1,234.5"], ["1,234", "2,5"]),
-        (["1.234,5"], ["1.234", "2.5"]),
-        (["1.5"], ["1.234", "2,5"]),
-        (["1,5"], ["1,234", "2.5"]),
-        (["1.5"], ["1,234"]),
-    ],
-)
-def test_a_new_file_that_belies_the_saved_mark_is_refused(training, values):
-    assert "data.read.decimal" in refusal(predicted, training, values)
-
-
-def test_a_contrary_mark_in_a_later_chunk_is_refused():
-    rows = BLOCK_BYTES // 7
-    assert f"new.csv:{rows + 2}" in refusal(predicted, ["1.234,5"], ["1.234"] * rows + ["2.5"])
-
-
-@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=4))
-def test_the_parser_and_the_text_path_both_round_correctly(numbers):
-    points = list(map(repr, numbers))
-    assert read(points) == numbers
-    assert read([f"\u00a0{text}" for text in points]) == numbers
-    assert read([text.replace(".", ",") for text in points], decimal=",") == numbers
-    assert read([text.replace(".", ",").replace("-", "−") for text in points], decimal=",") == numbers
+    assert read_column(["1,234"], decimal=",") == [1.234]
+    assert read_column(["1,234"], thousands=",") == read_column(["1.234"], thousands=".") == [1234]
+    assert read_column(["1,234", "1 000"], thousands=" ") == [1.234, 1000]
+    assert read_column(["03/04/2025 10:00"], date_format="%m/%d/%Y") == ["2025-03-04 10:00:00"]
+    assert read_column(["20250304"], date_format="%Y%m%d") == ["2025-03-04"]
+    assert read_column(["250011"], date_format="%Y%m%d") == [250011]
 
 
 def test_missing_values_match_by_value_in_every_kind_of_column():
     missing = ("-200", "none")
-    assert read(["-200,0", "1,5", "-200", "None"], missing=missing) == [None, 1.5, None, None]
-    assert read(["a", "b", "c", "-200.0", "none"], missing=missing) == ["a", "b", "c", None, None]
-    assert read(["2024-01-31", "none"], missing=missing) == ["2024-01-31", None]
-    new = read_new(trained(["1"]), column_file(["-200.0"]), trained_with={"missing": missing})
+    assert read_column(["-200,0", "1,5", "-200", "None"], missing=missing) == [None, 1.5, None, None]
+    assert read_column(["a", "b", "c", "-200.0", "none"], missing=missing) == ["a", "b", "c", None, None]
+    assert read_column(["2024-01-31", "none"], missing=missing) == ["2024-01-31", None]
+    new = read_new(learn_column(["1"]), column_file(["-200.0"]), trained_with={"missing": missing})
     assert cells(new) == {"x": [None]}
 
 
@@ -152,22 +63,22 @@ def test_missing_values_match_by_value_in_every_kind_of_column():
 def test_date_spellings(pattern, time):
     moments = [datetime(2024, 3, 4, 0, 30), datetime(1999, 1, 31, 18, 5)]
     expected = [str(moment if time else moment.date()) for moment in moments]
-    assert read([moment.strftime(pattern + time) for moment in moments]) == expected
+    assert read_column([moment.strftime(pattern + time) for moment in moments]) == expected
 
 
 def test_a_stated_zone_takes_in_every_offset():
     values = ["2024-03-31T01:30:00.25+02:00", "2024-03-31T00:00:00Z", "2024-03-30 20:00:00-0330"]
     expected = ["2024-03-30 23:30:00.250000", "2024-03-31", "2024-03-30 23:30:00"]
-    assert read(values, time_zone="UTC") == expected
-    assert read([*values, "NA"], time_zone="UTC") == [*expected, None]
+    assert read_column(values, time_zone="UTC") == expected
+    assert read_column([*values, "NA"], time_zone="UTC") == [*expected, None]
 
 
 def test_new_dates_follow_the_setting_and_then_the_saved_order():
-    assert predicted(["31/01/2024"], ["03/04/2025", "2025-03-04"]) == ["2025-04-03", "2025-03-04"]
-    assert predicted(["31/01/2024"], ["03/04/2025"], date_format="%m/%d/%Y") == ["2025-03-04"]
-    assert "day first" in refusal(predicted, ["31/01/2024"], ["03/04/2025", "12/31/2025"])
-    assert "two readings" in refusal(predicted, ["2024-01-31"], ["31/12/2025", "03/04/2025"])
-    assert "not a date" in refusal(predicted, ["2024-01-31"], ["45322"])
+    assert read_new_column(["31/01/2024"], ["03/04/2025", "2025-03-04"]) == ["2025-04-03", "2025-03-04"]
+    assert read_new_column(["31/01/2024"], ["03/04/2025"], date_format="%m/%d/%Y") == ["2025-03-04"]
+    assert "day first" in refusal(read_new_column, ["31/01/2024"], ["03/04/2025", "12/31/2025"])
+    assert "two readings" in refusal(read_new_column, ["2024-01-31"], ["31/12/2025", "03/04/2025"])
+    assert "not a date" in refusal(read_new_column, ["2024-01-31"], ["45322"])
 
 
 @pytest.mark.parametrize(
@@ -189,18 +100,18 @@ def test_new_dates_follow_the_setting_and_then_the_saved_order():
     ],
 )
 def test_levels(values, want, expected):
-    assert read(values, want) == expected
+    assert read_column(values, want) == expected
 
 
 def test_new_levels_take_the_training_spelling():
-    assert predicted(["Zürich", "Oslo"], ["ZU\u0308RICH ", "Rome", ""]) == ["Zürich", "Rome", None]
-    assert predicted(["True", "False"], ["1", "false"]) == ["True", "False"]
-    assert match_level("1.0", trained(["0", "1"], "categorical").formats["x"]) == "1"
-    assert match_level("oslo", trained(["Oslo"], "as_typed").formats["x"]) is None
+    assert read_new_column(["Zürich", "Oslo"], ["ZU\u0308RICH ", "Rome", ""]) == ["Zürich", "Rome", None]
+    assert read_new_column(["True", "False"], ["1", "false"]) == ["True", "False"]
+    assert match_level("1.0", learn_column(["0", "1"], "categorical").formats["x"]) == "1"
+    assert match_level("oslo", learn_column(["Oslo"], "as_typed").formats["x"]) is None
 
 
 def test_a_stray_word_among_numeric_classes_is_refused():
-    assert "data.csv:12: column 'x' has 'oops'" in refusal(read, ["0", "1"] * 5 + ["oops"], "categorical")
+    assert "data.csv:12: column 'x' has 'oops'" in refusal(read_column, ["0", "1"] * 5 + ["oops"], "categorical")
 
 
 def test_merged_spellings_and_columns_left_out_are_noted():
@@ -246,5 +157,5 @@ def test_rows_that_only_resemble_totals_are_data():
 @pytest.mark.parametrize(("zone", "details"), [("+05:30", ["in +05:30 time"]), ("+00:00", []), ("Z", []), ("", [])])
 def test_the_clock_of_a_column_is_shown(zone, details):
     moments = [f"2024-03-0{day}T23:30:00{zone}" for day in (1, 2)]
-    assert trained(moments).formats["x"].details() == details
+    assert learn_column(moments).formats["x"].details() == details
     assert learn(pd.DataFrame({"x": pd.to_datetime(moments)}), {"x": "feature"}).formats["x"].details() == details

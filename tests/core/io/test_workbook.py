@@ -90,8 +90,7 @@ def test_every_command_takes_a_workbook():
     assert len(predict(AS_CSV).rows) == 25
 
 
-def test_which_sheet_is_read():
-    train({"x": [1, 2, 3], "y": [2, 4, 6]}, "LADRegression")
+def test_which_sheet_is_read(doubling):
     workbook({"May": [["x"], [1]], "Blank": [], "June": [["x"], [2]], "Lists": [["x"], [3]]}, hidden=["Lists"])
     scoring = ("predict", "model.pkl", "data.xlsx", "--keep", "x")
     assert "several filled sheets: 'May', 'June'. Choose" in run(*scoring, code=3).err
@@ -101,8 +100,7 @@ def test_which_sheet_is_read():
     assert "is no .xlsx workbook" in predict("x\n1\n", "--set", "data.read.sheet=May", code=3).err
 
 
-def test_a_folder_of_workbooks():
-    train({"x": [1, 2, 3], "y": [2, 4, 6]}, "LADRegression")
+def test_a_folder_of_workbooks(doubling):
     workbook({"A": [["x"], [1], [None], [2]]}, "in/a.xlsx")
     saved("x\n3\n", "in/b.csv")
     saved(b"\x05owner", "in/~$a.xlsx")
@@ -163,8 +161,7 @@ def error_cell(sheet):
         (lambda sheet: sheet.write("XFD1048576", 1), "spans 1,048,576 rows and 16,384 columns"),
     ],
 )
-def test_faults_in_a_sheet(change, message):
-    train({"x": [1, 2, 3], "y": [2, 4, 6]}, "LADRegression")
+def test_faults_in_a_sheet(doubling, change, message):
     with xlsxwriter.Workbook("data.xlsx") as book:
         sheet = book.add_worksheet()
         sheet.write_column("A1", ["x", 1, 2])
@@ -173,8 +170,7 @@ def test_faults_in_a_sheet(change, message):
     assert message in run("predict", "model.pkl", "data.xlsx", code=3).err
 
 
-def test_files_that_are_no_workbook():
-    train({"x": [1, 2, 3], "y": [2, 4, 6]}, "LADRegression")
+def test_files_that_are_no_workbook(doubling):
     saved(Path(workbook({"S": [["x"], [1]]})).read_bytes()[:-200], "cut.xlsx")
     workbook({"S": []}, "empty.xlsx")
     with zipfile.ZipFile("data.zip", "w") as archive:

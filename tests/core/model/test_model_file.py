@@ -9,11 +9,11 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from command_line import ROOT, predict, run, train, write_config
+from command_line import explanation, predict, run, train, write_config
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
-from samples import line, shops
+from samples import FORMAT_1, FORMAT_2, line, shops
 
 import linfit
 from linfit.model import storage
@@ -21,8 +21,7 @@ from linfit.models.base.errors import DataError
 from linfit.models.registry import NAMES
 
 pytestmark = pytest.mark.usefixtures("folder")
-
-FORMAT_1, FORMAT_2 = ROOT / "tests" / "format_1", ROOT / "tests" / "format_2"
+KEPT = sorted([*FORMAT_1.glob("*.pkl"), *FORMAT_2.glob("*.pkl")])
 
 
 @cache
@@ -37,7 +36,7 @@ def test_python_and_the_command_agree():
     written = predict(table).frame.to_numpy()
     for model in (joblib.load("model.pkl"), linfit.load("model.pkl"), linfit.train("config.yaml")):
         assert_array_equal(model.predict(table), written)
-        assert model.explain() == run("explain", "--format", "json").json
+        assert model.explain() == explanation()
 
 
 def test_a_classifier_gives_the_users_own_labels():
@@ -118,24 +117,18 @@ def test_the_default_output_belongs_to_one_config():
     run("train", "other.yaml", "-o", "model.pkl")
 
 
-@pytest.mark.parametrize("saved", sorted(FORMAT_1.glob("*.pkl")), ids=lambda path: path.stem)
-def test_format_1_still_opens_whole(saved):
+@pytest.mark.parametrize("saved", KEPT, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_file_of_each_format_still_opens_whole(saved):
     recorded = pd.read_csv(saved.with_suffix(".csv"))
     predicted = run("predict", saved, FORMAT_1 / "rows.csv").frame
     pd.testing.assert_frame_equal(predicted, recorded, rtol=1e-12)
-    assert "Error" not in run("explain", saved).err
-    assert np.isfinite(list(linfit.load(saved).record.train["metrics"].values())).all()
-
-
-@pytest.mark.parametrize("saved", sorted(FORMAT_2.glob("*.pkl")), ids=lambda path: path.stem)
-def test_format_2_still_opens_whole(saved):
-    predicted = run("predict", saved, FORMAT_1 / "rows.csv").frame
-    pd.testing.assert_frame_equal(predicted, pd.read_csv(saved.with_suffix(".csv")), rtol=1e-12)
-    run("explain", saved)
+    model = linfit.load(saved)
+    assert model.roles.target in run("explain", saved).out
+    assert model.predictor.edited or np.isfinite(list(model.record.train["metrics"].values())).all()
 
 
 def test_a_file_is_kept_for_every_estimator():
-    kept = {linfit.load(saved).estimator for folder in (FORMAT_1, FORMAT_2) for saved in folder.glob("*.pkl")}
+    kept = {linfit.load(saved).estimator for saved in KEPT}
     assert set(NAMES) - kept == {"BaseScipyMinimizeRegressor"}
     assert kept - set(NAMES), "a model with a loss of its own is missing"
 

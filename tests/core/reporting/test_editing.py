@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from command_line import ROOT, predict, run, train
+from command_line import predict, run, train
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from samples import FORMAT_1
 
 import linfit
 
@@ -96,9 +97,9 @@ def test_an_unedited_table_predicts_exactly_as_its_model(estimator, params, keys
 
 @pytest.mark.parametrize("name", ["simplex", "custom-loss", "one-against-one", "linear-rules"])
 def test_so_does_that_of_a_model_in_format_1(name):
-    Path("model.pkl").write_bytes((ROOT / "tests" / "format_1" / f"{name}.pkl").read_bytes())
+    Path("model.pkl").write_bytes((FORMAT_1 / f"{name}.pkl").read_bytes())
     edit(table_rows())
-    rows = ROOT / "tests" / "format_1" / "rows.csv"
+    rows = FORMAT_1 / "rows.csv"
     assert run("predict", "new.pkl", rows).out == run("predict", "model.pkl", rows).out
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from command_line import coefficients, predict, run, train
+from command_line import coefficients, explanation, predict, run, train
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -42,7 +42,7 @@ def awkward_rows(explained, seed):
 def test_the_table_is_the_model(estimator, params, seed):
     target, other = ("won", "y") if "Logistic" in estimator else ("y", "won")
     train(shops(seed=seed), estimator, params, {"target": target, "exclude": [other]})
-    explained = run("explain", "--format", "json").json
+    explained = explanation()
     rows = awkward_rows(explained, seed)
     sums = np.array([add_up(explained, row) for _, row in rows.iterrows()])
     predicted = predict(rows).frame
@@ -56,7 +56,7 @@ def test_groups_quantiles_and_calibration_add_up_too():
     table = shops(600)
     params = {"quantile": [0.2, 0.5, 0.8], "fit_intercept": False}
     train(table, "QuantileRegression", params, {"exclude": ["won"]}, by=["town"], calibrate=True)
-    explained = run("explain", "--format", "json").json
+    explained = explanation()
     rows = shops(30, seed=1).replace("York", "Hull")
     for (_, row), predicted in zip(rows.iterrows(), predict(rows).frame.to_numpy(), strict=True):
         group = None if row.town == "Hull" else {"town": row.town}
@@ -68,7 +68,7 @@ def test_groups_quantiles_and_calibration_add_up_too():
 def test_importance_and_support_are_of_the_training_rows():
     table = shops(70_000).assign(weight=lambda rows: 1 + rows.index % 3)
     train(table, "ImbalancedLinearRegression", data={"exclude": ["won"], "weight": "weight"})
-    terms = run("explain", "--format", "json").json["terms"]
+    terms = explanation()["terms"]
     by_name = {term["term"]: term for term in terms}
     repeated = table.loc[table.index.repeat(table.weight)]
     assert by_name["price"]["importance"] == approx(abs(by_name["price"]["coefficient"]) * repeated.price.std(ddof=0))
@@ -133,7 +133,7 @@ def test_names_and_levels_stay_text():
 
 def test_lowess_shows_its_settings_and_curves():
     train(line(), "LowessRegression", {"sigma": 0.5})
-    explained = run("explain", "--format", "json").json
+    explained = explanation()
     (curve,) = explained["curves"]
     assert (explained["terms"], explained["settings"]["sigma"]) == ([], 0.5)
     assert_allclose(curve["y"], predict({"x": curve["x"]}).frame.prediction)
@@ -149,7 +149,7 @@ def test_the_model_is_model_pkl_by_default():
 
 def test_curves_hold_the_other_features_at_typical_values():
     train({"x": [1, 2, 9], "shop": list("abb"), "y": [1, 5, 20]}, "LowessRegression", {"sigma": 9})
-    x, shop = run("explain", "--format", "json").json["curves"]
+    x, shop = explanation()["curves"]
     assert (x["x"][0], x["x"][-1], len(x["x"]), shop["x"]) == (1, 9, 101, ["b", "a"])
     assert x["y"] == pytest.approx(list(predict({"x": x["x"], "shop": "b"}).frame.prediction))
     assert shop["y"] == pytest.approx(list(predict({"x": 2, "shop": shop["x"]}).frame.prediction))
@@ -170,7 +170,7 @@ def test_people_see_fill_values_only_where_training_had_missing_values():
     for layout in ("table", "markdown"):
         assert re.search(r"filled in: stock = [\d.]+$", run("explain", "--format", layout).out, re.MULTILINE)
     assert "price = " in run("explain", "--format", "csv").err
-    assert "price" in run("explain", "--format", "json").json["fill"]
+    assert "price" in explanation()["fill"]
 
 
 def test_with_a_log_link_the_printed_relativities_multiply_to_the_prediction():

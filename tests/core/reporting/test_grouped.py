@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from command_line import predict, run, train
-from handmade_models import fit_of, rule, save_model
+from command_line import explanation, predict, run, train
+from handmade_models import fit_of, rule, save_model, save_with
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
@@ -29,11 +29,7 @@ def narrow(monkeypatch, same_width_everywhere):
 
 def save(fit, columns=COLUMNS, **options):
     model = save_model(columns, fit, ranges={"x": [-5, 50], "day": [19000, 19400]}, **options)
-    replace(model, predictor=replace(model.predictor, form="additive")).save("model.pkl")
-
-
-def slope(coefficient, column, *conditions):
-    return replace(rule(coefficient, *conditions), column=column)
+    save_with(model, form="additive")
 
 
 def number(text):
@@ -129,7 +125,7 @@ def random_terms(rng):
             low, high = sorted(rng.choice(cuts, 2, replace=False).tolist())
             tests = [[(name, ">", low)], [(name, "<=", high)], [(name, ">", low), (name, "<=", high)]][rng.integers(3)]
             rate = size() / 100
-            terms += [rule(size(), *tests)] if rng.random() < 0.5 else [slope(rate, name, *tests)]
+            terms += [rule(size(), *tests)] if rng.random() < 0.5 else [rule(rate, *tests, column=name)]
             terms += [rule(-rate * low, *tests)] if terms[-1].column else []
     terms += [rule(size(), ("x", ">", 3.0), ("kind", "!=", "a"))] * rng.integers(2)
     return [Term(size()), *(replace(term, mean=size()) for term in terms)]
@@ -141,7 +137,7 @@ def test_the_printed_table_of_any_terms_adds_up(seed, outputs):
     rng = np.random.default_rng(seed)
     names = ["q0.1", "q0.5", "q0.9"][:outputs]
     save(fit_of({name: random_terms(rng) for name in names}, "sorted" if outputs > 1 else "identity"))
-    text, explained = run("explain", "--precision", 5).out, run("explain", "--format", "json").json
+    text, explained = run("explain", "--precision", 5).out, explanation()
     unit = 10.0 ** -len(re.search(r"(?:is|Average row) +\S+?\.(\d+)", text)[1])
     for _ in range(12):
         row = {
@@ -157,9 +153,9 @@ def test_the_printed_table_of_any_terms_adds_up(seed, outputs):
 
 
 def test_a_small_table_in_full():
-    ramp = [slope(20.0, "x", ("x", ">", 0.0), ("x", "<=", 10.0)), replace(rule(200.0, ("x", ">", 10.0)), mean=80.0)]
+    ramp = [rule(20.0, ("x", ">", 0.0), ("x", "<=", 10.0), column="x"), rule(200.0, ("x", ">", 10.0), mean=80.0)]
     levels = [rule(50.0, ("kind", "==", level)) for level in ("a", "b, c")]
-    terms = [Term(1000.0), *ramp, *levels, replace(rule(-7.0, ("x", ">", 5.0), ("kind", "==", "a")), support=0.3)]
+    terms = [Term(1000.0), *ramp, *levels, rule(-7.0, ("x", ">", 5.0), ("kind", "==", "a"), support=0.3)]
     save(fit_of(terms), {"x": "number", "kind": ["a", "b, c", "d"], "idle": "number"}, fill={"x": 1.0, "kind": "a"})
     assert run("explain").out.splitlines() == [
         "y is 1,080 for the average row, plus:",
@@ -200,12 +196,11 @@ def test_effects_of_any_size_keep_their_digits(size):
 
 def scorecard(form, whole):
     points = Points(600, 50, 20, bad=1)
-    terms = [replace(rule(0.7, ("x", ">", 7.0)), mean=0.2), replace(rule(0.4, ("x", ">", 40.0)), mean=0.05)]
-    terms += [replace(rule(-0.3, ("kind", "==", "a")), mean=-0.1), rule(0.5, ("x", ">", 3.0), ("kind", "!=", "a"))]
+    terms = [rule(0.7, ("x", ">", 7.0), mean=0.2), rule(0.4, ("x", ">", 40.0), mean=0.05)]
+    terms += [rule(-0.3, ("kind", "==", "a"), mean=-0.1), rule(0.5, ("x", ">", 3.0), ("kind", "!=", "a"))]
     fit = fit_of([Term(-1.9), *terms] if whole else terms, "logistic")
     model = save_model({"x": "number", "kind": LEVELS}, points.rounded(fit) if whole else fit, classes=["ok", "bad"])
-    predictor = replace(model.predictor, form=form, points=points, decision=Decision(1, 0.2), edited=True)
-    replace(model, predictor=predictor).save("model.pkl")
+    save_with(model, form=form, points=points, decision=Decision(1, 0.2), edited=True)
     rows = pd.DataFrame({"x": [0, 5, 8, 50, None] * 2, "kind": ["a"] * 5 + ["e *"] * 5})
     return rows.join(predict(rows).frame)
 
@@ -213,7 +208,7 @@ def scorecard(form, whole):
 @pytest.mark.parametrize("whole", [True, False])
 def test_points_add_up_to_the_score(whole):
     rows = scorecard("additive", whole)
-    text, explained = run("explain").out, run("explain", "--format", "json").json
+    text, explained = run("explain").out, explanation()
     in_points = explained | {"terms": [term | {"coefficient": term["points"]} for term in explained["terms"]]}
     for _, row in rows.iterrows():
         assert by_hand(text, row, ["kind"])[0] == approx(row.score, abs=0 if whole else 0.2)
@@ -233,9 +228,9 @@ def test_the_notes_give_the_threshold_in_points_and_say_that_the_model_was_edite
 
 @pytest.mark.parametrize("form", ["additive", "rules"])
 def test_bounds_and_lines_that_were_never_measured(form):
-    added = [replace(rule(2.0, ("x", ">", 1.0), *more), support=None) for more in ([], [("kind", "==", "a")])]
+    added = [rule(2.0, ("x", ">", 1.0), *more, support=None) for more in ([], [("kind", "==", "a")])]
     model = save_model(COLUMNS, fit_of([Term(1.0), *added]))
-    replace(model, predictor=replace(model.predictor, form=form, clip=(0.0, 4.5))).save("model.pkl")
+    save_with(model, form=form, clip=(0.0, 4.5))
     text = run("explain", "--plot", "plot.svg").out
     assert "A prediction below 0 or above 4.5 is moved to that bound." in text
     assert text.count("n/a") == (4 if form == "rules" else 0)

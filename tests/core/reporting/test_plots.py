@@ -1,21 +1,18 @@
 import os
 import shutil
-from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from command_line import ROOT, predict, run, run_process, train
+from command_line import predict, run, run_process, train
 from handmade_models import fit_of, rule, save_model
-from samples import shops
+from samples import FORMAT_1, in_parts, shops
 
 import linfit
 from linfit.model.effects import additive_terms, effect_of, interactions_of, whole_terms
 from linfit.models.base.distribution import Distribution
 from linfit.models.base.encoder import Feature, learn_features
-from linfit.models.base.frame import Column, Frame
 from linfit.models.base.terms import Margin, Term
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -47,8 +44,7 @@ def test_steps_lie_on_the_cut_points():
 
 
 def test_ranges_are_found_out_of_core():
-    frames = [Frame({"x": Column("number", np.array(x))}, 3) for x in ([1.0, 5.0, np.nan], [-2.0, 0.0, 3.0])]
-    source = SimpleNamespace(rows=6, map=lambda function: map(function, frames))
+    source = in_parts([1.0, 5.0, np.nan, -2.0, 0.0, 3.0], 2)
     assert learn_features(source, {"x": "number"})["x"].range == (-2, 5)
 
 
@@ -72,15 +68,15 @@ def test_an_effect_is_the_mean_prediction_with_the_column_set_to_each_value():
 
 
 def test_without_saved_averages_the_supports_give_them():
-    alone = replace(rule(1.0, ("x", ">", 0.0)), support=0.2)
-    both = replace(rule(10.0, ("x", ">", 0.0), ("c", "==", "a")), support=0.12)
+    alone = rule(1.0, ("x", ">", 0.0), support=0.2)
+    both = rule(10.0, ("x", ">", 0.0), ("c", "==", "a"), support=0.12)
     terms = whole_terms(fit_of([alone, both]).outputs[0])
     assert [term.coefficient for term in (*terms["x"], *terms["c"])] == pytest.approx([1, 6, 2])
 
 
 @pytest.mark.parametrize("name", ["linear-rules", "quantile", "one-against-one"])
 def test_files_of_format_1_plot_every_column_in_use(name):
-    shutil.copy(ROOT / "tests" / "format_1" / f"{name}.pkl", "model.pkl")
+    shutil.copy(FORMAT_1 / f"{name}.pkl", "model.pkl")
     texts, notes = plotted()
     assert set(linfit.load("model.pkl").predictor.used) <= set(texts)
     assert ("estimates them" in notes) == (name == "linear-rules")
@@ -160,7 +156,7 @@ def test_a_log_link_is_drawn_as_factors():
 
 def test_a_rare_exception_to_a_large_rule_ranks_by_its_own_effect():
     margins = (Margin("rare", 0.99, 0.5), Margin("x", 0.5, 0.99))
-    large = replace(rule(10.0, ("rare", "<=", 0.0), ("x", ">", 0.0), importance=5.0), margins=margins)
+    large = rule(10.0, ("rare", "<=", 0.0), ("x", ">", 0.0), importance=5.0, margins=margins)
     columns = dict.fromkeys(["rare", "x", "z"], "number")
     save_model(columns, fit_of([large, rule(4.0, ("z", ">", 0.0), importance=2.0)]))
     assert [text for text in plotted()[0] if text in columns] == ["x", "z", "rare"]

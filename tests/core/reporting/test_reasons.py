@@ -1,10 +1,8 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
 from command_line import predict, run, train
-from handmade_models import fit_of, rule, save_model
+from handmade_models import fit_of, rule, save_model, save_with
 from numpy.testing import assert_allclose
 
 import linfit
@@ -19,23 +17,19 @@ def reasons(done, row):
     return [(text, pytest.approx(effect)) for text, effect in pairs if isinstance(text, str)]
 
 
-def with_mean(term, mean):
-    return replace(term, mean=mean)
-
-
 def credit_model(form="rules"):
     terms = [
         Term(0.0),
-        with_mean(rule(-2.0, ("income", ">", 59)), -1.0),
-        with_mean(rule(-1.0, ("income", ">", 20)), -0.75),
-        with_mean(rule(3.0, ("income", "<=", 30), ("job", "==", "temp")), 0.5),
-        with_mean(rule(0.4, ("job", "==", "temp")), 0.1),
+        rule(-2.0, ("income", ">", 59), mean=-1.0),
+        rule(-1.0, ("income", ">", 20), mean=-0.75),
+        rule(3.0, ("income", "<=", 30), ("job", "==", "temp"), mean=0.5),
+        rule(0.4, ("job", "==", "temp"), mean=0.1),
     ]
     fit = fit_of({"bad": terms}, "logistic")
     model = save_model(
         {"income": "number", "job": ["temp", "fixed"]}, fit, ["a good one", "bad"], fill={"job": "fixed"}
     )
-    replace(model, predictor=replace(model.predictor, form=form)).save("model.pkl")
+    save_with(model, form=form)
 
 
 APPLICANTS = {"income": [25, 100, None], "job": ["temp", "fixed", "temp"]}
@@ -122,7 +116,7 @@ def test_many_groups_at_once_get_the_reasons_that_each_gets_alone():
     model, together = linfit.load("model.pkl"), predict(table, "--reasons", 5).frame
     for keys in np.array_split(np.arange(26), 2):
         groups = {key: fit for key, fit in model.predictor.groups.items() if int(key[0]) in keys}
-        replace(model, predictor=replace(model.predictor, groups=groups)).save("model.pkl")
+        save_with(model, groups=groups)
         rows = table.g.isin(keys)
         apart = predict(table[rows], "--reasons", 5).frame
         pd.testing.assert_frame_equal(apart, together[rows].reset_index(drop=True), check_dtype=False)

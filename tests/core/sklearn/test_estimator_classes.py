@@ -7,22 +7,8 @@ from command_line import predict, train
 from numpy.testing import assert_allclose
 from samples import line, shops
 from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import check_estimator
 
 import linfit
-
-LINEAR = [linfit.QuantileRegression, linfit.LADRegression, linfit.ImbalancedLinearRegression]
-
-
-@pytest.mark.parametrize(
-    "kind", [*LINEAR, linfit.ProbWeightRegression, linfit.LinearRegression, linfit.LogisticRegression]
-)
-@pytest.mark.filterwarnings("ignore::linfit.LinfitWarning")
-def test_scikit_learns_checks_pass(kind):
-    results = check_estimator(kind(), on_skip=None, on_fail=None)
-    assert {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"} == {}
 
 
 @pytest.mark.parametrize("name", ["LinearRegression", "AdditiveRegression", "LinearRuleRegression"])
@@ -44,14 +30,6 @@ def test_another_librarys_name_says_what_to_write():
     with pytest.raises(ImportError, match=r"Write linfit.LinearRegression\(loss='poisson'\)"):
         from linfit import PoissonRegressor  # noqa: F401
     assert not hasattr(linfit, "Nothing")
-
-
-@pytest.mark.parametrize("kind", LINEAR)
-def test_in_a_pipeline_and_a_grid_search(kind):
-    table = line()
-    grid = {f"{kind.__name__.lower()}__alpha": [0, 10]}
-    search = GridSearchCV(make_pipeline(StandardScaler(), kind()), grid, cv=2).fit(table[["x"]], table.y)
-    assert list(search.best_params_.values()) == [0]
 
 
 def test_positional_arguments_keep_the_published_order():

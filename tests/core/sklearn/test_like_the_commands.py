@@ -5,24 +5,23 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from command_line import predict, run, train
+from command_line import explanation, predict, run, train
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import shops
 from sklearn.base import clone
 from sklearn.feature_selection import SelectFromModel
 from sklearn.metrics import log_loss, r2_score
 from sklearn.pipeline import make_pipeline
+from writers import each_library
 
 import linfit
 from linfit import (
     DemographicParityClassifier,
-    EqualOpportunityClassifier,
     FeatureBinarizer,
     ImbalancedLinearRegression,
     LADRegression,
@@ -35,15 +34,6 @@ from linfit.models.base.errors import ConfigError, DataError
 
 pytestmark = pytest.mark.usefixtures("folder")
 
-LIBRARIES = {
-    "pandas": pd.DataFrame,
-    "polars": pl.DataFrame,
-    "lazy": pl.LazyFrame,
-    "arrow": pa.table,
-    "stream": lambda columns: pa.table(columns).to_reader(),
-    "duckdb": lambda columns: duckdb.from_arrow(pa.table(columns)),
-}
-each_library = pytest.mark.parametrize("frame", LIBRARIES.values(), ids=LIBRARIES)
 SHOPS = shops()
 X = SHOPS.drop(columns=["y", "won"])
 MODELS = {
@@ -55,10 +45,6 @@ MODELS = {
     "LogisticRuleRegression": {},
     "DemographicParityClassifier": {"covariance_threshold": 0.05, "sensitive_cols": ["town"]},
 }
-
-
-def explained(path):
-    return run("explain", path, "--format", "json").json
 
 
 @each_library
@@ -110,7 +96,7 @@ def test_the_saved_model_is_the_commands_own(name):
     table = X.assign(y=SHOPS.won if hasattr(model, "predict_proba") else SHOPS.y, w=np.arange(len(X)) % 3 + 1)
     train(table, name, MODELS[name], {"weight": "w"}, seed=3)
     model.fit(X, table.y, sample_weight=table.w).save("class.pkl")
-    assert explained("class.pkl") == explained("model.pkl")
+    assert explanation("class.pkl") == explanation("model.pkl")
     for command in ("predict", "evaluate"):
         assert run(command, "class.pkl", "data.csv").out == run(command, "model.pkl", "data.csv").out
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), linfit.load("model.pkl").predict(X))
@@ -125,7 +111,7 @@ def test_an_arrays_terms_are_measured_as_a_files(order, weighted):
     train(table, "LADRegression", data={"weight": "w"})
     matrix = np.array(table.iloc[:, :3], order=order)
     LADRegression().fit(matrix, table.y, table.w if weighted else None).save("class.pkl")
-    ours, theirs = (pd.DataFrame(explained(path)["terms"]) for path in ("class.pkl", "model.pkl"))
+    ours, theirs = (pd.DataFrame(explanation(path)["terms"]) for path in ("class.pkl", "model.pkl"))
     pd.testing.assert_frame_equal(ours, theirs, rtol=1e-6)
     assert linfit.load("class.pkl").predictor.encoder.features == linfit.load("model.pkl").predictor.encoder.features
 
@@ -199,14 +185,6 @@ def test_a_blend_refuses_a_missing_value():
         model.predict(table.assign(b=[1, None, 1]))
 
 
-def test_true_names_the_label_1_among_three():
-    matrix = np.random.default_rng(0).normal(size=(90, 2))
-    matrix[:, 0] = matrix[:, 0] > 0
-    true, one = (EqualOpportunityClassifier(0.01, label, [0]).fit(matrix, np.arange(90) % 3) for label in (True, 1))
-    assert_array_equal(true.coef_, one.coef_)
-    assert list(true.ratios_) == [1]
-
-
 @pytest.mark.parametrize("multi_class", ["ovr", "ovo"])
 @pytest.mark.parametrize("labels", [["no", "Yes"], ["9", "10", "2"], [" b", "a", " C"]], ids=str)
 def test_classes_are_in_numpys_order_and_the_file_is_in_the_commands(labels, multi_class):
@@ -240,14 +218,11 @@ def test_a_pipeline_with_the_binarizer_takes_set_output():
         pipeline[-1].save("model.pkl")
 
 
-def test_a_search_that_stops_early_says_so():
-    assert LinearRuleRegression(0.005, 0.001, iterMax=1).fit(X, SHOPS.y).convergence_status_.startswith("Stopped early")
-    assert LinearRuleRegression().fit(X, SHOPS.y).convergence_status_.startswith("Converged")
-
-
 @pytest.mark.parametrize("model", [linfit.QuantileRegression(), LinearRuleRegression(loss="quantile")], ids=repr)
-def test_a_list_of_one_quantile_is_named(model):
-    assert clone(model).set_params(quantile=[0.9]).fit(X, SHOPS.y).model_.columns == ["q0.9"]
+@pytest.mark.parametrize(("quantile", "name"), [(0.9, "prediction"), ([0.9], "q0.9")])
+def test_only_a_listed_quantile_is_named(model, quantile, name):
+    fitted = clone(model).set_params(quantile=quantile).fit(X, SHOPS.y)
+    assert fitted.model_.columns == [output.name for output in fitted.fit_.outputs] == [name]
 
 
 def test_random_state_seeds_the_folds():

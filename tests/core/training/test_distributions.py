@@ -1,17 +1,15 @@
 from itertools import pairwise
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from command_line import run, train
 from pytest import approx
-from samples import shops
+from samples import in_parts, shops
 
 import linfit
 from linfit.models.base.encoder import Encoder
 from linfit.models.base.estimator import Problem
-from linfit.models.base.frame import Column, Frame
 from linfit.models.base.terms import Fit
 from linfit.training.term_statistics import measure_terms
 
@@ -29,8 +27,7 @@ def shares_in(values, cuts, weights=None):
 
 
 def measured(values, parts=1):
-    frames = [Frame({"x": Column("number", part)}, len(part)) for part in np.array_split(np.array(values), parts)]
-    source = SimpleNamespace(rows=len(values), map=lambda function: map(function, frames))
+    source = in_parts(values, parts)
     problem = Problem(source, Encoder.learn(source, {"x": "number"}), "x")
     return measure_terms(Fit((), "identity", None, None), problem, ["x"]).distributions["x"]
 

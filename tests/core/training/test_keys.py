@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from command_line import coefficients, predict, run, train
 from pytest import approx
-from samples import line
+from samples import line, ratio_of
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -98,8 +98,7 @@ def test_min_ratio_holds_at_the_threshold_that_decides(rule):
     assert "predicts bad from a probability of 0.2" in run("train", "config.yaml").out
     written = predict(table).frame
     assert ((written.prediction == "bad") == (written.p_bad >= 0.2)).all()
-    rates = (written.prediction == "good").groupby(table.sex).mean()
-    assert 0.85 <= rates.min() / rates.max() < 0.87
+    assert 0.85 <= ratio_of(written.prediction == "good", table.sex) < 0.87
 
 
 def test_points_follow_the_odds():
@@ -144,8 +143,7 @@ def test_a_banded_scorecard_is_the_rounded_model_in_every_fold_and_keeps_its_rat
     written = predict(table).frame
     assert (written.score % 1 == 0).all()
     assert list(written.score) == approx(list(600 + 4 * np.log2(written.p_good / written.p_bad / 50)))
-    rates = (written.prediction == "good").groupby(table.sex).mean()
-    assert rates.min() / rates.max() >= 0.8
+    assert ratio_of(written.prediction == "good", table.sex) >= 0.8
 
 
 def test_skill_is_against_a_column_a_model_or_each_groups_own_constant():

@@ -10,18 +10,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from command_line import coefficients, run, write_config
+from command_line import coefficients, explanation, run, write_config
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
-from samples import shops
+from samples import frame_of, in_parts, shops
 
 import linfit
 from linfit import cluster
 from linfit.models.base.encoder import medians
-from linfit.models.base.frame import Column, Frame
-from linfit.training import dataset as passes
-from linfit.training import memory
+from linfit.training import dataset, memory
 
 pytestmark = [pytest.mark.usefixtures("folder"), pytest.mark.xdist_group("cluster")]
 
@@ -54,9 +52,9 @@ def trained(*options):
 
 
 @pytest.mark.parametrize("estimator", JOBS)
-def test_passes_reach_the_optimum_found_in_memory(estimator, monkeypatch):
+def test_out_of_core_reaches_the_optimum_found_in_memory(estimator, monkeypatch):
     write_parts(estimator)
-    (in_memory, expected), fill = trained(), run("explain", "--format", "json").json["fill"]
+    (in_memory, expected), fill = trained(), explanation()["fill"]
     monkeypatch.setattr(memory, "available_bytes", lambda: 1000)
     out_of_core, found = trained()
     assert any("out-of-core" in note for note in out_of_core["notes"])
@@ -68,7 +66,7 @@ def test_passes_reach_the_optimum_found_in_memory(estimator, monkeypatch):
         done["metrics"]["train"].pop("coverage", None)
     assert out_of_core["metrics"]["train"] == approx(in_memory["metrics"]["train"], rel=1e-3)
     assert found == approx(expected, rel=1e-3, abs=1e-4)
-    assert run("explain", "--format", "json").json["fill"] == fill
+    assert explanation()["fill"] == fill
 
 
 def test_data_that_is_not_in_memory_is_validated_on_a_sample(monkeypatch):
@@ -95,19 +93,11 @@ def test_a_huge_row_group_is_streamed_to_the_same_model(monkeypatch):
     assert [term["coefficient"] for term in model.explain()["terms"]] == approx([3, 2])
 
 
-class Pieces:
-    def __init__(self, values, count):
-        self.frames = [Frame({"x": Column("number", part)}, len(part)) for part in np.array_split(values, count)]
-
-    def map(self, function):
-        return map(function, self.frames)
-
-
 @given(st.integers(1, 20_000), st.sampled_from([2, 50, 10**9]), st.integers(1, 7), st.booleans())
-def test_medians_in_passes_are_exact(rows, distinct, pieces, is_sorted):
+def test_medians_out_of_core_are_exact(rows, distinct, pieces, is_sorted):
     values = np.random.default_rng(rows).integers(0, distinct, rows).astype(float)
     values = np.append(np.sort(values) if is_sorted else values, np.nan)
-    for source in (Pieces(values, pieces), Pieces(values, 1).frames[0]):
+    for source in (in_parts(values, pieces), frame_of({"x": values})):
         assert medians(source, ["x"]) == {"x": np.nanmedian(values)}
 
 
@@ -190,7 +180,7 @@ def test_a_worker_killed_midway_through_a_fit_changes_nothing(dask, monkeypatch)
         if len(parts_read) == 6 * 4 + 1:
             workers[0].kill()
 
-    monkeypatch.setattr(passes, "report_progress", kill_in_the_fifth_pass)
+    monkeypatch.setattr(dataset, "report_progress", kill_in_the_fifth_pass)
     run("train", "config.yaml", "--scheduler", address)
     assert workers[0].wait(timeout=5) < 0
     assert Path("model.pkl").read_bytes() == Path("local.pkl").read_bytes()

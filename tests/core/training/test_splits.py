@@ -7,6 +7,7 @@ from command_line import ROOT, coefficients, run, train
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from pytest import approx
+from samples import frame_of
 
 from linfit.config.keys import Validation
 from linfit.model.roles import Roles
@@ -22,10 +23,6 @@ FOLDS = {"validation": {"folds": 5}}
 def noise(rows, columns=5, seed=0):
     values = np.random.default_rng(seed).normal(size=(rows, columns + 1)).round(3)
     return pd.DataFrame(values, columns=[*(f"x{j}" for j in range(columns)), "y"])
-
-
-def frame_of(table):
-    return Frame({name: Column("number", table[name].to_numpy(float)) for name in table}, len(table))
 
 
 def units_of(table, group=None):
@@ -147,3 +144,24 @@ def test_the_example_forecast_beats_last_week_and_is_gated_on_it():
     assert found["skill"] == approx(1 - found["mae"] / last_week)
     assert found["skill"] > 0
     assert "skill is -" in run("train", config, "-o", "model.pkl", "--set", "params.alpha=1000", code=5).err
+
+
+def splits_of(columns, rows, validation, **roles):
+    splits = make_splits(Frame(columns, rows), Roles({}, "y", **roles), validation, seed=0)
+    return [splits.rows(segment) for segment in splits.tested]
+
+
+@given(st.lists(st.integers(0, 12), min_size=8, max_size=60).filter(lambda times: len(set(times)) > 4))
+def test_time_splits_test_only_on_later_rows(times):
+    times = np.array(times, dtype=float)
+    splits = splits_of({"t": Column("date", times)}, len(times), Validation(folds=4), time="t")
+    assert len(splits) == 4
+    assert all(times[fitted].max() < times[held].min() for fitted, held in splits)
+    assert sum(map(len, splits[-1])) == len(times)
+
+
+def test_folds_hold_each_row_out_once_and_share_out_a_rare_class():
+    target = Column("categorical", (np.arange(100) < 5).astype(np.int32), ("a", "b"))
+    splits = splits_of({"y": target}, 100, Validation(folds=5), classes=("a", "b"))
+    assert sorted(np.concatenate([held for _, held in splits])) == list(range(100))
+    assert [target.values[held].sum() for _, held in splits] == [1] * 5

@@ -6,11 +6,12 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
-from command_line import predict, run, train
+from command_line import explanation, predict, train
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
-from samples import add_up, shops
+from samples import add_up, ratio_of, shops
+from smooth_judge import row_losses
 
 import linfit
 from linfit import AdditiveClassifier, AdditiveRegression, LinfitError, LinfitWarning
@@ -22,7 +23,7 @@ from linfit.training import memory
 
 pytestmark = pytest.mark.usefixtures("folder")
 seeds = st.integers(0, 10_000)
-few = settings(max_examples=6, deadline=None, derandomize=True, database=None)
+few = settings(max_examples=6)
 
 LOSSES = {
     "squared": {},
@@ -56,12 +57,12 @@ def knots(model, name, output=0):
     return sorted({test.value for test in tests if test.value is not None})
 
 
-@settings(few, max_examples=4)
+@settings(max_examples=4)
 @given(seeds, st.sampled_from(["lines", "bands"]))
 def test_the_table_adds_up(seed, shape):
     table = shops(400, seed).drop(columns="won")
     train(table, "AdditiveRegression", {"shape": shape})
-    explained = run("explain", "--format", "json").json
+    explained = explanation()
     rows = pd.concat([table[:20], table[:5].assign(price=table.price.max() * 3, town="unheard of")])
     assert len(explained["terms"]) > 3
     expected = [add_up(explained, row) for row in rows.to_dict("records")]
@@ -167,7 +168,7 @@ def test_a_weak_signal_in_claims_gets_a_table():
 
 @pytest.mark.parametrize("loss", ["squared", "quantile", "gamma"])
 @pytest.mark.parametrize("shape", ["lines", "bands"])
-@settings(few, max_examples=2)
+@settings(max_examples=2)
 @given(seeds)
 def test_monotone_holds_everywhere(loss, shape, seed):
     X, rng = uniform(seed, 1000, "abc")
@@ -299,8 +300,7 @@ def test_fairness_bounds_hold():
     bounded = AdditiveClassifier(**fair, covariance_threshold=0.05).fit(X, y)
     assert np.cov(bounded.decision_function(X), X.group, ddof=0)[0, 1] == approx(0.05)
     assert "group" not in used(bounded)
-    rates = pd.Series(AdditiveClassifier(**fair, min_ratio=0.9).fit(X, y).predict(X)).groupby(X.group).mean()
-    assert 0.9 <= rates.min() / rates.max() < 0.93
+    assert 0.9 <= ratio_of(AdditiveClassifier(**fair, min_ratio=0.9).fit(X, y).predict(X), X.group) < 0.93
 
 
 @pytest.mark.parametrize("loss", ["squared", "quantile", "poisson", "logistic"])
@@ -317,13 +317,8 @@ def test_the_values_are_the_optimum_for_the_chosen_lines(loss, monkeypatch):
     penalty, matrix = tables[0].penalty, tables[0].rows().sample(len(X)).X.to_array()
     coef = cp.Variable(matrix.shape[1])
     score = matrix @ coef
-    losses = {
-        "squared": cp.square(y - score) / 2,
-        "quantile": cp.maximum(0.8 * (y - score), -0.2 * (y - score)),
-        "poisson": cp.exp(score) - cp.multiply(y, score) + y * np.log(np.maximum(y, 1)) - y,
-        "logistic": cp.logistic(score) - cp.multiply(y, score),
-    }
-    objective = weights @ losses[loss] / weights.sum() + penalty.l2 @ cp.square(coef) / 2
+    losses = cp.maximum(0.8 * (y - score), -0.2 * (y - score)) if loss == "quantile" else row_losses(loss, y, score)
+    objective = weights @ losses / weights.sum() + penalty.l2 @ cp.square(coef) / 2
     best = cp.Problem(cp.Minimize(objective), [coef[penalty.nonnegative] >= 0]).solve(cp.CLARABEL)
     assert model.objective_ == approx(best, rel=1e-6)
     assert model.gap_ <= 1e-8

@@ -1,4 +1,3 @@
-import tracemalloc
 from dataclasses import replace
 
 import cvxpy as cp
@@ -6,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from command_line import predict, run, train
+from handmade_models import save_with
 from samples import line
 from scipy.optimize import minimize_scalar
 
@@ -27,8 +27,9 @@ def rows_for(family):
 @pytest.mark.parametrize("family", SMOOTH, ids=str)
 def test_derivatives_match_differences_and_cvxpy(family):
     y, score, _ = rows_for(family)
+    y, score = np.tile(y, 2), np.r_[score, np.linspace(-9, 9, len(y))]
     here, above, below = (np.array(family.derivatives(y, score + step)) for step in (0, 1e-6, -1e-6))
-    np.testing.assert_allclose(here[1:], (above - below)[:2] / 2e-6, rtol=1e-6, atol=1e-8)
+    np.testing.assert_allclose(here[1:], (above - below)[:2] / 2e-6, rtol=1e-6, atol=1e-9)
     np.testing.assert_allclose(family.in_cvxpy(cp, y, cp.Constant(score), 3.0).value, here[0] / 3, atol=1e-12)
 
 
@@ -80,12 +81,12 @@ def test_a_file_with_an_unknown_link_is_refused(folder, monkeypatch):
     with monkeypatch.context() as later_release:
         later_release.setitem(LINKS, "probit", LINKS["identity"])
         pooled = replace(model.predictor.pooled, link="probit")
-        replace(model, predictor=replace(model.predictor, pooled=pooled)).save("model.pkl")
+        save_with(model, pooled=pooled)
     assert "the link 'probit' is unknown" in predict(line(), code=3).err
     assert "probit" in run("export", "model.pkl", code=3).err
 
 
-def test_one_against_one_never_holds_every_pairs_sums(folder):
+def test_one_against_one_never_holds_every_pairs_sums(folder, peak_bytes):
     classes, rows = 60, 5000
     table = pd.DataFrame({"x": np.arange(rows) % 3 + np.linspace(0, 1, rows), "y": np.arange(rows) % 3})
     train(table, "DemographicParityClassifier", {"covariance_threshold": None, "multi_class": "ovo"})
@@ -93,9 +94,6 @@ def test_one_against_one_never_holds_every_pairs_sums(folder):
     outputs = tuple(Output(str(k), (Term(k / pairs), Term(0.1, column="x"))) for k in range(pairs))
     roles = replace(model.roles, classes=tuple(map(str, range(classes))))
     predictor = replace(model.predictor, roles=roles, pooled=replace(model.predictor.pooled, outputs=outputs))
-    tracemalloc.start()
-    chances = replace(model, predictor=predictor).predict_proba(table)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak, chances = peak_bytes(lambda: replace(model, predictor=predictor).predict_proba(table))
     np.testing.assert_allclose(chances.sum(axis=1), 1)
     assert peak < rows * pairs * 8 / 4

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from rule_twin import cover, rules_of, small_table
+from rule_twin import all_hold, rules_of, small_table
 
 from linfit import FeatureBinarizer, LinearRuleRegression, LogisticRuleRegression
 from linfit.models.base.errors import ConfigError, LinfitWarning
@@ -18,7 +18,7 @@ LOSSES = [
 ]
 
 
-def mixed_table(seed, rows=250):
+def wider_table(seed, rows=250):
     table, y = small_table(seed, rows)
     rng = np.random.default_rng(seed)
     table["area"] = np.where(rng.random(rows) < 0.1, np.nan, 1000 + rng.lognormal(size=rows))
@@ -44,7 +44,7 @@ def test_planted_rules_are_recovered(options):
 
 @pytest.mark.parametrize("options", [*LOSSES, {"useOrd": True, "max_rules": 8}, {"lambda0": "auto"}])
 def test_the_targets_units_and_the_rows_order_change_nothing(options):
-    table, y = mixed_table(1)
+    table, y = wider_table(1)
     model = LinearRuleRegression(**options).fit(table, y)
     for scale, rows in ((1e-9, slice(None)), (1e9, slice(None, None, -1))):
         other = LinearRuleRegression(**options).fit(table[rows], y[rows] * scale)
@@ -57,32 +57,33 @@ def test_the_targets_units_and_the_rows_order_change_nothing(options):
 
 @pytest.mark.parametrize("kind", [LinearRuleRegression, LogisticRuleRegression])
 def test_weights_act_as_repeated_rows(kind):
-    table, y = mixed_table(2)
+    table, y = wider_table(2)
     y = y if kind is LinearRuleRegression else y > y.median()
     repeats = np.random.default_rng(0).integers(0, 4, len(y))
     rows = np.arange(len(y)).repeat(repeats)
-    weighted = kind(useOrd=True).fit(table, y, sample_weight=repeats)
+    with pytest.warns(LinfitWarning, match="a weight of 0"):
+        weighted = kind(useOrd=True).fit(table, y, sample_weight=repeats)
     assert_same_table(weighted, kind(useOrd=True).fit(table.iloc[rows], y.iloc[rows]))
 
 
 @settings(max_examples=25)
 @given(st.integers(0, 10**6), st.integers(2, 30), st.integers(1, 4), st.sampled_from([0, 0.05, 0.2]), st.booleans())
 def test_the_limits_hold_and_no_rule_is_redundant(seed, max_rules, max_conditions, min_support, useOrd):
-    table, y = mixed_table(seed, rows=120)
+    table, y = wider_table(seed, rows=120)
     limits = {"max_rules": max_rules, "max_conditions": max_conditions, "min_support": min_support}
     model = LinearRuleRegression(0.02, 0.004 * (seed % 2), useOrd, **limits).fit(table, y)
     assert 1 <= len(model.coef_) <= max_rules
-    masks = [cover(table, term.conditions) for term in rules_of(model)]
+    masks = [all_hold(table, term.conditions) for term in rules_of(model)]
     assert len({mask.tobytes() for mask in masks}) == len(masks)
     for term, mask in zip(rules_of(model), masks, strict=True):
         assert len(term.conditions) <= max_conditions
         assert min_support <= mask.mean() < 1
         for dropped in term.conditions:
-            assert (cover(table, [test for test in term.conditions if test != dropped]) != mask).any()
+            assert (all_hold(table, [test for test in term.conditions if test != dropped]) != mask).any()
 
 
 @pytest.mark.parametrize("min_support", [0.0, 0.3])
-def test_a_gap_in_a_linear_term_is_the_mean(min_support):
+def test_a_missing_value_in_a_linear_term_is_the_mean(min_support):
     x = np.r_[np.linspace(1000, 1010, 80), np.full(20, np.nan)]
     y = 3 * np.nan_to_num(x, nan=1005)
     model = LinearRuleRegression(useOrd=True, min_support=min_support).fit(pd.DataFrame({"x": x}), y)
@@ -92,7 +93,7 @@ def test_a_gap_in_a_linear_term_is_the_mean(min_support):
 
 @pytest.mark.parametrize("options", [*LOSSES, {"lambda0": "auto"}, {"useOrd": True}])
 def test_a_constant_target_gives_an_intercept(options):
-    table, _ = mixed_table(0, rows=30)
+    table, _ = wider_table(0, rows=30)
     with pytest.warns(LinfitWarning, match="No term"):
         model = LinearRuleRegression(**options).fit(table, np.full(30, 0.1))
     assert (model.terms_, model.intercept_, model.objective_) == ([], 0.1, 0.0)
@@ -104,7 +105,7 @@ def test_a_zero_and_one_column_is_one_condition():
     assert sorted(model.terms_) == ["x0 > 0", "x1 > 0 AND x2 <= 0"]
 
 
-def test_one_label_among_hundreds_is_found():
+def test_one_level_among_hundreds_is_found():
     rng = np.random.default_rng(0)
     shop = np.where(rng.random(5000) < 0.03, 7, rng.integers(0, 1200, 5000))
     table = pd.DataFrame({"shop": [f"s{k}" for k in shop], "open": rng.integers(0, 2, 5000)})
@@ -139,7 +140,7 @@ def test_separated_classes_get_finite_log_odds_and_a_note():
 
 
 def test_each_of_several_classes_is_fitted_against_the_rest():
-    table, y = mixed_table(3)
+    table, y = wider_table(3)
     labels = pd.qcut(y, 3, labels=["a", "b", "c"]).astype(str)
     model = LogisticRuleRegression(0.02, 0.004).fit(table, labels)
     alone = [LogisticRuleRegression(0.02, 0.004).fit(table, labels == label) for label in "abc"]
@@ -149,7 +150,7 @@ def test_each_of_several_classes_is_fitted_against_the_rest():
 
 
 def test_several_quantiles_rise_and_cover_their_share():
-    table, y = mixed_table(4, rows=600)
+    table, y = wider_table(4, rows=600)
     model = LinearRuleRegression(loss="quantile", quantile=[0.9, 0.1, 0.5], max_rules=8).fit(table, y)
     assert [output.name for output in model.fit_.outputs] == ["q0.1", "q0.5", "q0.9"]
     predicted = model.predict(table)
@@ -195,9 +196,9 @@ def test_a_tie_in_the_middle_gets_a_bin_of_its_own():
 
 
 def test_a_search_that_is_cut_short_says_so():
-    table, y = mixed_table(0)
-    assert "Stopped early" in LinearRuleRegression(0.01, 0.002, iterMax=1).fit(table, y).convergence_status_
-    assert "Converged" in LinearRuleRegression(0.01, 0.002).fit(table, y).convergence_status_
+    table, y = wider_table(0)
+    assert LinearRuleRegression(0.01, 0.002, iterMax=1).fit(table, y).convergence_status_.startswith("Stopped early")
+    assert LinearRuleRegression(0.01, 0.002).fit(table, y).convergence_status_.startswith("Converged")
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
-from rule_twin import cover
+from rule_twin import all_hold
 
 import linfit
 from linfit.models.sample import draw_sample
@@ -49,7 +49,7 @@ def test_the_refit_is_stationary_on_all_rows(policies, monkeypatch, loss, target
     slopes = policies.w * (predicted - policies[target]) / policies.w.sum()
     rules = [term for term in model.predictor.pooled.outputs[0].terms if not term.columns & {"year"}]
     assert len(rules) > 1
-    assert [slopes @ cover(policies, rule.conditions) for rule in rules if rule.column is None] == approx(
+    assert [slopes @ all_hold(policies, rule.conditions) for rule in rules if rule.column is None] == approx(
         [0] * sum(rule.column is None for rule in rules), abs=1e-5
     )
     assert slopes @ (policies.year - policies.year.mean()).fillna(0) == approx(0, abs=1e-4)

@@ -4,9 +4,10 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
-from rule_twin import cover, every_rule, linear_columns, optimum, rules_of, small_table
+from rule_twin import all_hold, every_rule, linear_columns, optimum, rules_of, small_table
 from scipy.optimize import brentq
 from sklearn.linear_model import LogisticRegression
+from smooth_judge import row_losses
 
 from linfit import LinearRuleRegression, LogisticRuleRegression
 
@@ -32,7 +33,7 @@ class Listed:
         return kind(**self.options, **options).fit(self.table, y, sample_weight=self.weights)
 
     def log_loss(self, y):
-        return lambda scores: (self.shares @ (cp.logistic(scores) - cp.multiply(y, scores)), [])
+        return lambda scores: (self.shares @ row_losses("logistic", y, scores), [])
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -41,7 +42,7 @@ def test_squared_loss(seed, min_support):
     case = Listed(seed, min_support)
     y, shares = case.y, case.shares
     scale = shares @ np.abs(y - shares @ y) / 2
-    best = optimum(case.columns, scale * case.costs, lambda scores: (shares @ cp.square(y - scores) / 2, []))
+    best = optimum(case.columns, scale * case.costs, lambda scores: (shares @ row_losses("squared", y, scores), []))
     assert case.fit(LinearRuleRegression, y).objective_ == pytest.approx(best, rel=1e-7)
 
 
@@ -128,7 +129,7 @@ def test_the_objective_is_that_of_the_saved_table_before_debiasing():
 def test_debiasing_is_the_unpenalised_fit_and_a_share_goes_part_of_the_way():
     table, y = small_table(4, rows=400)
     none, part, full = (LinearRuleRegression(debias=share).fit(table, y) for share in (False, 0.25, True))
-    columns = np.column_stack([np.ones(len(y)), *(cover(table, term.conditions) for term in rules_of(full))])
+    columns = np.column_stack([np.ones(len(y)), *(all_hold(table, term.conditions) for term in rules_of(full))])
     np.testing.assert_allclose([full.intercept_, *full.coef_], np.linalg.lstsq(columns, y)[0], atol=1e-8)
     np.testing.assert_allclose(part.coef_, 0.75 * none.coef_ + 0.25 * full.coef_, atol=1e-12)
 
@@ -137,6 +138,6 @@ def test_debiased_log_odds_are_the_maximum_likelihood():
     table, y = small_table(5, rows=600)
     y = y + np.random.default_rng(0).logistic(size=len(y)) > 0
     model = LogisticRuleRegression().fit(table, y)
-    columns = np.column_stack([cover(table, term.conditions) for term in rules_of(model)])
+    columns = np.column_stack([all_hold(table, term.conditions) for term in rules_of(model)])
     judge = LogisticRegression(C=1e15, solver="newton-cholesky", tol=1e-12).fit(columns, y)
     np.testing.assert_allclose(model.coef_, judge.coef_[0], atol=1e-6)

@@ -7,12 +7,10 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from rule_twin import cover, every_rule, small_table
+from rule_twin import all_hold, every_rule, small_table
+from samples import frame_of
 
-from linfit.models.base.cuts import cut_points
-from linfit.models.base.dates import date_text
 from linfit.models.base.estimator import Problem
-from linfit.models.base.frame import Column, Frame
 from linfit.models.rules.binning import RowBitsets
 from linfit.models.rules.estimators import LINEAR_RULES
 from linfit.models.rules.fitting import best_subset
@@ -27,14 +25,7 @@ seeds = st.integers(0, 10**6)
 
 
 def encoded(table, y, weights=None, **options):
-    def column(cells):
-        if pd.api.types.is_numeric_dtype(cells):
-            return Column("number", cells.to_numpy(float))
-        codes, levels = pd.factorize(cells)
-        return Column("categorical", codes.astype(np.int32), tuple(levels))
-
-    whole = table.assign(y=np.asarray(y), **({} if weights is None else {"w": weights}))
-    frame = Frame({name: column(cells) for name, cells in whole.items()}, len(whole))
+    frame = frame_of(table.assign(y=np.asarray(y), **({} if weights is None else {"w": weights})))
     encoder = LINEAR_RULES.encoder(frame, {name: frame[name].kind for name in table})
     return Encoding(Problem(frame, encoder, "y", None if weights is None else "w"), LinearRuleOptions(**options), None)
 
@@ -42,46 +33,6 @@ def encoded(table, y, weights=None, **options):
 def histograms_of(table, **options):
     conditions = encoded(table, np.zeros(len(table)), numThresh=20).conditions
     return conditions, Histograms(RowBitsets(conditions, conditions.bins), **options)
-
-
-@pytest.mark.parametrize(
-    ("values", "cuts"),
-    [
-        ([0, 1], [0]),
-        ([3, 4, 5], [3, 4]),
-        ([0.121, 0.122, 0.1234567], [0.121, 0.123]),
-        ([-0.37, 0.52, 1870.5, 2113.25], [0, 1000, 2000]),
-        ([1e9 + 0.11, 1e9 + 0.29], [1e9 + 0.2]),
-        ([5.0, np.nan], []),
-    ],
-)
-def test_known_cut_points(values, cuts):
-    assert cut_points(np.array(values, dtype=float), 9) == cuts
-
-
-@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=2, max_size=2, unique=True))
-def test_a_cut_point_parts_its_neighbours(pair):
-    (cut,) = cut_points(np.array(pair), 9)
-    assert min(pair) <= cut < max(pair)
-
-
-@given(seeds, st.integers(1, 12))
-def test_cut_points_split_as_the_quantiles_of_the_repeated_rows(seed, count):
-    rng = np.random.default_rng(seed)
-    values, repeats = rng.lognormal(size=70).round(2), rng.integers(1, 4, 70)
-    repeated = np.sort(values.repeat(repeats))
-    quantiles = repeated[np.arange(1, count + 1) * (len(repeated) - 1) // (count + 1)]
-    cuts = cut_points(values, count, repeats.astype(float))
-    assert cuts == cut_points(rng.permutation(repeated), count)
-    assert len(cuts) == count
-    assert {(values <= cut).sum() for cut in cuts} >= {(values <= q).sum() for q in quantiles} - {70}
-
-
-def test_dates_are_cut_at_the_roundest_moment():
-    moments = ["2024-03-01T18:20", "2024-03-04T07:05", "2024-03-04T09:30:10", "2024-03-04T09:30:10.004"]
-    days = np.array(moments, dtype="datetime64[us]").astype(np.int64) / 86_400e6
-    texts = [date_text(cut) for cut in cut_points(days, 9, kind="date")]
-    assert texts == ["2024-03-02", "2024-03-04 08:00:00", "2024-03-04 09:30:10"]
 
 
 @pytest.mark.parametrize("way", ["kept", "used once", "shortlist", "by bin"])
@@ -97,9 +48,9 @@ def test_histograms_are_the_sums_over_the_conditions_as_they_are_worded(way):
     usable = {c: place for place, c in enumerate(histograms.conditions) if c % conditions.count}
     parents = [(), *(tuple(rng.choice(list(usable), 2).tolist()) for _ in range(300))]
     sums = histograms.sums([histograms.bitsets.of(rule) for rule in parents], values)
-    masks = np.array([cover(table, conditions.describe((condition,))) for condition in usable])
+    masks = np.array([all_hold(table, conditions.describe((condition,))) for condition in usable])
     for place, parent in list(enumerate(parents))[::30]:
-        expected = (values * cover(table, conditions.describe(parent))) @ masks.T
+        expected = (values * all_hold(table, conditions.describe(parent))) @ masks.T
         np.testing.assert_array_equal(sums[:, place, list(usable.values())], expected)
 
 
@@ -115,7 +66,7 @@ def test_a_wide_beam_finds_the_best_of_all_rules(seed, depth):
     gain, rule = max(Gains(search, histograms, gradient, np.ones(len(y)), PenaltyWeights(0.02, 0.004)).beam(0.0))
     assert gain == pytest.approx((np.abs(gradient @ columns) - 0.02 - 0.004 * degrees).max(), abs=1e-5)
     assert gain == pytest.approx(
-        abs(gradient @ cover(table, conditions.describe(rule))) - 0.02 - 0.004 * len(rule), abs=1e-5
+        abs(gradient @ all_hold(table, conditions.describe(rule))) - 0.02 - 0.004 * len(rule), abs=1e-5
     )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from rule_twin import small_table
+from samples import ratio_of
 
 from linfit import LinearRuleRegression, LogisticRuleRegression
 from linfit.models.base.errors import DataError, LinfitWarning
@@ -34,11 +35,11 @@ def test_noise_gets_no_table_and_no_score():
     assert max(row["score"] for row in model.fit_.path) < 0.01
 
 
-def test_auto_beats_a_price_that_is_too_low_with_a_shorter_table():
+def test_auto_beats_a_penalty_that_is_too_low_with_a_shorter_table():
     table, y = small_table(2, rows=200)
-    auto, cheap = LinearRuleRegression("auto").fit(table, y), LinearRuleRegression(0.002, 0.0004).fit(table, y)
-    assert len(auto.coef_) < len(cheap.coef_) / 3
-    assert auto.score(*small_table(3, rows=3000)) > cheap.score(*small_table(3, rows=3000)) + 0.1
+    auto, light = LinearRuleRegression("auto").fit(table, y), LinearRuleRegression(0.002, 0.0004).fit(table, y)
+    assert len(auto.coef_) < len(light.coef_) / 3
+    assert auto.score(*small_table(3, rows=3000)) > light.score(*small_table(3, rows=3000)) + 0.1
 
 
 @pytest.mark.filterwarnings("ignore:No term")
@@ -80,8 +81,7 @@ def test_the_saved_model_reaches_min_ratio(fairness, options):
     rows = y == 1 if fairness == "equal_opportunity" else y >= 0
 
     def ratio(model):
-        rates = pd.Series(model.predict(table))[rows].groupby(table.group).mean()
-        return rates.min() / rates.max()
+        return ratio_of(model.predict(table)[rows], group[rows])
 
     shared = {"sensitive_cols": ["group"], "positive_target": 1, **options}
     model = LogisticRuleRegression(fairness=fairness, min_ratio=0.92, **shared).fit(table, y)

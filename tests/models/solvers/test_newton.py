@@ -22,13 +22,6 @@ def rows_of(count):
     return Rows.in_memory(Block(Matrix(X, True), y, rng.random(count)))
 
 
-@pytest.mark.parametrize("loss", LOSSES)
-def test_derivatives_match_differences(loss):
-    y, prediction = np.arange(20.0) % 2, np.linspace(-9, 9, 20)
-    low, middle, high = (np.array(loss.derivatives(y, prediction + h)) for h in (-1e-6, 0, 1e-6))
-    np.testing.assert_allclose((high - low)[:2] / 2e-6, middle[1:], rtol=1e-5)
-
-
 def test_the_gap_of_an_unfinished_imbalanced_fit_bounds_its_excess():
     early, optimum = (SmoothProblem(rows_of(200), Imbalanced(7), PENALTY).solve(None, None, n) for n in (1, None))
     assert 1e-6 < 1 - optimum.objective / early.objective <= early.gap

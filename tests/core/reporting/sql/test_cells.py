@@ -4,19 +4,17 @@ import unicodedata
 from datetime import datetime, timedelta
 
 import pytest
-from command_line import run, train
+from command_line import train
 from handmade_models import fit_of, rule, save_model
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sql_engines import NUMBER, assert_agrees, every_dialect, exported, query
+from sql_engines import LINEAR, NUMBER, assert_agrees, every_dialect, exported, query, sql_of
 
 from linfit.io.levels import tidy
 from linfit.models.base.dates import SECONDS_PER_DAY
 from linfit.models.base.terms import Term
 
 pytestmark = [every_dialect, pytest.mark.usefixtures("folder")]
-
-LINEAR = "ImbalancedLinearRegression"
 
 
 def train_on_levels(levels, **data):
@@ -47,7 +45,7 @@ def test_any_text_stays_text(dialect, texts):
     hostile = ["St. Mary's", 'a"b', "a\\", "\\'; --", "a\nb", "a\x1b[31mb", "*/ %s :x $1 ?", "{}"]
     levels = list({tidy(text).casefold(): tidy(text) for text in [*texts, *hostile] if tidy(text)}.values())
     save_model({"c": levels}, fit_of([rule(k + 1.0, ("c", "==", level)) for k, level in enumerate(levels)]))
-    assert "\x1b" not in run("export", "model.pkl", "--dialect", dialect).out
+    assert "\x1b" not in sql_of(dialect)
     assert [value for (value,) in exported(dialect, {"c": levels})[1]] == list(range(1, len(levels) + 1))
 
 
@@ -158,7 +156,7 @@ def test_awkward_names(dialect):
 @pytest.mark.parametrize(("given", "name"), [("sums", "sums"), ("sales.order", 'sales."order"'), ('"a.b"', '"a.b"')])
 def test_table_names_and_kept_columns(dialect, given, name):
     save_model({"x": "number"}, fit_of([Term(2.0, column="x")]), fill={"x": 5.0})
-    sql = run("export", "model.pkl", "--dialect", dialect, "--table", given, "--keep", "id,x").out
+    sql = sql_of(dialect, "--table", given, "--keep", "id,x")
     found = query(dialect, sql, {"id": ["007", "8"], "x": [1, None]}, {"x": "INTEGER"}, name)
     assert found == (["id", "x", "prediction"], [("007", 1, 2.0), ("8", None, 10.0)])
 

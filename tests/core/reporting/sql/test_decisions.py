@@ -1,12 +1,11 @@
 """`predict`, the metrics and the SQL agree on bounds, decisions and points."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from command_line import predict, run
-from handmade_models import fit_of, rule, save_model
+from handmade_models import fit_of, rule, save_model, save_with
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sql_engines import NUMBER, assert_agrees, every_dialect, exported
@@ -15,10 +14,6 @@ from linfit.models.base.decisions import Decision, Points
 from linfit.models.base.terms import Term
 
 pytestmark = [every_dialect, pytest.mark.usefixtures("folder")]
-
-
-def save_with(model, **fields):
-    replace(model, predictor=replace(model.predictor, **fields)).save("model.pkl")
 
 
 @settings(max_examples=10)

@@ -1,14 +1,11 @@
 import pytest
 from command_line import run, train
 from handmade_models import fit_of, save_model
-from sql_engines import query
+from sql_engines import LINEAR, TOWNS, query, sql_of
 
 from linfit.models.base.terms import Term
 
 pytestmark = pytest.mark.usefixtures("folder")
-
-LINEAR = "ImbalancedLinearRegression"
-TOWNS = {"x": [1, 2, 3, 5, 8, 9], "town": ["Oslo", "Århus", " OSLO", "århus", "Oslo", "Oslo"], "y": [1, 9, 3, 14, 8, 9]}
 
 
 def test_lowess_is_refused():
@@ -43,5 +40,5 @@ def test_too_many_columns_for_the_engine_are_refused():
 
 def test_missing_values_can_be_set():
     save_model({"x": "number"}, fit_of([Term(1.0, column="x")]), fill={"x": 5.0})
-    sql = run("export", "model.pkl", "--dialect", "sqlite", "--set", "data.read.missing=[-1]").out
+    sql = sql_of("sqlite", "--set", "data.read.missing=[-1]")
     assert query("sqlite", sql, {"x": [-1, 2]})[1] == [(5.0,), (2.0,)]

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from command_line import ROOT, predict, run, train
+from command_line import ROOT, explanation, predict, run, train
 from handmade_models import fit_of, rule, save_model
+from samples import FORMAT_1
 from sql_engines import (
+    LINEAR,
     NEEDS_SERVER,
     NUMBER,
     assert_agrees,
@@ -15,6 +17,7 @@ from sql_engines import (
     exported,
     loaded,
     postgres_session,
+    sql_of,
     typed_dialects,
 )
 
@@ -22,16 +25,10 @@ import linfit
 
 pytestmark = pytest.mark.usefixtures("folder")
 
-LINEAR = "ImbalancedLinearRegression"
-
 
 def train_on(cells, **data):
     """Each cell has its own target, and there is one missing value."""
     train({"c": [*cells, ""] * 3, "y": [*(k * k for k in range(len(cells))), -5] * 3}, LINEAR, data=data)
-
-
-def sql_of(dialect):
-    return run("export", "model.pkl", "--dialect", dialect).out
 
 
 def assert_agrees_on_file(dialect, path="data.csv", **types):
@@ -155,7 +152,7 @@ def test_numbers_with_the_unit_and_decimal_mark_of_training(dialect, cells):
 def test_the_unit_is_stated_and_text_with_two_readings_stops_the_query(dialect, cells, unit, doubtful, number):
     train_on(cells)
     assert unit in sql_of(dialect).partition("WITH")[0]
-    assert any(unit in note for note in run("explain", "--format", "json").json["notes"])
+    assert any(unit in note for note in explanation()["notes"])
     with pytest.raises(Exception, match=f"but has {doubtful}"):
         exported(dialect, {"c": [doubtful]})
     expected = predict({"c": cells[1:2], "z": [0]}).frame.prediction[0]
@@ -232,7 +229,7 @@ def test_a_session_that_rounds_floats_stops_the_query():
 
 @every_dialect
 def test_ticks_stop_the_query_of_a_model_of_format_1(dialect):
-    model = linfit.load(ROOT / "tests" / "format_1" / "lad.pkl")
+    model = linfit.load(FORMAT_1 / "lad.pkl")
     model.save("model.pkl")
     features = model.predictor.encoder.features
     name = next(name for name in model.predictor.used if features[name].kind == "number")

@@ -5,9 +5,9 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from command_line import run, train
+from command_line import train
 from handmade_models import fit_of, rule, save_model
-from sql_engines import NUMBER, assert_agrees, every_dialect, exported, query
+from sql_engines import NUMBER, assert_agrees, every_dialect, exported, query, sql_of
 
 from linfit.models.base.terms import Term
 
@@ -119,17 +119,17 @@ def test_true_and_false_classes_are_booleans(dialect):
 
 
 def test_long_sums_many_levels_and_many_groups_stay_within_the_engines_limits(dialect):
-    labels, stores = [f"item {k}" for k in range(1000)], [f"store {k}" for k in range(500)]
-    terms = [rule(float(k), ("item", "==", label)) for k, label in enumerate(labels)]
-    terms += [rule(0.5, *(("item", "!=", label) for label in labels))]
+    items, stores = [f"item {k}" for k in range(1000)], [f"store {k}" for k in range(500)]
+    terms = [rule(float(k), ("item", "==", item)) for k, item in enumerate(items)]
+    terms += [rule(0.5, *(("item", "!=", item) for item in items))]
     terms += [rule(1 / (k + 1), ("x", ">", float(k))) for k in range(1100)]
     groups = {(store,): fit_of([Term(float(k)), Term(0.5, column="x")]) for k, store in enumerate(stores)}
-    save_model({"x": "number", "item": labels, "store": stores}, fit_of(terms), by=["store"], groups=groups)
+    save_model({"x": "number", "item": items, "store": stores}, fit_of(terms), by=["store"], groups=groups)
     table = {"x": [3, 1050, 7, 2], "item": ["ITEM 999", "new", None, "item 1"], "store": [None, "", "x", "Store 499"]}
     assert_agrees(dialect, table, TYPES)
 
 
 def test_the_select_can_stand_in_a_larger_statement(dialect):
     save_model({"x": "number"}, fit_of([Term(2.0, column="x")]), fill={"x": 0.0})
-    sql = run("export", "model.pkl", "--dialect", dialect).out
+    sql = sql_of(dialect)
     assert query(dialect, f"SELECT sum(prediction) FROM ({sql}) AS p", {"x": [1, 2]})[1] == [(6.0,)]

@@ -7,19 +7,13 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from command_line import ROOT, run, train
-from sql_engines import NEEDS_SERVER, POSTGRES, every_dialect, postgres_connection
+from command_line import run, train
+from samples import FORMAT_1
+from sql_engines import LINEAR, NEEDS_SERVER, POSTGRES, TOWNS, every_dialect, postgres_connection, sql_of
 
 from linfit.reporting.sql.dialects import DIALECTS
 
 pytestmark = pytest.mark.usefixtures("folder")
-
-LINEAR = "ImbalancedLinearRegression"
-TOWNS = {
-    "x": [1, 2, 3, 5, 8, 9],
-    "town": ["Oslo", "Århus", " ÅRHUS", "århus", "Oslo", "Oslo"],
-    "y": [1, 9, 3, 14, 8, 9],
-}
 
 
 def verify(dialect, data="data.csv", *options, code=0):
@@ -33,7 +27,7 @@ def test_it_names_the_engine_and_prints_the_same_query(dialect):
     options = ["--table", "sales.orders", "--keep", "id"]
     verified = verify(dialect, "data.csv", *options)
     assert verified.err == f"Note: On {DIALECTS[dialect].name}, the SELECT agrees with predict on 6 rows of data.csv.\n"
-    assert verified.out == run("export", "model.pkl", "--dialect", dialect, *options).out
+    assert verified.out == sql_of(dialect, *options)
 
 
 @every_dialect
@@ -53,7 +47,7 @@ def test_it_finds_a_fault_planted_in_that_dialect_alone(dialect, monkeypatch, me
     assert not failed.out
 
 
-@pytest.mark.parametrize(("dialect", "needs"), [("postgres", "--database URL"), ("duckdb", "linfit[duckdb]")])
+@pytest.mark.parametrize(("dialect", "needs"), [("postgres", "--database URL"), ("duckdb", "pip install duckdb")])
 def test_without_the_engine_it_says_what_was_not_checked(dialect, needs, monkeypatch):
     train(TOWNS, LINEAR)
     monkeypatch.setitem(sys.modules, "duckdb", None)
@@ -152,7 +146,7 @@ def test_no_error_shows_the_password(url, reason):
 
 @every_dialect
 def test_the_models_of_format_1(dialect):
-    models = [path for path in sorted((ROOT / "tests" / "format_1").glob("*.pkl")) if path.stem != "lowess"]
+    models = [path for path in sorted(FORMAT_1.glob("*.pkl")) if path.stem != "lowess"]
     assert models
     for model in models:
         shutil.copy(model, "model.pkl")
