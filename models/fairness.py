@@ -1,6 +1,6 @@
 """A fairness bound, shared by the fair classifiers and the logistic rules: its options and its linear constraints.
 
-The bound is |mean((z − z̄)·d)| ≤ threshold for each sensitive z and decision value d (Zafar et al. 2017).
+The bound is |mean((z − z̄)·d)| ≤ threshold for each sensitive z and log-odds d (Zafar et al. 2017).
 
 A numeric column is one z, and a missing value in it counts as z̄. A categorical column gives one indicator per
 level, and missing is a level of its own.
@@ -31,7 +31,7 @@ _ROUNDING = 1e-14
 class FairnessOptions(Options):
     covariance_threshold: Annotated[
         float | Literal["unset"] | None,
-        Option("Bound on the covariance of each sensitive column with the decision value; null for none.", ge=0),
+        Option("Bound on the covariance of each sensitive column with the log-odds; null for none.", ge=0),
     ] = "unset"
     min_ratio: Annotated[
         float | None,

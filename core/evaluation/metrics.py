@@ -67,7 +67,7 @@ def check_limits_cover(roles: Roles, scores: Mapping[str, Any], required: Collec
     """A limit must not be met by a metric that leaves out what the limit is about."""
     measured = {name for name in required if scores["metrics"].get(name) is not None}
     compared = {entry["column"] for entry in scores.get("groups", ())}
-    if measured & {*RATIOS} and (left_out := [name for name in roles.sensitive if name not in compared]):
+    if {*required} & {*RATIOS} and (left_out := [name for name in roles.sensitive if name not in compared]):
         raise DataError(
             f"Sensitive column {left_out[0]!r} has more than {MAX_NUMERIC_GROUPS} distinct values, too many for "
             "groups, so a limit on a ratio would not cover it. Put them in bands, and train on those."

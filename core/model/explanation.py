@@ -3,16 +3,17 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from linfit.io.formats import LOCAL, ColumnFormat
-from linfit.model.effects import CURVE_POINTS, with_intercept
+from linfit.model.effects import CURVE_POINTS, additive_terms, importance_of, interactions_of, with_intercept
 from linfit.model.predictor import Predictor
 from linfit.model.roles import GroupKey, Roles, group_text
 from linfit.models.base.dates import date_text
 from linfit.models.base.errors import counted, listed
 from linfit.models.base.links import find_link
-from linfit.models.base.terms import Output, Term, number_text, term_text
+from linfit.models.base.terms import Fit, Output, Term, number_text, term_text
 
 
 def explanation(
@@ -20,14 +21,17 @@ def explanation(
 ) -> dict[str, Any]:
     """`top` keeps that many terms of each output beside its intercept; `interactions` those over several columns.
 
-    Of a smoother, `top` keeps the curves of the first features.
+    Of an additive table, `top` keeps whole columns and rules; of a smoother, the curves of the first features.
     """
     roles = predictor.roles
     terms, left_out = [], 0
     for key, fit in predictor.fits.items():
         # The intercept of a scorecard carries its base points, even where its coefficient is 0.
         for output in map(with_intercept, fit.outputs) if predictor.points else fit.outputs:
-            shown = shown_terms(output, top, interactions)
+            if predictor.form == "additive" and top is not None and not interactions:
+                shown = shown_terms(_top_columns(predictor, fit, output, top))
+            else:
+                shown = shown_terms(output, top, interactions)
             left_out += len(output.terms) - len(shown)
             place = {"output": output.name} if len(fit.outputs) > 1 else {}
             terms += [_term_entry(term, predictor) | place | _group_entry(key, roles) for term in shown]
@@ -70,6 +74,18 @@ def shown_terms(output: Output, top: int | None = None, interactions: bool = Fal
     if interactions:
         others = [term for term in others if len(term.columns) > 1]
     return [term for term in output.terms if term.is_intercept] + others[:top]
+
+
+def _top_columns(predictor: Predictor, fit: Fit, output: Output, count: int) -> Output:
+    """With the most important columns and rules only. A curve's terms cancel each other, so they stay together."""
+    features, fill = predictor.encoder.features, predictor.fill
+    parts = [
+        (importance_of(terms, features[name], fill, fit.distributions.get(name)), terms)
+        for name, terms in additive_terms(output).items()
+    ]
+    parts += [(rule.importance, [rule]) for rule in interactions_of(output)]
+    kept = {term for _, terms in sorted(parts, key=lambda part: -part[0])[:count] for term in terms}
+    return replace(output, terms=tuple(term for term in output.terms if term in kept or term.is_intercept))
 
 
 def _term_entry(term: Term, predictor: Predictor) -> dict[str, Any]:

@@ -103,7 +103,7 @@ class _FairClassifier(LegoClassifier):
 
 
 class DemographicParityClassifier(_FairClassifier):
-    """Logistic regression with a bound on the covariance of its decision value with each sensitive column."""
+    """Logistic regression with a bound on the covariance of its log-odds with each sensitive column."""
 
     declaration = DEMOGRAPHIC_PARITY
 

@@ -16,7 +16,10 @@ MONTHS = (
 
 def date_text(days: float) -> str:
     """As short as it can be written exactly."""
-    moment = np.datetime64(round(days * SECONDS_PER_DAY * 1e6), "us")
+    # Centuries from 1970, a value is too coarse for its microseconds, and a whole second has to be recognised.
+    whole = round(days * SECONDS_PER_DAY) * 10**6
+    is_whole = whole / float(MICROSECONDS_PER_DAY) == days
+    moment = np.datetime64(whole if is_whole else round(days * SECONDS_PER_DAY * 1e6), "us")
     unit = next(unit for unit in ("D", "s", "us") if moment.astype(f"datetime64[{unit}]") == moment)
     return str(moment.astype(f"datetime64[{unit}]")).replace("T", " ")
 

@@ -42,13 +42,18 @@ class Option:
 
     def limits(self) -> str:
         if self.ge is not None and self.le is not None:
-            return f"between {self.ge:,} and {self.le:,}"
+            return f"between {_limit_text(self.ge)} and {_limit_text(self.le)}"
         named = {"at least": self.ge, "above": self.gt, "at most": self.le, "below": self.lt}
-        return " and ".join(f"{words} {limit:,}" for words, limit in named.items() if limit is not None)
+        return " and ".join(f"{words} {_limit_text(limit)}" for words, limit in named.items() if limit is not None)
 
     def admits(self, number: float) -> bool:
         tests = {operator.ge: self.ge, operator.gt: self.gt, operator.le: self.le, operator.lt: self.lt}
         return all(limit is None or test(number, limit) for test, limit in tests.items())
+
+
+def _limit_text(limit: float) -> str:
+    """Four digits have no comma, since they may be a year."""
+    return f"{limit:,}" if limit >= 10_000 else str(limit)
 
 
 class Untyped(str):

@@ -91,7 +91,7 @@ def _lacking(dialect: str, database: str | None, table: Table) -> str:
     if dialect == "postgres" and not database:
         return "--database URL"
     if dialect == "duckdb" and not find_spec("duckdb"):
-        return "DuckDB (pip install 'linfit[duckdb]')"
+        return "DuckDB (pip install duckdb)"
     if dialect == "duckdb" and table.has_workbook:
         return "CSV or Parquet for DuckDB to load, not a workbook"
     return "a file for DuckDB to load, not a pipe" if dialect == "duckdb" and not table.paths else ""
@@ -254,7 +254,7 @@ def _on_postgres(sql: str, url: str) -> Iterator[Run]:
     try:
         import psycopg
     except ImportError:
-        raise ConfigError("--database needs psycopg. Install it with: pip install 'linfit[postgres]'") from None
+        raise ConfigError("--database needs psycopg. Install it with: pip install 'psycopg[binary]'") from None
 
     def run(cells: Cells) -> list[Any]:
         with database.transaction(force_rollback=True), database.cursor() as cursor:

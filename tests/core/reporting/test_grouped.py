@@ -1,4 +1,5 @@
 import csv
+import json
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -177,6 +178,8 @@ def test_a_small_table_in_full():
     assert "| **kind** |" in run("explain", "--format", "markdown").out
     assert list(read_table(run("explain", "--interactions").out)[1]) == ["And where these hold:"]
     assert "Not shown: 2 of the columns and rules" in run("explain", "--top", 1).out
+    top = json.loads(run("explain", "--top", 1, "--format", "json").out)["terms"]
+    assert {term["term"] for term in top} == {"(intercept)", "x, where 0 < x <= 10", "x > 10"}
 
 
 def test_each_group_has_its_table_and_a_constant_says_so():

@@ -196,6 +196,12 @@ def test_the_table_and_the_reasons_are_of_the_positive_class_though_it_sorts_fir
     run("export", "model.pkl", "--verify", "data.csv")
 
 
+def test_a_limit_on_the_ratio_of_a_lone_measurement_says_why_it_has_none():
+    params = {"sensitive_cols": ["a"], "covariance_threshold": 0.1, "positive_target": "good"}
+    gated = train(loans(), "DemographicParityClassifier", params, require={"parity_ratio": {"min": 0.1}}, code=3)
+    assert "'a' has more than 20 distinct values" in gated.err
+
+
 def test_a_limit_on_a_ratio_cannot_leave_out_a_sensitive_measurement():
     params = {"sensitive_cols": ["sex", "a"], "covariance_threshold": 0.1, "positive_target": "good"}
     gated = train(loans(), "DemographicParityClassifier", params, require={"parity_ratio": {"min": 0.1}}, code=3)

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from reading import learn_column
 
@@ -15,7 +15,9 @@ SECONDS = st.datetimes().map(lambda moment: str(moment.replace(microsecond=0)))
 RECENT = st.datetimes(datetime(1920, 1, 1), datetime(2030, 1, 1))
 
 
-@given(DAYS | RECENT.map(str) | RECENT.map(lambda moment: str(moment.replace(microsecond=0))))
+@given(DAYS | SECONDS | RECENT.map(str))
+@example("9999-12-31 23:59:59")
+@example("2329-01-01 00:02:04")
 def test_a_text_comes_back_in_its_shortest_form(text):
     assert date_text(date_value(text)) == text.removesuffix(" 00:00:00")
 
