@@ -44,6 +44,8 @@ from linfit.training.validation import open_validation_table, read_held_out, spl
 
 # A smoother visits its training rows for each prediction, so scoring them all would take quadratic time.
 _SMOOTHER_ROWS_SCORED = 10_000
+# As indicators, these take less memory than the program itself.
+_CELLS_THAT_ALWAYS_FIT = 500_000
 
 
 @dataclass(frozen=True)
@@ -164,7 +166,8 @@ def check_dataset(job: Job, dataset: Dataset) -> None:
         if all(source.map(lambda frame, name=name: bool(frame[name].missing().all()))):  # type: ignore[misc]
             raise DataError(f"Sensitive column {name!r} is empty, so nothing can be bounded by it. Check the export.")
     copies_rows = job.estimator.form == "linear" and not job.estimator.out_of_core
-    if isinstance(source, Frame) and copies_rows and "categorical" in roles.features.values():
+    is_large = source.rows * len(roles.features) > _CELLS_THAT_ALWAYS_FIT
+    if isinstance(source, Frame) and copies_rows and is_large and "categorical" in roles.features.values():
         layout = DesignColumns(make_problem(source, roles, job.estimator, fill={}), intercept=True)
         require_room(source.rows, layout.dense_width, "Use fewer rows or categorical columns.", copies=1.5)
 

@@ -128,13 +128,13 @@ class Imbalanced(Family):
         """The expectile. Reweighting is Newton's method on this loss, and ends when no row changes side."""
         mean = level = super().best_constant(y, weights)
         extra, previous = self.overestimation_punishment_factor - 1, None
-        total = len(y) if weights is None else float(weights.sum())
+        total, shortfalls = len(y) if weights is None else float(weights.sum()), np.empty(len(y))
         for _ in range(0 if self.is_even else _EXPECTILE_STEPS):
             below = y < level
             if (count := int(np.count_nonzero(below))) == previous:
                 break
-            shortfalls, previous = np.minimum(y, level), count
-            shortfalls -= level
+            previous = count
+            np.subtract(np.minimum(y, level, out=shortfalls), level, out=shortfalls)
             if weights is None:
                 weight, shortfall = float(count), float(shortfalls.sum())
             else:
