@@ -40,6 +40,7 @@ from linfit.io.levels import (
     MISSING_WORDS,
     learn_levels,
     levels_as_typed,
+    lookalikes,
     match_duration,
     may_be_missing,
     missing_test,
@@ -476,6 +477,11 @@ class _Inference:
             first, second, *_ = merged[0]
             found = f"{counted(len(merged), 'level')} in several spellings, such as {first!r} and {second!r}"
             advice = "To keep them apart, list it under data.categorical."
+            self.notes.append(Note(f"Column {self.name!r} has {found}. {advice}", quotes_data=True))
+        if alike := lookalikes(levels):
+            first, second, *_ = alike[0]
+            found = f"levels that look alike, such as {first!r} and {second!r}, and are kept apart"
+            advice = "If they are one, write them one way. If not, list the column under data.categorical."
             self.notes.append(Note(f"Column {self.name!r} has {found}. {advice}", quotes_data=True))
         return ColumnFormat(self.name, "categorical", levels=levels)
 

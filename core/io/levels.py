@@ -20,6 +20,7 @@ _WHOLE = re.compile(r"(-?\d+)[.,]00?", re.ASCII)
 _NUMBER = re.compile(r"[-+]?(\d{1,40}(\.\d{0,40}|,(?!\d{3}$)\d{1,40})?|\.\d{1,40})([eE][-+]?\d\d?)?", re.ASCII)
 _TIME = re.compile(r"([01]?\d|2[0-4])(?::([0-5]\d)|([:.])([0-5]\d)\3([0-5]\d)(?:\.0+)?)", re.ASCII)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:.*)?", re.ASCII)
+_SLIP = re.compile(r"\s|\.(?!\d)")  # not the point of 1.5
 _TRUTH = {"true": "true", "1": "true", "false": "false", "0": "false"}
 # PostgreSQL writes t and f, and DuckDB loads yes and no as booleans.
 _TRUTH_WORDS = _TRUTH | {"t": "true", "yes": "true", "f": "false", "no": "false"}
@@ -162,6 +163,17 @@ def learn_levels(
     groups = list(spellings.values())
     levels = ((value_key is _time_key and time_of_day(group[0])) or group[0] for group in groups)
     return tuple(sorted(levels)), [group for group in groups if len(group) > 1]
+
+
+def lookalikes(levels: Iterable[str]) -> list[list[str]]:
+    """The groups of levels that differ only in full stops, spaces or the width of letters.
+
+    They may be slips or may be meant, so they are not merged. Other signs tell levels apart, as with A+ and A-.
+    """
+    alike = defaultdict(list)
+    for level in levels:
+        alike[_SLIP.sub("", unicodedata.normalize("NFKC", level).casefold())].append(level)
+    return [group for group in alike.values() if len(group) > 1]
 
 
 def levels_as_typed(by_file: Collection[Collection[str]], missing: Iterable[str]) -> tuple[tuple[str, ...], str]:

@@ -96,3 +96,21 @@ def test_quotes_settle_na():
 def test_na_in_a_feature_is_a_level():
     train({"x": ["NA", "ZA", ""], "y": [1, 2, 3]}, "LADRegression")
     assert at("NA", "ZA") == approx([1, 2])
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "data", "is_noted"),
+    [
+        (">50K", ">50K.", {}, True),
+        ("St. Louis", "St Louis", {}, True),
+        ("New York", "New  York", {}, True),
+        ("AB", "\uff21\uff22", {}, True),
+        ("St. Louis", "St Louis", CATEGORICAL, False),
+        ("A+", "A-", {}, False),
+        ("v1.5", "v15", {}, False),
+    ],
+)
+def test_levels_that_look_alike_stay_apart_with_a_note(first, second, data, is_noted):
+    result = train(f"x,y\n{first},1\n{second},5\n", "LADRegression", data=data)
+    assert ("look alike" in result.out + result.err) == is_noted
+    assert at(first, second) == approx([1, 5])
