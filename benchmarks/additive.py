@@ -213,7 +213,7 @@ def main() -> None:
     arguments = parser.parse_args()
     with threadpool_limits(1):
         sets = [data for name in arguments.sets for data in groups[name]]
-        print(accuracy("Additive tables", sets, arguments.peers).markdown())
+        print(accuracy("Additive tables", _METHOD, sets, arguments.peers).markdown())
 
 
 if __name__ == "__main__":
