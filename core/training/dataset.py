@@ -21,7 +21,7 @@ from linfit.model.storage import load
 from linfit.models.base.decisions import Decision
 from linfit.models.base.errors import DataError, Note, counted, listed, suggest
 from linfit.models.base.families import Family
-from linfit.models.base.frame import Frame, Source, refuse_extremes
+from linfit.models.base.frame import Column, Frame, Source, refuse_extremes
 from linfit.models.fairness import FairnessOptions, plainly_favourable
 from linfit.progress import report_progress
 from linfit.training.memory import prefers_out_of_core, require_room
@@ -227,9 +227,17 @@ def load_dataset(job: Job, table: Table) -> TableDataset:
         dataset = dataset_of(selection, loaded, table.name)
         # How a baseline is read depends on the classes, which only the usable rows tell.
         if (baseline := _baseline(job, table, dataset)).formats:
-            frame = loaded.frame.adding(table.read(baseline.formats).frame.columns)
+            frame = loaded.frame.adding(_columns_as(baseline.formats, loaded, table))
             dataset = replace(dataset, source=usable_rows(frame, dataset.roles, loaded.where)[0])
     return TableDataset(**vars(dataset), table=table, baseline=baseline)
+
+
+def _columns_as(formats: Mapping[str, ColumnFormat], loaded: Loaded, table: Table) -> dict[str, Column]:
+    """The table is read again only for those that are not loaded in that very format."""
+    held = {format: loaded.frame[name] for name, format in loaded.formats.items()}
+    columns = {key: held[format] for key, format in formats.items() if format in held}
+    rest = {key: format for key, format in formats.items() if key not in columns}
+    return {**columns, **table.read(rest).frame.columns} if rest else columns
 
 
 def _baseline(job: Job, table: Table, dataset: Dataset) -> Baseline:

@@ -37,6 +37,9 @@ def test_five_folds_cost_five_fits_beside_the_saved_one_and_one_read(monkeypatch
         monkeypatch.setattr(owner, name, lambda *a, run=original, name=name, **k: calls.append(name) or run(*a, **k))
     train(line(), "LADRegression", validation={"folds": 5})
     assert calls == ["learn", *["_fit_one"] * 6]
+    calls.clear()
+    train(line().assign(last=1.0), "LADRegression", data={"exclude": ["last"]}, baseline={"column": "last"})
+    assert calls == ["learn", "_fit_one"]
 
 
 def test_tuning_keeps_the_best_and_says_that_its_figure_was_used():
