@@ -170,7 +170,7 @@ def _check_combinations(config: Config, estimator: Estimator, candidates: tuple[
             )
     if config.data.features == ():
         raise OptionError(("data", "features"), "is an empty list. Name some columns, or remove it to use all.")
-    known = metric_names(estimator, options, bool(config.decision), bool(config.decision and config.decision.costs))
+    known = metric_names(estimator, options, config.decision)
     for name in config.require:
         if name not in known:
             raise OptionError(("require", name), f"is not a metric of this model. {suggest(name, known)}")

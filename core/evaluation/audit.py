@@ -10,7 +10,7 @@ import numpy as np
 
 from linfit.evaluation.intervals import ratio_intervals, wilson
 from linfit.evaluation.metrics import RATIOS
-from linfit.evaluation.segments import banded, in_order, positions_of
+from linfit.evaluation.segments import banded, bands_advice, in_order, positions_of
 from linfit.evaluation.stand_ins import feature_stand_ins
 from linfit.io.formats import ColumnFormat, Want, as_spelt, match_level, match_name, read_options
 from linfit.io.table import open_table
@@ -136,7 +136,7 @@ def audit_decisions(decisions: Decisions) -> tuple[Entry, list[Note]]:
         if len(frame[name].levels) > MAX_GROUPS:
             raise DataError(
                 f"Column {name!r} has {len(frame[name].levels):,} values, and the limit is {MAX_GROUPS:,} groups. "
-                f"If they are numbers, give bands, as in --bands {name}=25,40,65."
+                f"{bands_advice(name)}"
             )
     tables, notes = [], list(decisions.notes)
     for columns in _column_sets(question.sensitive):

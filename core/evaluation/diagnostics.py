@@ -11,7 +11,7 @@ from linfit.evaluation.audit import MAX_GROUPS, Decisions, Question, audit_decis
 from linfit.evaluation.drift import band_totals
 from linfit.evaluation.metrics import Scored
 from linfit.evaluation.run import Evaluation
-from linfit.evaluation.segments import band_names, banded
+from linfit.evaluation.segments import band_names, banded, bands_advice
 from linfit.evaluation.stand_ins import feature_stand_ins, term_stand_ins
 from linfit.io.formats import as_spelt, match_level, match_name
 from linfit.model.roles import GroupKey, split_rows
@@ -215,5 +215,5 @@ class _Groups:
         self._counts = Counter()
         for key, count in counts.items():
             self._counts[key[:at] + key[at + 1 :]] += count
-        advice = f"If they are numbers, give bands, as in --bands {name}=25,40,65."
+        advice = bands_advice(name)
         self._notes.append(Note(f"{name} is not audited: it has too many values to form groups. {advice}", True))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -33,29 +33,34 @@ OUTCOMES = ("true_positive", "false_positive", "false_negative", "true_negative"
 _SCORES_HELD = 2**19
 
 
-def metric_names(
-    estimator: Estimator, options: Options, decision: bool = False, costs: bool = False
-) -> tuple[str, ...]:
-    return names_of(options.family(), estimator.task == "classification", _has_groups(options), decision, costs)
+class Decides(Protocol):
+    """A decision, as a model or its config has it."""
+
+    @property
+    def costs(self) -> object: ...
 
 
-def names_of(family: Family, classifies: bool, groups: bool, decision: bool, costs: bool) -> tuple[str, ...]:
+def metric_names(estimator: Estimator, options: Options, decision: Decides | None) -> tuple[str, ...]:
+    return names_of(options.family(), estimator.task == "classification", _has_groups(options), decision)
+
+
+def names_of(family: Family, classifies: bool, groups: bool, decision: Decides | None) -> tuple[str, ...]:
     if not classifies:
         return (*family.metrics, *(() if family.point_prediction is None else ("r2", "rmse", "mae")), "skill")
-    decided = ("precision", "recall", "cost") if costs else ("precision", "recall") if decision else ()
+    decided = ("precision", "recall", *(["cost"] if decision.costs else [])) if decision else ()
     return ("accuracy", "auc", *family.metrics, *decided, "skill", *(RATIOS if groups else ()))
 
 
-def tuning_metric(estimator: Estimator, options: Options, tuned: Collection[str], costs: bool = False) -> str:
+def tuning_metric(estimator: Estimator, options: Options, tuned: Collection[str], decision: Decision | None) -> str:
     """The family's own metric, unless the candidates differ in it."""
     family = options.family()
     is_shared = not any(field.name in tuned for field in fields(family))
-    return _main_metric(family if is_shared else SQUARED, _has_groups(options), costs)
+    return _main_metric(family if is_shared else SQUARED, _has_groups(options), decision)
 
 
-def _main_metric(family: Family, by_decisions: bool, costs: bool) -> str:
+def _main_metric(family: Family, by_decisions: bool, decision: Decision | None) -> str:
     if by_decisions:
-        return "cost" if costs else "accuracy"
+        return "cost" if decision and decision.costs else "accuracy"
     return family.metrics[0] if family.metrics else "rmse"
 
 
@@ -240,10 +245,9 @@ class Scorer:
 
     def _skill_metric(self) -> str:
         """The one that `tune` goes by, unless the baseline has no finite value of it."""
-        costs = bool(self._decision and self._decision.costs)
-        metric = "mae" if self._is_point else _main_metric(self._family, bool(self._roles.sensitive), costs)
+        metric = "mae" if self._is_point else _main_metric(self._family, bool(self._roles.sensitive), self._decision)
         if metric in ("log_loss", "deviance") and np.isinf(self._sums["baseline"].get(metric, 0.0)).any():
-            return _main_metric(SQUARED, bool(self._roles.classes), costs)
+            return _main_metric(SQUARED, bool(self._roles.classes), self._decision)
         return metric
 
     def _part(self, at: slice, area: int, areas: Mapping[str, list[FloatArray]], metric: str) -> dict[str, Any]:
@@ -283,9 +287,7 @@ class Scorer:
             hits, false_alarms, misses, _ = (sums[name] / sums["weight"] for name in OUTCOMES)
             means |= {"precision": _ratio(hits, hits + false_alarms), "recall": _ratio(hits, hits + misses)}
             means["cost"] = float(np.dot(decision.costs, [false_alarms, misses])) if decision.costs else None
-        names = names_of(
-            self._family, bool(self._roles.classes), False, bool(decision), bool(decision and decision.costs)
-        )
+        names = names_of(self._family, bool(self._roles.classes), False, decision)
         return {name: _finite(means[name]) for name in names if name in means}
 
 

@@ -163,9 +163,8 @@ class Evaluation:
 
 
 def check_requirable(predictor: Predictor, names: Sequence[str]) -> None:
-    roles, decision = predictor.roles, predictor.decision
-    decides = (bool(decision), bool(decision and decision.costs))
-    known = [*names_of(predictor.family, bool(roles.classes), bool(roles.sensitive), *decides), "drift"]
+    roles = predictor.roles
+    known = [*names_of(predictor.family, bool(roles.classes), bool(roles.sensitive), predictor.decision), "drift"]
     for name in names:
         if name not in known:
             raise ConfigError(f"--require {name} is not a metric of this model. It has {listed(known, 20)}.")

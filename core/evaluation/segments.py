@@ -46,6 +46,10 @@ def parse_bands(options: Iterable[str]) -> dict[str, tuple[float, ...]]:
     return bands
 
 
+def bands_advice(column: str) -> str:
+    return f"If they are numbers, give bands, as in --bands {column}=25,40,65."
+
+
 def band_names(cuts: Sequence[float]) -> tuple[str, ...]:
     ends = list(map(number_text, cuts))
     return (f"under {ends[0]}", *(f"{low} to under {high}" for low, high in pairwise(ends)), f"{ends[-1]} or more")

@@ -78,8 +78,7 @@ def as_shown(predictor: Predictor) -> Predictor:
         )
         return replace(fit, outputs=(replace(output, terms=tuple(terms)),))
 
-    groups = {key: in_points(fit) for key, fit in predictor.groups.items()}
-    return replace(predictor, pooled=in_points(predictor.pooled), groups=groups)
+    return predictor.with_fits({key: in_points(fit) for key, fit in predictor.fits.items()})
 
 
 def whole_terms(output: Output) -> dict[str, list[Term]]:

@@ -1,7 +1,7 @@
 """All that is needed to predict. It is apart from the record of training, so that it can come from anywhere."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -90,6 +90,10 @@ class Predictor:
     def fits(self) -> dict[GroupKey | None, Fit]:
         """Every fit, with the pooled one last, under None."""
         return {**self.groups, None: self.pooled}  # type: ignore[dict-item]
+
+    def with_fits(self, fits: Mapping[GroupKey | None, Fit]) -> "Predictor":
+        """With these in place of `fits`."""
+        return replace(self, pooled=fits[None], groups={key: fit for key, fit in fits.items() if key is not None})
 
     @property
     def terms(self) -> Iterator[Term]:

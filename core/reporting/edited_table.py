@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 from linfit.io.formats import ReadOptions, match_level, match_name
+from linfit.io.levels import number_of
 from linfit.io.records import SkippedRows
 from linfit.io.table import open_table
 from linfit.model.explanation import place_text
@@ -246,7 +247,7 @@ class _Parser:
 
 
 def _number(text: str) -> float | None:
-    return value if _NUMBER.fullmatch(text) and math.isfinite(value := float(text.replace(",", "."))) else None
+    return value if _NUMBER.fullmatch(text) and math.isfinite(value := number_of(text)) else None
 
 
 def _days(text: str) -> float | None:

@@ -75,8 +75,7 @@ def edited_model(model: Model, lines: Sequence[Line], evidence: Evidence) -> Mod
         for key, fit in old.fits.items()
         if key in kept
     }
-    groups = {key: fit for key, fit in fits.items() if key is not None}
-    new = replace(old, pooled=fits[None], groups=groups, calibration_rows=0, edited=True)
+    new = replace(old.with_fits(fits), calibration_rows=0, edited=True)
     edits = tuple(_edits(old, new))
     new = _knowing_its_columns(new, old, [line for line in lines if line.original is None], evidence)
     new = _with_new_terms_measured(new, evidence)
@@ -189,7 +188,7 @@ def _with_new_terms_measured(predictor: Predictor, evidence: Evidence) -> Predic
             measured = dict(zip(terms, found.outputs[0].terms, strict=True))
             outputs = tuple(replace(out, terms=tuple(measured.get(t, t) for t in out.terms)) for out in fit.outputs)
             fits[key] = replace(fit, outputs=outputs, distributions={**found.distributions, **fit.distributions})
-    return replace(predictor, pooled=fits[None], groups={key: fit for key, fit in fits.items() if key is not None})
+    return predictor.with_fits(fits)
 
 
 def _sign_notes(new: Predictor, old: Predictor, params: dict[str, Any]) -> Iterator[Note]:

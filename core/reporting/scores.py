@@ -22,16 +22,12 @@ def evaluation_blocks(scores: Scores) -> list[Block]:
         return [drift_block(scores)]
     rates = rate_tables({"Model": scores})
     return [
-        evaluation_table(scores),
+        metrics_table({"Model": scores}, baseline_text(scores)),
         *rates,
         segment_table(scores),
         *movement_blocks(scores),
         drift_block(scores),
     ]
-
-
-def evaluation_table(scores: Scores) -> TextTable:
-    return metrics_table({"Model": scores}, baseline_text(scores))
 
 
 def metrics_table(scored: Mapping[str, Scores], caption: str) -> TextTable:

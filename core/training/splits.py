@@ -46,7 +46,8 @@ def make_splits(frame: Frame, roles: Roles, validation: Validation, seed: int) -
         segments = _time_segments(times, np.arange(1, folds + 1) / (folds + 1), time)
     else:
         segments = _latest_windows(times, folds, horizon, time)
-        method += f", each {horizon:g}{(' day' + 's' * (horizon != 1)) * (frame[time].kind == 'date')} ahead"
+        unit = "" if frame[time].kind != "date" else " day" if horizon == 1 else " days"
+        method += f", each {horizon:g}{unit} ahead"
     return Splits(segments, range(1, folds + 1), True, method)
 
 

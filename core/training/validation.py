@@ -132,9 +132,7 @@ def _choose(
     job: Job, recipes: Sequence[Recipe], outcomes: Sequence[dict[str, Any] | LinfitError]
 ) -> tuple[int, dict[str, Any]]:
     """The best candidate that meets `require`; failing that the best of all, which `require` then rejects."""
-    metric = tuning_metric(
-        job.estimator, job.options, job.config.tune, bool(recipes[0].decision and recipes[0].decision.costs)
-    )
+    metric = tuning_metric(job.estimator, job.options, job.config.tune, recipes[0].decision)
     sign = -1 if metric in HIGHER_IS_BETTER else 1
     candidates: list[dict[str, Any]] = []
     for recipe, outcome in zip(recipes, outcomes, strict=True):

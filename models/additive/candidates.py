@@ -115,7 +115,7 @@ def _number(
     ranks = (ranks - ranks[0]) / (ranks[-1] - ranks[0])
     curve: Lines | Bands
     if options.shape == "lines":
-        edges = _line_knots(feature, distinct, ranks, pieces, cuts, cuts_tails=options.has_log_link())
+        edges = _line_knots(feature, distinct, ranks, pieces, cuts, cuts_tails=options.family().link == "log")
         continues = feature.kind == "date"
         max_lines = options.max_pieces + (not continues)
         curve = Lines(prior=np.eye(len(edges) - 1), knots=edges, continues=continues, max_lines=max_lines)

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
 from linfit.models.additive.options import AdditiveOptions, ClassifierOptions, RegressionOptions
 from linfit.models.additive.selection import Selector
 from linfit.models.additive.table import RidgeProblem
-from linfit.models.base.decisions import positive_of
 from linfit.models.base.errors import Note, listed
 from linfit.models.base.estimator import Estimator, Problem
 from linfit.models.base.families import LOGISTIC, Family, Pinball, Units
@@ -23,8 +21,6 @@ from linfit.models.sample import draw_sample
 from linfit.models.solvers.quantile.solver import QuantileSolver
 from linfit.models.solvers.smooth import SmoothProblem
 from linfit.models.solvers.solution import Solution
-
-_OPPOSITE: dict[str, Literal["up", "down"]] = {"up": "down", "down": "up"}
 
 
 def fit_regression(problem: Problem, options: RegressionOptions) -> Fit:
@@ -54,9 +50,6 @@ def fit_classifier(problem: Problem, options: ClassifierOptions) -> Fit:
     if options.monotone and len(problem.classes) > 2:
         raise OptionError("monotone", f"needs two classes, and {problem.target!r} has {len(problem.classes)}.")
     options.favourable(problem.classes)
-    if options.monotone and positive_of(problem.decision) == 0:
-        # The table is of the other class's log-odds.
-        options = replace(options, monotone={name: _OPPOSITE[way] for name, way in options.monotone.items()})
     sample, (link, splits) = draw_sample(problem), split_classes(problem.classes)
     selector, parts = Selector(problem, sample, options), {}
     for split in splits:
@@ -93,7 +86,7 @@ def _notes(
 ) -> Iterator[Note]:
     used = {name for output in outputs for term in output.terms for name in term.columns}
     if against := [name for name in options.monotone or () if name in contradicted]:
-        about = f"the chance of {problem.classes[positive_of(problem.decision)]}" if problem.classes else problem.target
+        about = f"the chance of {problem.classes[1]}" if problem.classes else problem.target
         yield Note(f"In the data, {about} clearly goes against monotone for: {listed(against)}.", warning=True)
     if not used and not against:
         yield Note("No column explains more than chance would, so the prediction is a constant.", warning=True)

@@ -55,9 +55,6 @@ class AdditiveOptions(Options):
             if len(cuts) > 100:
                 raise OptionError(("cuts", name), f"has {len(cuts):,} knots, and the limit is 100.")
 
-    def has_log_link(self) -> bool:
-        return False
-
     def sign(self, column: str) -> int:
         """Of the column's slope, or 0 if it is free."""
         return {"up": 1, "down": -1, "": 0}[(self.monotone or {}).get(column, "")]
@@ -91,9 +88,6 @@ class RegressionOptions(LossOptions, AdditiveOptions):
     def __post_init__(self) -> None:
         AdditiveOptions.__post_init__(self)
         LossOptions.__post_init__(self)
-
-    def has_log_link(self) -> bool:
-        return self.family().link == "log"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,7 @@ from linfit.models.base.estimator import Problem
 from linfit.models.base.families import Units
 from linfit.models.base.frame import Frame
 from linfit.models.base.scores import Evaluator
-from linfit.models.base.terms import Condition, Term
+from linfit.models.base.terms import Shape, Term
 from linfit.models.sample import rows_by_chunks
 from linfit.models.solvers.rows import Rows
 from linfit.models.solvers.solution import Penalty
@@ -40,13 +40,12 @@ class RidgeProblem:
 
     def terms(self, coef: FloatArray) -> tuple[Term, ...]:
         """The intercept, each column's terms, then the interactions."""
-        sums: dict[tuple[tuple[Condition, ...], str | None], float] = {((), None): coef[0]}
+        sums: dict[Shape, float] = {((), None): coef[0]}
         order = {name: j for j, name in enumerate(self._problem.encoder.features)}
         parts = zip(self._effects, self._rotations, places_of(self._effects), strict=True)
         for effect, rotation, place in sorted(parts, key=lambda part: order.get(part[0].column, len(order))):
             for term in effect.terms(coef[place] @ rotation):
-                shape = term.conditions, term.column
-                sums[shape] = sums.get(shape, 0.0) + term.coefficient
+                sums[term.shape] = sums.get(term.shape, 0.0) + term.coefficient
         terms = (Term(float(value) + 0.0, *shape) for shape, value in sums.items())
         return tuple(term for term in terms if term.coefficient or term.is_intercept)
 
